@@ -1,0 +1,149 @@
+//! What a check found, as data that the reports render.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::history::Outcome;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Model {
+    #[default]
+    Properties,
+    Counter,
+    CasRegister,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum AnomalyKind {
+    LostKey,
+    StaleValue,
+    ResurrectedKey,
+    PhantomValue,
+    FailedWriteVisible,
+    StaleRead,
+    TornRead,
+    LostUpdate,
+    DuplicateUpdate,
+    MissedConflict,
+    NotLinearizable,
+}
+
+impl std::fmt::Display for AnomalyKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl std::fmt::Display for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Why an operation is part of an anomaly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Its effect should have been seen.
+    Expected,
+    /// Its effect was seen instead.
+    Found,
+    /// The read that shows the anomaly.
+    Witness,
+    /// Another link in the proof.
+    Link,
+    /// A neighbour on the same document, shown for context.
+    Context,
+}
+
+/// One operation, both its lines together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    /// What the proof calls it: A, B, ... for writes, in timestamp order, and r1, r2, ... for reads.
+    pub label: String,
+    pub role: Role,
+    pub process: String,
+    /// `write`, `read`, `add` or `cas`.
+    pub f: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ts: Option<i64>,
+    /// The patch, the amount, or what the read returned.
+    pub value: Value,
+    pub outcome: Outcome,
+    pub invoked: i64,
+    /// Absent if the operation never completed.
+    pub completed: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saw: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// One broken rule on one document, with its proof.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Anomaly {
+    pub kind: AnomalyKind,
+    pub doc: String,
+    /// The key at fault. Empty for a whole document, a counter or a register.
+    pub path: Vec<String>,
+    /// The broken rule, in one sentence.
+    pub rule: String,
+    /// Sentences that name operations by label and end in the contradiction.
+    pub proof: Vec<String>,
+    /// The value due at `path`, and the one there. `null` is absence.
+    pub expected: Value,
+    pub found: Value,
+    /// The whole document that was due, and the one that was read.
+    pub expected_doc: Value,
+    pub found_doc: Value,
+    /// The operations that the proof names and a few neighbours, in order of invocation.
+    pub operations: Vec<Operation>,
+}
+
+/// How much a history put to the test.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    pub docs: u64,
+    pub docs_without_acknowledged_write: u64,
+    pub docs_without_final_read: u64,
+    pub acknowledged_writes: u64,
+    pub failed_writes: u64,
+    pub unknown_writes: u64,
+    /// Acknowledged writes that some read began after.
+    pub writes_read_afterwards: u64,
+    /// Acknowledged writes sent after a newer one to their document had been acknowledged.
+    pub late_arrivals: u64,
+    /// Writes that were in flight together with another to their document.
+    pub overlaps: u64,
+    pub reads: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub operations: u64,
+    /// Every anomaly by kind, allowed ones too.
+    pub anomalies: BTreeMap<AnomalyKind, u64>,
+    /// Every document with an anomaly that is not allowed.
+    pub violating_docs: Vec<String>,
+    /// How many documents show each kind.
+    pub docs_by_kind: BTreeMap<AnomalyKind, u64>,
+    /// Anomalies by dotted path, for the worst keys.
+    pub anomalies_by_key: BTreeMap<String, u64>,
+    /// The first few of each kind, each on a document of its own.
+    pub examples: Vec<Anomaly>,
+    pub evidence: Evidence,
+    /// Why the check was only sound. Empty when it was exact.
+    pub inexact: Vec<String>,
+    /// Why too little was tested for a pass. Empty when there was enough.
+    pub inconclusive: Vec<String>,
+}

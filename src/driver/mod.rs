@@ -1,0 +1,1 @@
+//! Runs clients and records what they see.

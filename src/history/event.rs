@@ -1,0 +1,66 @@
+//! What a client asks for, and what it hears back.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What a write does to its document.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "f")]
+pub enum Change {
+    /// A JSON merge patch, stamped at its source.
+    #[serde(rename = "write")]
+    Patch {
+        /// Microseconds since 1970.
+        ts: i64,
+        /// The properties to set. `null` deletes one.
+        value: Value,
+    },
+    /// An addition to a counter.
+    #[serde(rename = "add")]
+    Add {
+        /// The amount.
+        value: i64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Ok,
+    /// Certainly no effect.
+    Fail,
+    /// May land at any later time, or never.
+    Info,
+}
+
+/// The second line of an operation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    #[serde(rename = "type")]
+    pub outcome: Outcome,
+    /// What a read returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saw: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Completion {
+    pub fn new(outcome: Outcome) -> Self {
+        Self { outcome, value: None, applied: None, saw: None, attempts: None, error: None }
+    }
+}
+
+/// A stretch of a history during which a fault was in force, in nanoseconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultSpan {
+    pub kind: String,
+    pub start: i64,
+    pub end: i64,
+}

@@ -1,0 +1,31 @@
+//! Finds the writes that an optimistic guard loses.
+
+pub mod check;
+
+pub mod cli;
+
+pub mod database;
+
+pub mod driver;
+
+pub mod exit;
+
+pub mod explore;
+
+pub mod fault;
+
+pub mod history;
+
+pub mod patch;
+
+pub mod report;
+
+pub mod server;
+
+pub mod source;
+
+pub mod suite;
+
+pub mod target;
+
+pub mod workload;

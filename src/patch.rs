@@ -1,0 +1,1 @@
+//! Paths, leaves and JSON merge.

@@ -1,0 +1,1 @@
+//! Starts, signals and stops local servers.

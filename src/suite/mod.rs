@@ -1,0 +1,4 @@
+//! Cells, expectations, the summary and comparison.
+
+pub mod cost;
+pub mod summary;
