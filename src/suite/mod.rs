@@ -1,4 +1,5 @@
 //! Cells, expectations, the summary and comparison.
 
 pub mod cost;
+pub mod store;
 pub mod summary;

@@ -1,0 +1,126 @@
+//! `summary.md`, for a CI system's job page.
+
+use itertools::Itertools;
+
+use super::matrix::{Matrix, matrices};
+use super::sweep::{Sweep, sweeps};
+use super::terminal;
+use super::words::{self, count, look, printable, shorten};
+use crate::suite::summary::{Cell, Standing, Summary};
+
+/// Job pages limit their size, and nobody reads further.
+const LISTED: usize = 50;
+const EXPLAINED: usize = 5;
+
+pub fn run(summary: &Summary) -> String {
+    let verdict = words::verdict(summary);
+    let mut blocks =
+        vec![format!("## {} lostwrite: {}", icon(verdict), look(verdict).name), words::headline(summary)];
+    let surprises =
+        words::worst_first(summary).into_iter().filter(|cell| words::is_surprise(cell)).collect_vec();
+    if !surprises.is_empty() {
+        let rows = surprises.iter().take(LISTED).map(|cell| {
+            vec![badge(cell.standing()), text(&words::title(cell)), text(&shorten(&words::gist(cell), 300))]
+        });
+        blocks.push(table(["Verdict", "Cell", "Why"].map(String::from), rows));
+    }
+    if surprises.len() > LISTED {
+        blocks.push(format!(
+            "`report.html` has the other {}.",
+            count((surprises.len() - LISTED) as u64, "cell")
+        ));
+    }
+    let failures = surprises.iter().filter(|cell| cell.standing() == Standing::Failed);
+    for cell in failures.unique_by(|cell| (&cell.guard, words::kinds(cell).first().copied())).take(EXPLAINED)
+    {
+        blocks.push(format!("### {}", text(&words::title(cell))));
+        blocks.push(code(&terminal::cell(cell)));
+    }
+    let tables =
+        matrices(summary).iter().flat_map(matrix).chain(sweeps(summary).iter().flat_map(sweep)).collect_vec();
+    if summary.cells.len() > 1 {
+        let present = summary.cells.iter().map(Cell::standing).sorted().dedup();
+        blocks.push("<details><summary>Every cell</summary>".to_owned());
+        blocks.push(present.map(badge).join(" · "));
+        blocks.extend(tables);
+        blocks.push("</details>".to_owned());
+    }
+    blocks.push(format!("Tested: {}.", words::evidence_line(&summary.cells.iter().collect_vec())));
+    blocks.extend(summary.notes.iter().map(|note| format!("Note: {}", text(note))));
+    if !summary.command.is_empty() {
+        let seed =
+            if summary.seed.is_empty() { String::new() } else { format!(" (seed {})", text(&summary.seed)) };
+        blocks.push(format!("To run it again{seed}:"));
+        blocks.push(code(&printable(&summary.command)));
+    }
+    blocks.join("\n\n") + "\n"
+}
+
+fn matrix(matrix: &Matrix) -> [String; 2] {
+    let heading = [String::new()].into_iter().chain(matrix.workloads.iter().map(|workload| text(workload)));
+    let rows = matrix.rows.iter().map(|row| {
+        let marks = row.cells.iter().map(|cell| cell.map_or("", |cell| icon(cell.standing())).to_owned());
+        [text(&row.name)].into_iter().chain(marks).collect()
+    });
+    [format!("#### {} · {}", text(&matrix.target), matrix.model), table(heading, rows)]
+}
+
+fn sweep(sweep: &Sweep) -> Vec<String> {
+    let loads = sweep.clients.iter().map(|&clients| count(clients as u64, "client"));
+    let rows = sweep.policies.iter().map(|policy| {
+        let entry = |load: usize| {
+            let goodput = policy.cost(load).map(|cost| words::figure(cost.goodput)).unwrap_or_default();
+            match policy.cells[load].map(Cell::standing) {
+                _ if sweep.best(load).is_some_and(|best| best.name == policy.name) => {
+                    format!("**{goodput}**")
+                }
+                None | Some(Standing::Passed) => goodput,
+                Some(standing) => format!("{} {goodput}", icon(standing)),
+            }
+        };
+        [text(&policy.name)].into_iter().chain((0..sweep.clients.len()).map(entry)).collect()
+    });
+    let table = table(["Writes a second".to_owned()].into_iter().chain(loads), rows);
+    [format!("#### {}", text(&sweep.title)), table]
+        .into_iter()
+        .chain(sweep.lessons().iter().map(|lesson| text(lesson)))
+        .collect()
+}
+
+fn icon(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Failed => "❌",
+        Standing::UnexpectedPass => "❗",
+        Standing::Unreachable => "🔌",
+        Standing::Inconclusive => "❔",
+        Standing::ExpectedFailure => "➖",
+        Standing::Passed => "✅",
+    }
+}
+
+fn badge(standing: Standing) -> String {
+    format!("{} {}", icon(standing), look(standing).name)
+}
+
+fn table(heading: impl IntoIterator<Item = String>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let heading = heading.into_iter().collect_vec();
+    let rule = vec!["---".to_owned(); heading.len()];
+    [heading, rule].into_iter().chain(rows).map(|row| format!("| {} |", row.join(" | "))).join("\n")
+}
+
+/// Users' text, with everything that Markdown could act on escaped.
+fn text(raw: &str) -> String {
+    let mut escaped = String::new();
+    for character in printable(&raw.split_whitespace().join(" ")).chars() {
+        if "\\`*_[]<>|&#!~$@:".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// An indented block, which no text inside it can close.
+fn code(block: &str) -> String {
+    block.trim_end().lines().map(|line| format!("    {line}")).join("\n")
+}

@@ -1,0 +1,135 @@
+//! What a sweep of the load shows: each policy's cost as clients are added, and what follows from it.
+
+use itertools::Itertools;
+
+use super::matrix::{group, target_of};
+use super::words::{self, count, figure};
+use crate::suite::cost::Cost;
+use crate::suite::summary::{Cell, Summary, Verdict};
+
+/// Figures closer than this are called level, since two runs of one policy differ as much.
+const NOISE: f64 = 0.1;
+
+/// One workload on one target, at one share of writes.
+pub struct Sweep<'a> {
+    pub title: String,
+    pub clients: Vec<usize>,
+    pub policies: Vec<Policy<'a>>,
+}
+
+pub struct Policy<'a> {
+    pub name: String,
+    /// One for each number of clients.
+    pub cells: Vec<Option<&'a Cell>>,
+}
+
+pub fn sweeps(summary: &Summary) -> Vec<Sweep<'_>> {
+    let swept = summary.cells.iter().filter_map(|cell| Some((cell, cell.sweep?)));
+    let tables = group(swept, |(cell, sweep)| {
+        (&cell.target, &cell.workload, sweep.write_share.map(words::write_share))
+    });
+    let table = |((_, workload, share), cells): ((_, &String, Option<String>), Vec<_>)| {
+        let cells: Vec<(&Cell, crate::suite::summary::Sweep)> = cells;
+        let clients = cells.iter().map(|(_, sweep)| sweep.clients).sorted().dedup().collect_vec();
+        let target = target_of(&cells.iter().map(|(cell, _)| *cell).collect_vec());
+        let policies = group(cells, |(cell, _)| words::variant(cell)).into_iter().map(|(name, cells)| {
+            let at = |load| {
+                cells
+                    .iter()
+                    .filter(|(_, sweep)| sweep.clients == load)
+                    .map(|(cell, _)| *cell)
+                    .min_by_key(|cell| cell.standing())
+            };
+            Policy { name, cells: clients.iter().copied().map(at).collect() }
+        });
+        let policies = policies.collect();
+        Sweep { title: [target, workload.clone()].into_iter().chain(share).join(" · "), clients, policies }
+    };
+    tables.into_iter().map(table).collect()
+}
+
+impl Policy<'_> {
+    pub fn cost(&self, load: usize) -> Option<&Cost> {
+        self.cells[load]?.cost.as_ref()
+    }
+
+    /// A policy that loses writes at any load is no choice, however fast.
+    fn is_correct(&self) -> bool {
+        self.cells.iter().flatten().all(|cell| cell.verdict != Verdict::Fail)
+    }
+
+    /// Whether attempts get refused, as opposed to waiting their turn.
+    fn meets_conflicts(&self) -> bool {
+        (0..self.cells.len()).filter_map(|load| self.cost(load)).any(|cost| cost.conflict_rate > 0.01)
+    }
+}
+
+impl<'a> Sweep<'a> {
+    /// The correct policy with the most goodput at the load with this index.
+    pub fn best(&self, load: usize) -> Option<&Policy<'a>> {
+        self.best_among(load, |_| true).map(|(policy, _)| policy)
+    }
+
+    fn best_among(&self, load: usize, wanted: impl Fn(&Policy) -> bool) -> Option<(&Policy<'a>, f64)> {
+        let candidates = self.policies.iter().filter(|policy| policy.is_correct() && wanted(policy));
+        let measured = candidates.filter_map(|policy| Some((policy, policy.cost(load)?.goodput)));
+        measured.filter(|(_, goodput)| *goodput > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// What the figures say, in sentences.
+    pub fn lessons(&self) -> Vec<String> {
+        self.crossover().into_iter().chain(self.backfires()).collect()
+    }
+
+    /// Where the best optimistic policy stands against the best that waits.
+    fn crossover(&self) -> Option<String> {
+        let ratios = (0..self.clients.len()).filter_map(|load| {
+            let (_, optimistic) = self.best_among(load, |policy| policy.meets_conflicts())?;
+            let (_, waiting) = self.best_among(load, |policy| !policy.meets_conflicts())?;
+            Some((self.clients[load], optimistic / waiting))
+        });
+        let ratios = ratios.collect_vec();
+        let &(most, last_ratio) = ratios.last()?;
+        let (rival, _) = (0..self.clients.len())
+            .rev()
+            .find_map(|load| self.best_among(load, |policy| !policy.meets_conflicts()))?;
+        let stretches = ratios.iter().chunk_by(|(_, ratio)| match ratio {
+            ratio if *ratio > 1.0 + NOISE => "ahead",
+            ratio if *ratio < 1.0 - NOISE => "behind",
+            _ => "level",
+        });
+        let stretches = stretches.into_iter().map(|(place, loads)| {
+            match loads.map(|(clients, _)| *clients).collect_vec()[..] {
+                [first, .., last] => format!("{place} from {first} to {last} clients"),
+                ref one => format!("{place} at {}", count(one[0] as u64, "client")),
+            }
+        });
+        Some(format!(
+            "Against {}, which meets no conflicts, the best optimistic policy is {}; at {most} it has {} times the goodput.",
+            rival.name,
+            words::list(stretches),
+            figure(last_ratio)
+        ))
+    }
+
+    /// Policies whose retries, under the most load, buy less goodput than they had with fewer clients.
+    fn backfires(&self) -> impl Iterator<Item = String> {
+        self.policies.iter().filter_map(|policy| {
+            let measured = (0..self.clients.len()).filter_map(|load| Some((self.clients[load], policy.cost(load)?))).collect_vec();
+            let &(most, last) = measured.last()?;
+            let &(peak_clients, peak) = measured.iter().max_by(|a, b| a.1.goodput.total_cmp(&b.1.goodput))?;
+            let &(turn, _) = measured.iter().rev().take_while(|(_, cost)| cost.goodput < peak.goodput * (1.0 - 2.0 * NOISE)).last()?;
+            let retries = last.attempts.keys().any(|&attempts| attempts > 1);
+            (retries && last.attempts_per_success >= 2.0).then(|| {
+                format!(
+                    "Retrying backfires for {} from {turn} clients: goodput falls from {} a second at {peak_clients} to {} at {most}, where a success takes {} attempts and p99 is {}.",
+                    policy.name,
+                    figure(peak.goodput),
+                    figure(last.goodput),
+                    figure(last.attempts_per_success),
+                    words::duration(last.latency_ms.p99 * 1e6)
+                )
+            })
+        })
+    }
+}

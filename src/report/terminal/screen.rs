@@ -1,0 +1,99 @@
+//! Text for a terminal. Everything passes through here, so no control character of a user's gets out.
+
+use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
+
+use crate::report::words::printable;
+use crate::suite::summary::Standing;
+
+pub const WIDTH: usize = 100;
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+pub fn style(standing: Standing) -> Style {
+    match standing {
+        Standing::Failed | Standing::UnexpectedPass => AnsiColor::Red.on_default().bold(),
+        Standing::Unreachable => AnsiColor::Magenta.on_default().bold(),
+        Standing::Inconclusive => AnsiColor::Yellow.on_default().bold(),
+        Standing::ExpectedFailure => AnsiColor::Blue.on_default(),
+        Standing::Passed => AnsiColor::Green.on_default(),
+    }
+}
+
+pub type Span = (Style, String);
+
+pub fn plain(text: impl Into<String>) -> Span {
+    (PLAIN, text.into())
+}
+
+pub fn width(text: &str) -> usize {
+    printable(text).width()
+}
+
+#[derive(Default)]
+pub struct Screen(String);
+
+impl Screen {
+    pub fn spans(&mut self, indent: usize, spans: impl IntoIterator<Item = Span>) {
+        let line = spans.into_iter().filter(|(_, text)| !text.is_empty());
+        let line = line.map(|(style, text)| format!("{style}{}{style:#}", printable(&text))).join("");
+        self.0 += format!("{}{line}", " ".repeat(indent)).trim_end();
+        self.0.push('\n');
+    }
+
+    /// One line, never broken, so that a command can be copied.
+    pub fn line(&mut self, indent: usize, text: impl Into<String>) {
+        self.spans(indent, [plain(text)]);
+    }
+
+    /// Prose, broken between words. Its own lines are kept.
+    pub fn paragraph(&mut self, indent: usize, text: &str) {
+        for source in text.lines() {
+            let mut line = String::new();
+            for word in source.split_inclusive(' ') {
+                if !line.is_empty() && indent + width(&line) + width(word.trim_end()) > WIDTH {
+                    self.line(indent, std::mem::take(&mut line));
+                }
+                line += word;
+            }
+            self.line(indent, line);
+        }
+    }
+
+    /// One empty line, however often it is asked for.
+    pub fn gap(&mut self) {
+        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
+    }
+
+    /// Aligned columns, the first `left` of them to the left. An empty column takes no room.
+    pub fn table(&mut self, indent: usize, left: usize, rows: &[Vec<Span>]) {
+        let widest =
+            |column| rows.iter().filter_map(|row| row.get(column)).map(|(_, text): &Span| width(text)).max();
+        let widths = (0..).map_while(widest).collect_vec();
+        for row in rows {
+            let cells = row.iter().zip(&widths).enumerate().filter(|(_, (_, widest))| **widest > 0);
+            let spans = cells.flat_map(|(column, (span, widest))| {
+                let padding = plain(" ".repeat(widest - width(&span.1)));
+                if column < left {
+                    [span.clone(), padding, plain("  ")]
+                } else {
+                    [padding, span.clone(), plain("  ")]
+                }
+            });
+            self.spans(indent, spans);
+        }
+    }
+
+    /// With styles, which `anstream` drops when the output is not a terminal.
+    pub fn styled(self) -> String {
+        self.0
+    }
+
+    pub fn unstyled(self) -> String {
+        anstream::adapter::strip_str(&self.0).to_string()
+    }
+}

@@ -1,0 +1,280 @@
+//! The phrases that every view shares.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use itertools::Itertools;
+
+use crate::check::{AnomalyKind, Model};
+use crate::suite::summary::{Cell, Standing, Summary};
+
+pub const STANDINGS: [Standing; 6] = [
+    Standing::Failed,
+    Standing::UnexpectedPass,
+    Standing::Unreachable,
+    Standing::Inconclusive,
+    Standing::ExpectedFailure,
+    Standing::Passed,
+];
+
+/// How a standing is shown. No two differ by colour alone.
+pub struct Look {
+    pub name: &'static str,
+    /// Follows a number of cells.
+    pub told: &'static str,
+    /// At most four columns.
+    pub mark: &'static str,
+}
+
+pub fn look(standing: Standing) -> Look {
+    let (name, told, mark) = match standing {
+        Standing::Failed => ("fail", "failed", "FAIL"),
+        Standing::UnexpectedPass => ("unexpected pass", "passed but should have failed", "ok!"),
+        Standing::Unreachable => ("unreachable", "could not be run", "down"),
+        Standing::Inconclusive => ("inconclusive", "tested too little", "?"),
+        Standing::ExpectedFailure => ("expected failure", "failed as expected", "x"),
+        Standing::Passed => ("pass", "passed", "ok"),
+    };
+    Look { name, told, mark }
+}
+
+pub fn is_surprise(cell: &Cell) -> bool {
+    cell.standing() < Standing::ExpectedFailure
+}
+
+pub fn worst_first(summary: &Summary) -> Vec<&Cell> {
+    summary.cells.iter().sorted_by_key(|cell| cell.standing()).collect()
+}
+
+/// The whole run in a word.
+pub fn verdict(summary: &Summary) -> Standing {
+    use crate::exit::Exit;
+    match summary.exit() {
+        Exit::Success => Standing::Passed,
+        Exit::Violation | Exit::BadInput => Standing::Failed,
+        Exit::Inconclusive => Standing::Inconclusive,
+        Exit::Unreachable => Standing::Unreachable,
+    }
+}
+
+/// The whole run in a sentence, surprises first.
+pub fn headline(summary: &Summary) -> String {
+    let tally = summary.cells.iter().counts_by(|cell| cell.standing() as usize);
+    let mut parts = STANDINGS
+        .iter()
+        .filter_map(|&standing| Some((*tally.get(&(standing as usize))?, look(standing).told)));
+    let sentence = match parts.next() {
+        None => "No cell was run.".to_owned(),
+        Some((cells, told)) => {
+            let first = format!("{} {told}", count(cells as u64, "cell"));
+            format!(
+                "{}.",
+                list([first].into_iter().chain(parts.map(|(cells, told)| format!("{cells} {told}"))))
+            )
+        }
+    };
+    if summary.interrupted { format!("The run was interrupted. {sentence}") } else { sentence }
+}
+
+/// The guard with its label and faults: a row of a table.
+pub fn variant(cell: &Cell) -> String {
+    let label = cell.label.iter().map(|label| format!(" ({label})"));
+    let faults = cell.faults.iter().map(|fault| format!(" +{fault}"));
+    format!("{}{}", cell.guard, label.chain(faults).join(""))
+}
+
+pub fn target(cell: &Cell) -> String {
+    match &cell.server_version {
+        Some(version) => {
+            let name = cell.target.split_once('@').filter(|(_, asked)| version.starts_with(asked));
+            format!("{} {version}", name.map_or(&*cell.target, |(name, _)| name))
+        }
+        None => cell.target.clone(),
+    }
+}
+
+/// The workload with its place in a sweep.
+pub fn load(cell: &Cell) -> String {
+    let clients = cell.sweep.map(|sweep| count(sweep.clients as u64, "client"));
+    let share = cell.sweep.and_then(|sweep| sweep.write_share).map(write_share);
+    [cell.workload.clone()].into_iter().chain(clients).chain(share).join(", ")
+}
+
+pub fn write_share(share: f64) -> String {
+    format!("{}% writes", figure(share * 100.0).trim_end_matches(".0"))
+}
+
+pub fn title(cell: &Cell) -> String {
+    [variant(cell), load(cell), target(cell)].iter().filter(|part| !part.is_empty()).join(" · ")
+}
+
+/// The kinds that a cell shows: those that count against it first, the unforeseen before all.
+pub fn kinds(cell: &Cell) -> Vec<AnomalyKind> {
+    let rank = |kind: &AnomalyKind| (cell.allowed.contains(kind), cell.expected_kinds.contains(kind), *kind);
+    cell.findings.anomalies.keys().copied().sorted_by_key(rank).collect()
+}
+
+/// How far one kind of anomaly reaches.
+pub fn extent(cell: &Cell, kind: AnomalyKind) -> String {
+    let findings = &cell.findings;
+    let allowed = if cell.allowed.contains(&kind) { " (allowed)" } else { "" };
+    match findings.docs_by_kind.get(&kind) {
+        Some(&docs) if findings.evidence.docs > 1 => {
+            format!("{kind} in {} of {}{allowed}", number(docs), count(findings.evidence.docs, "document"))
+        }
+        _ => match findings.anomalies.get(&kind) {
+            Some(&times) if times > 1 => format!("{kind} {} times{allowed}", number(times)),
+            _ => format!("{kind}{allowed}"),
+        },
+    }
+}
+
+/// Why a cell stands where it does, in a line.
+pub fn gist(cell: &Cell) -> String {
+    let anomalies = || kinds(cell).into_iter().map(|kind| extent(cell, kind)).join(", ");
+    match cell.standing() {
+        Standing::Failed | Standing::ExpectedFailure => anomalies(),
+        Standing::UnexpectedPass => "the suite expects a failure, and none was found".to_owned(),
+        Standing::Unreachable => cell.error.clone().unwrap_or_default(),
+        Standing::Inconclusive => cell.findings.inconclusive.join("; "),
+        Standing::Passed if cell.findings.anomalies.is_empty() => {
+            format!("no anomaly in {}", count(cell.findings.operations, "operation"))
+        }
+        Standing::Passed => anomalies(),
+    }
+}
+
+/// What the suite said of this cell.
+pub fn expectation(cell: &Cell) -> Option<String> {
+    if cell.expected != crate::suite::summary::Verdict::Fail {
+        return None;
+    }
+    let what = match cell.expected_kinds.as_slice() {
+        [] => "a failure".to_owned(),
+        kinds => format!("only {}", kinds.iter().join(" or ")),
+    };
+    let reason = cell.expected_reason.as_ref().map(|reason| format!(": {}", reason.trim_end_matches('.')));
+    Some(format!("The suite expects {what}{}.", reason.unwrap_or_default()))
+}
+
+/// What the cells put to the test, as counts with their nouns.
+pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
+    let sum = |field: fn(&crate::check::Evidence) -> u64| {
+        cells.iter().map(|cell| field(&cell.findings.evidence)).fold(0, u64::saturating_add)
+    };
+    let stamped = cells.iter().any(|cell| cell.model == Model::Properties);
+    let register = cells.iter().all(|cell| cell.model == Model::CasRegister);
+    // The last field says whether a count of zero is worth telling.
+    [
+        (sum(|e| e.docs), "document", "documents", !register),
+        (sum(|e| e.acknowledged_writes), "acknowledged write", "acknowledged writes", true),
+        (sum(|e| e.writes_read_afterwards), "read afterwards", "read afterwards", !register),
+        (sum(|e| e.late_arrivals), "late arrival", "late arrivals", stamped),
+        (sum(|e| e.overlaps), "overlap", "overlaps", !register),
+        (sum(|e| e.reads), "read", "reads", true),
+        (sum(|e| e.failed_writes), "failed write", "failed writes", false),
+        (sum(|e| e.unknown_writes), "write of unknown outcome", "writes of unknown outcome", false),
+        (
+            sum(|e| e.docs_without_acknowledged_write),
+            "document with no acknowledged write",
+            "documents with no acknowledged write",
+            false,
+        ),
+        (
+            sum(|e| e.docs_without_final_read),
+            "document with no final read",
+            "documents with no final read",
+            false,
+        ),
+    ]
+    .into_iter()
+    .filter(|&(total, _, _, always)| always || total > 0)
+    .map(|(total, one, many, _)| (total, if total == 1 { one } else { many }.to_owned()))
+    .collect()
+}
+
+pub fn evidence_line(cells: &[&Cell]) -> String {
+    evidence(cells).iter().map(|(total, noun)| format!("{} {noun}", number(*total))).join(", ")
+}
+
+/// How much a verdict of the checker is worth.
+pub fn exactness(cell: &Cell) -> Option<String> {
+    match cell.findings.inexact.as_slice() {
+        _ if cell.findings.operations == 0 => None,
+        [] if !cell.findings.inconclusive.is_empty() => None,
+        [] => Some("The check was exact: it misses no anomaly in this history.".to_owned()),
+        reasons => Some(format!(
+            "The check was sound but not exact, so what it reports is real and a subtler anomaly could hide: {}.",
+            reasons.iter().map(|reason| reason.trim_end_matches('.')).join("; ")
+        )),
+    }
+}
+
+/// The keys with the most anomalies, worst first.
+pub fn worst_keys(cell: &Cell) -> impl Iterator<Item = (&String, &u64)> {
+    cell.findings.anomalies_by_key.iter().sorted_by_key(|&(_, times)| Reverse(times))
+}
+
+pub fn replay_command(folder: Option<&Path>, file: &str) -> String {
+    let path = folder.unwrap_or(Path::new("")).join(file);
+    format!("lostwrite replay {}", shell_words::quote(&path.to_string_lossy()))
+}
+
+pub fn count(amount: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
+}
+
+pub fn number(amount: u64) -> String {
+    indicatif::HumanCount(amount).to_string()
+}
+
+/// A measurement, to about three digits.
+pub fn figure(value: f64) -> String {
+    match value {
+        100.0.. => number(value.round() as u64),
+        10.0.. => format!("{value:.1}"),
+        0.0 => "0".to_owned(),
+        _ => format!("{value:.2}"),
+    }
+}
+
+/// A length of time, in the unit that suits it.
+pub fn duration(nanoseconds: f64) -> String {
+    let units = [(3.6e12, "h"), (6e10, "min"), (1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (size, unit) = units.into_iter().find(|&(size, _)| nanoseconds.abs() >= size).unwrap_or((1.0, "ns"));
+    let digits = figure(nanoseconds / size);
+    let digits =
+        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
+    format!("{digits} {unit}")
+}
+
+/// `a, b and c`.
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    match items.into_iter().collect_vec().as_slice() {
+        [] => String::new(),
+        [only] => only.clone(),
+        [most @ .., last] => format!("{} and {last}", most.join(", ")),
+    }
+}
+
+pub fn shorten(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Spells out the characters that could steer a terminal or reorder the text around them.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
