@@ -1,0 +1,135 @@
+//! One server process, with its port and its data.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::launch::{PASSWORD_FILE, Recipe};
+use super::watchdog::Scratch;
+use super::{Supervised, programs};
+
+/// How long a server may take to start or recover, on a busy machine.
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Node {
+    // Dropped in this order: the process, and then its data.
+    process: Mutex<Supervised>,
+    folder: Scratch,
+    recipe: Recipe,
+    port: u16,
+}
+
+impl Node {
+    pub(super) async fn start(recipe: Recipe) -> Result<Self> {
+        let folder = prepare(&recipe).await?;
+        loop {
+            let port = free_port()?;
+            let mut process = spawn(&recipe, &folder, recipe.serve(&folder.path, port))?;
+            match ready(&recipe, &mut process, port).await {
+                Ok(()) => return Ok(Self { process: Mutex::new(process), folder, recipe, port }),
+                // Someone took the port between our look and the server's start.
+                Err(_) if process.exited().is_some() && !is_free(port) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder.path
+    }
+
+    pub(super) fn url(&self) -> String {
+        self.recipe.url(self.port)
+    }
+
+    pub async fn pause(&self) -> Result<()> {
+        self.process.lock().await.pause().map(drop)
+    }
+
+    pub async fn resume(&self) -> Result<()> {
+        self.process.lock().await.resume()
+    }
+
+    pub async fn kill(&self) -> Result<()> {
+        self.process.lock().await.kill()
+    }
+
+    /// Starts a killed server on the same data and port, and waits until it accepts queries.
+    pub async fn restart(&self) -> Result<()> {
+        let mut process = self.process.lock().await;
+        let mut tries_left = 5;
+        loop {
+            *process = spawn(&self.recipe, &self.folder, self.recipe.serve(&self.folder.path, self.port))?;
+            match ready(&self.recipe, &mut process, self.port).await {
+                // PostgreSQL refuses to start until the kernel has ended the last of its old processes.
+                Err(_) if process.exited().is_some() && tries_left > 0 => tries_left -= 1,
+                result => {
+                    return result.with_context(|| format!("cannot restart {}", self.recipe.database()));
+                }
+            }
+            sleep(Duration::from_millis(300)).await;
+        }
+    }
+}
+
+async fn prepare(recipe: &Recipe) -> Result<Scratch> {
+    let database = recipe.database();
+    let parent = programs::within_reach(database, std::env::temp_dir(), "/tmp");
+    let folder = Scratch::new(&parent, &database.to_string())?;
+    let (data, password) = (folder.path.join("data"), folder.path.join(PASSWORD_FILE));
+    std::fs::create_dir(&data)?;
+    std::fs::write(&password, recipe.password_file())?;
+    if let Some(id) = programs::stand_in(database) {
+        for path in [&data, &password, &folder.path] {
+            std::os::unix::fs::chown(path, Some(id), Some(id))?;
+        }
+    }
+    if let Some(command) = recipe.initialise(&folder.path) {
+        spawn(recipe, &folder, command)?.finish().await.context("its data folder could not be set up")?;
+    }
+    Ok(folder)
+}
+
+fn spawn(recipe: &Recipe, folder: &Scratch, command: Command) -> Result<Supervised> {
+    let log = folder.path.join("log");
+    // An error should quote this process, and not the one before it.
+    let _ = std::fs::remove_file(&log);
+    Supervised::spawn_with(command, &log, recipe.stop_signal(), Some(&folder.watchdog))
+}
+
+async fn ready(recipe: &Recipe, process: &mut Supervised, port: u16) -> Result<()> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let refusal = match timeout(Duration::from_secs(10), recipe.probe(port, process.id())).await {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "no answer".to_owned(),
+        };
+        if let Some(status) = process.exited() {
+            return Err(process.error(&format!("it ended with {status}")));
+        }
+        if Instant::now() > deadline {
+            return Err(process.error(&format!("it accepted no query in {PATIENCE:?} ({refusal})")));
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Stays below the ports that the system hands out, so that no client gets ours while the server is down.
+fn free_port() -> Result<u16> {
+    let mut candidates = std::iter::repeat_with(|| rand::random_range(12_000..32_000)).take(100);
+    candidates.find(|&port| is_free(port)).context("no loopback port is free")
+}
+
+fn is_free(port: u16) -> bool {
+    TcpListener::bind(("127.0.0.1", port)).is_ok()
+}

@@ -1,0 +1,171 @@
+//! A loopback TCP proxy whose link can be made slow, reset or silent.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, JoinSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Clear,
+    /// Holds what passes, in each direction, for this long.
+    Slow(Duration),
+    /// Resets a connection when the server sends on it, so a request lands and its reply is lost.
+    Reset,
+    /// Lets nothing pass. As on a real network, what was sent arrives once the link is back.
+    BlackHole,
+}
+
+/// Whose connections a [`Link`] applies to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Callers {
+    Clients,
+    /// The members of a MongoDB replica set that listen on these ports.
+    Members(Vec<u16>),
+}
+
+pub struct Proxy {
+    port: u16,
+    control: Arc<Control>,
+    listener: JoinHandle<()>,
+}
+
+struct Control {
+    rule: watch::Sender<(Link, Callers)>,
+    hits: AtomicU64,
+}
+
+impl Proxy {
+    pub async fn start(host: &str, port: u16) -> io::Result<Self> {
+        let upstream = (host.to_owned(), port);
+        let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
+        let port = listener.local_addr()?.port();
+        let rule = watch::Sender::new((Link::Clear, Callers::Clients));
+        let control = Arc::new(Control { rule, hits: AtomicU64::new(0) });
+        let listener = tokio::spawn(listen(listener, upstream, control.clone()));
+        Ok(Self { port, control, listener })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Applies to open connections too. Other callers get a clear link.
+    pub fn set(&self, link: Link, callers: Callers) {
+        self.control.rule.send_replace((link, callers));
+    }
+
+    /// Clears the link, and tells how many times it has held or cut something since it was last cleared.
+    pub fn clear(&self) -> u64 {
+        self.set(Link::Clear, Callers::Clients);
+        self.control.hits.swap(0, Ordering::Relaxed)
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.listener.abort();
+    }
+}
+
+async fn listen(listener: TcpListener, upstream: (String, u16), control: Arc<Control>) {
+    // Dropping the set closes every connection.
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((caller, _)) => drop(connections.spawn(relay(caller, upstream.clone(), control.clone()))),
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn relay(mut caller: TcpStream, upstream: (String, u16), control: Arc<Control>) -> io::Result<()> {
+    let mut server = TcpStream::connect(upstream).await?;
+    caller.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let connection = Connection { control, member: OnceLock::new() };
+    let ((from_caller, to_caller), (from_server, to_server)) = (caller.split(), server.split());
+    let requests = connection.pump(from_caller, to_server, Direction::Request);
+    let replies = connection.pump(from_server, to_caller, Direction::Reply);
+    if tokio::try_join!(requests, replies).is_err() {
+        caller.set_zero_linger()?;
+        server.set_zero_linger()?;
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Request,
+    Reply,
+}
+
+struct Connection {
+    control: Arc<Control>,
+    /// The port of the replica set member that called, read from its first message.
+    member: OnceLock<Option<u16>>,
+}
+
+impl Connection {
+    async fn pump(
+        &self,
+        mut from: ReadHalf<'_>,
+        mut to: WriteHalf<'_>,
+        direction: Direction,
+    ) -> io::Result<()> {
+        let mut rule = self.control.rule.subscribe();
+        let mut buffer = vec![0; 65_536];
+        loop {
+            let length = from.read(&mut buffer).await?;
+            if length == 0 {
+                return to.shutdown().await;
+            }
+            let bytes = &buffer[..length];
+            if direction == Direction::Request {
+                self.member.get_or_init(|| member_port(bytes));
+            }
+            let link = self.link(&rule.borrow());
+            let hit = || self.control.hits.fetch_add(1, Ordering::Relaxed);
+            match link {
+                Link::Clear => {}
+                Link::Reset if direction == Direction::Request => {}
+                Link::Reset => {
+                    hit();
+                    return Err(io::ErrorKind::ConnectionReset.into());
+                }
+                Link::Slow(delay) => {
+                    hit();
+                    tokio::time::sleep(delay).await;
+                }
+                Link::BlackHole => {
+                    hit();
+                    rule.wait_for(|rule| self.link(rule) != link).await.map_err(io::Error::other)?;
+                }
+            }
+            to.write_all(bytes).await?;
+        }
+    }
+
+    fn link(&self, (link, callers): &(Link, Callers)) -> Link {
+        match (callers, self.member.get().copied().flatten()) {
+            (Callers::Clients, None) => *link,
+            (Callers::Members(ports), Some(port)) if ports.contains(&port) => *link,
+            _ => Link::Clear,
+        }
+    }
+}
+
+/// A member greets another with the BSON string `hostInfo: "HOST:PORT"`. Drivers send no such field.
+fn member_port(greeting: &[u8]) -> Option<u16> {
+    const FIELD: &[u8] = b"\x02hostInfo\0";
+    let length_at = memchr::memmem::find(greeting, FIELD)? + FIELD.len();
+    let address = std::ffi::CStr::from_bytes_until_nul(greeting.get(length_at + 4..)?).ok()?;
+    address.to_str().ok()?.rsplit_once(':')?.1.parse().ok()
+}
