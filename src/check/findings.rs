@@ -7,7 +7,12 @@ use serde_json::Value;
 
 use crate::history::Outcome;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+pub(super) const EXAMPLES_PER_KIND: usize = 3;
+pub(super) const WORST_KEYS: usize = 20;
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Model {
     #[default]
@@ -16,7 +21,20 @@ pub enum Model {
     CasRegister,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum AnomalyKind {
     LostKey,
@@ -30,6 +48,24 @@ pub enum AnomalyKind {
     DuplicateUpdate,
     MissedConflict,
     NotLinearizable,
+}
+
+impl AnomalyKind {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::LostKey => "An acknowledged key is missing at the end",
+            Self::StaleValue => "A key ends at an older timestamp's value",
+            Self::ResurrectedKey => "A key is present after a newer delete",
+            Self::PhantomValue => "A read shows a value that no write could have supplied",
+            Self::FailedWriteVisible => "A read shows a write that was reported as failed",
+            Self::StaleRead => "A read goes back in time, although the end state may be right",
+            Self::TornRead => "Each key is fine alone, but no single order explains the documents read",
+            Self::LostUpdate => "An acknowledged add is missing",
+            Self::DuplicateUpdate => "An add was applied twice",
+            Self::MissedConflict => "Two adds both succeeded from the same observed state",
+            Self::NotLinearizable => "No order of the operations explains what they returned",
+        }
+    }
 }
 
 impl std::fmt::Display for AnomalyKind {
@@ -146,4 +182,57 @@ pub struct Findings {
     pub inexact: Vec<String>,
     /// Why too little was tested for a pass. Empty when there was enough.
     pub inconclusive: Vec<String>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, other: &Self) {
+        self.docs += other.docs;
+        self.docs_without_acknowledged_write += other.docs_without_acknowledged_write;
+        self.docs_without_final_read += other.docs_without_final_read;
+        self.acknowledged_writes += other.acknowledged_writes;
+        self.failed_writes += other.failed_writes;
+        self.unknown_writes += other.unknown_writes;
+        self.writes_read_afterwards += other.writes_read_afterwards;
+        self.late_arrivals += other.late_arrivals;
+        self.overlaps += other.overlaps;
+        self.reads += other.reads;
+    }
+}
+
+impl Findings {
+    /// Adds a round on other documents. The whole is inconclusive only if every round was.
+    pub fn absorb(&mut self, later_round: Self) {
+        if self.operations == 0 || later_round.inconclusive.is_empty() {
+            self.inconclusive = later_round.inconclusive;
+        }
+        self.operations += later_round.operations;
+        add_counts(&mut self.anomalies, later_round.anomalies);
+        add_counts(&mut self.docs_by_kind, later_round.docs_by_kind);
+        add_counts(&mut self.anomalies_by_key, later_round.anomalies_by_key);
+        self.anomalies_by_key = worst_keys(std::mem::take(&mut self.anomalies_by_key)).collect();
+        self.violating_docs.extend(later_round.violating_docs);
+        self.evidence.add(&later_round.evidence);
+        for example in later_round.examples {
+            if self.examples.iter().filter(|kept| kept.kind == example.kind).count() < EXAMPLES_PER_KIND {
+                self.examples.push(example);
+            }
+        }
+        for reason in later_round.inexact {
+            if !self.inexact.contains(&reason) {
+                self.inexact.push(reason);
+            }
+        }
+    }
+}
+
+pub(super) fn add_counts<K: Ord>(total: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
+    for (key, count) in more {
+        *total.entry(key).or_default() += count;
+    }
+}
+
+pub(super) fn worst_keys<K: Ord>(counts: BTreeMap<K, u64>) -> impl Iterator<Item = (K, u64)> {
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    counts.into_iter().take(WORST_KEYS)
 }

@@ -1,0 +1,264 @@
+//! Parses a run of whole lines, knowing nothing of the lines before them.
+
+use std::borrow::Cow;
+use std::num::NonZeroU32;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::names::{Names, ROOT};
+use super::values::{Flattener, Payload, Text, split_pair};
+use super::{FORMAT, Function, Layout, Outcome};
+
+pub const MAX_LINE_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum LineType {
+    Invoke,
+    Ok,
+    Fail,
+    Info,
+    Fault,
+    Header,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    r#type: LineType,
+    #[serde(borrow)]
+    process: Option<&'a RawValue>,
+    f: Option<Text<'a>>,
+    doc: Option<&'a RawValue>,
+    ts: Option<i64>,
+    #[serde(default, deserialize_with = "even_null")]
+    value: Option<&'a RawValue>,
+    time: Option<i64>,
+    applied: Option<bool>,
+    saw: Option<i64>,
+    attempts: Option<u32>,
+    error: Option<&'a RawValue>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
+}
+
+/// One line of an operation. Its names have the chunk's own numbers.
+pub struct Event {
+    /// Counts from 1 in the chunk.
+    pub line: u32,
+    /// Absent on an invoke.
+    pub outcome: Option<Outcome>,
+    pub process: u32,
+    pub f: Option<Function>,
+    pub doc: Option<u32>,
+    pub time: Option<i64>,
+    /// `ts` on an invoke, `saw` on a completion.
+    pub stamp: Option<i64>,
+    pub payload: Option<Payload>,
+    pub applied: Option<bool>,
+    pub attempts: Option<NonZeroU32>,
+    pub error: Option<u32>,
+}
+
+#[derive(Deserialize)]
+pub struct FaultLine {
+    pub kind: String,
+    pub active: bool,
+    pub time: Option<i64>,
+}
+
+pub struct BadLine {
+    pub line: u32,
+    pub cause: anyhow::Error,
+    /// It is the start of a JSON object, and nothing follows it in the chunk.
+    pub cut_off: bool,
+}
+
+#[derive(Default)]
+pub struct Chunk {
+    pub events: Vec<Event>,
+    pub header: Option<Value>,
+    pub faults: Vec<(u32, FaultLine)>,
+    pub flattener: Flattener,
+    pub docs: Names,
+    pub processes: Names,
+    pub errors: Names,
+    pub lines: u32,
+    pub has_content: bool,
+    /// Parsing stopped here.
+    pub bad_line: Option<BadLine>,
+}
+
+impl Chunk {
+    pub fn parse(bytes: &[u8], layout: Layout) -> Self {
+        let mut chunk = Self { events: Vec::with_capacity(bytes.len() / 64), ..Self::default() };
+        let (text, invalid) = match str::from_utf8(bytes) {
+            Ok(text) => (text, &[][..]),
+            Err(error) => {
+                let whole_lines =
+                    memchr::memrchr(b'\n', &bytes[..error.valid_up_to()]).map_or(0, |end| end + 1);
+                let (valid, invalid) = bytes.split_at(whole_lines);
+                (str::from_utf8(valid).unwrap_or_default(), invalid)
+            }
+        };
+        let mut start = 0;
+        while start < text.len() {
+            let end = memchr::memchr(b'\n', &bytes[start..]).map_or(text.len(), |length| start + length);
+            chunk.lines += 1;
+            if let Err(cause) = chunk.push(&text[start..end], layout) {
+                return chunk.stop(cause, &bytes[start..]);
+            }
+            start = end + 1;
+        }
+        if invalid.is_empty() {
+            return chunk;
+        }
+        chunk.lines += 1;
+        chunk.stop(anyhow!("this is not UTF-8 text"), invalid)
+    }
+
+    fn stop(mut self, cause: anyhow::Error, rest: &[u8]) -> Self {
+        self.has_content = true;
+        self.bad_line = Some(BadLine { line: self.lines, cause, cut_off: is_cut_off(rest) });
+        self
+    }
+
+    /// Takes in the line numbered `self.lines`.
+    pub fn push(&mut self, text: &str, layout: Layout) -> Result<()> {
+        ensure!(text.len() <= MAX_LINE_BYTES, "the line is longer than {} MiB", MAX_LINE_BYTES >> 20);
+        let text = trim(text);
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.has_content = true;
+        ensure!(text.starts_with('{'), "expected a JSON object, one to a line");
+        let line: Line = match serde_json::from_str(text) {
+            Ok(line) => line,
+            Err(error) => return self.push_other(text, Some(error)),
+        };
+        let outcome = match line.r#type {
+            LineType::Invoke => None,
+            LineType::Ok => Some(Outcome::Ok),
+            LineType::Fail => Some(Outcome::Fail),
+            LineType::Info => Some(Outcome::Info),
+            LineType::Header | LineType::Fault => return self.push_other(text, None),
+        };
+        self.push_event(&line, outcome, layout)
+    }
+
+    fn push_event(&mut self, line: &Line, outcome: Option<Outcome>, layout: Layout) -> Result<()> {
+        let process = name(line.process.context("`process` is missing")?.get(), "process")?;
+        let f = match line.f.as_ref().map(|Text(name)| (Function::named(name), name)) {
+            Some((Some(f), _)) => Some(f),
+            // Jepsen logs its faults as operations.
+            _ if process == "nemesis" => return Ok(()),
+            Some((None, name)) => bail!("`f` is {name:?}, but must be write, read, add or cas"),
+            None if outcome.is_none() => bail!("an invoke needs `f`: write, read, add or cas"),
+            None => None,
+        };
+        let has_payload = match outcome {
+            None => f != Some(Function::Read),
+            Some(outcome) => outcome == Outcome::Ok && f.is_none_or(|f| f == Function::Read),
+        };
+        let mut doc = line.doc.map(|doc| name(doc.get(), "doc")).transpose()?;
+        let mut value = line.value.map(RawValue::get);
+        if layout.independent && (outcome.is_none() || has_payload && value.is_some()) {
+            let pair = value.and_then(split_pair);
+            let [key, inner] = pair.context("with independent keys, `value` must be a pair [key, value]")?;
+            (doc, value) = (Some(unquoted(key)), Some(inner));
+        }
+        let payload = match value.filter(|_| has_payload) {
+            Some(json) if f == Some(Function::Cas) => Some(self.flattener.pair(json)?),
+            Some(json) => Some(self.flattener.flatten(json)?),
+            None if has_payload && outcome.is_none() => bail!("the invoke needs a `value`"),
+            None => None,
+        };
+        self.events.push(Event {
+            line: self.lines,
+            outcome,
+            process: self.processes.number(ROOT, &process),
+            f,
+            doc: doc.map(|doc| self.docs.number(ROOT, &doc)),
+            time: line.time,
+            stamp: if outcome.is_none() { line.ts } else { line.saw },
+            payload,
+            applied: line.applied,
+            attempts: line.attempts.and_then(NonZeroU32::new),
+            error: line.error.map(|error| self.errors.number(ROOT, &unquoted(error.get()))),
+        });
+        Ok(())
+    }
+
+    /// A header, a fault, or a line that could not be read as an operation.
+    fn push_other(&mut self, text: &str, error: Option<serde_json::Error>) -> Result<()> {
+        let line: Value =
+            serde_json::from_str(text).map_err(|error| anyhow!("bad JSON: {}", in_line(&error)))?;
+        match line["type"].as_str() {
+            Some("header") => {
+                let format = line.get("format").map_or(Some(FORMAT), Value::as_u64);
+                let format = format.context("`format` must be a whole number")?;
+                ensure!(
+                    format <= FORMAT,
+                    "format {format} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite"
+                );
+                self.header.get_or_insert(line);
+            }
+            Some("fault") => self.faults.push((self.lines, FaultLine::deserialize(line)?)),
+            _ => bail!(wrong_field(&line).or(error.as_ref().map(in_line)).unwrap_or_default()),
+        }
+        Ok(())
+    }
+}
+
+/// Joined logs may each start with a byte-order mark.
+fn trim(line: &str) -> &str {
+    line.strip_prefix('\u{feff}').unwrap_or(line).trim_ascii()
+}
+
+fn is_cut_off(rest: &[u8]) -> bool {
+    let rest = String::from_utf8_lossy(rest);
+    let line = trim(&rest);
+    let ends_early = |json: &str| serde_json::from_str::<IgnoredAny>(json).is_err_and(|error| error.is_eof());
+    // A number that stops at its sign or its point is reported as bad, not as unfinished.
+    let unfinished = || ends_early(line) || ends_early(&format!("{line}0"));
+    rest.len() <= MAX_LINE_BYTES && line.starts_with('{') && !line.contains('\n') && unfinished()
+}
+
+fn unquoted(json: &str) -> Cow<'_, str> {
+    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(text) if !text.contains('\\') => text.into(),
+        Some(text) => serde_json::from_str::<String>(json).map_or(text.into(), Cow::Owned),
+        None => json.into(),
+    }
+}
+
+fn name<'a>(json: &'a str, field: &str) -> Result<Cow<'a, str>> {
+    let is_name = json.starts_with('"') || json.bytes().all(|b| b.is_ascii_digit() || b == b'-');
+    ensure!(is_name, "`{field}` must be a string or an integer");
+    Ok(unquoted(json))
+}
+
+/// Serde counts lines within the one line that it was given.
+fn in_line(error: &serde_json::Error) -> String {
+    error.to_string().replace(" at line 1 column ", " at column ")
+}
+
+/// Serde does not say which field has the wrong type.
+fn wrong_field(line: &Value) -> Option<String> {
+    if LineType::deserialize(&line["type"]).is_err() {
+        return Some("`type` must be invoke, ok, fail or info".to_owned());
+    }
+    let wrong = |field: &str, fits: fn(&Value) -> bool, what: &str| {
+        (!line[field].is_null() && !fits(&line[field])).then(|| format!("`{field}` must be {what}"))
+    };
+    let mut integers = ["ts", "time", "saw"].into_iter();
+    (integers.find_map(|field| wrong(field, Value::is_i64, "an integer of at most 64 bits")))
+        .or_else(|| wrong("attempts", Value::is_u64, "a count"))
+        .or_else(|| wrong("applied", Value::is_boolean, "true or false"))
+        .or_else(|| wrong("f", Value::is_string, "write, read, add or cas"))
+}
