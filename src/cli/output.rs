@@ -31,6 +31,7 @@ pub fn publish(summary: &Summary, folder: Option<&RunFolder>, json: bool) -> Res
 }
 
 pub fn save_views(summary: &Summary, folder: &Path) -> Result<()> {
+    write_file(&folder.join("report.html"), &report::html::run(summary)?)?;
     write_file(&folder.join("junit.xml"), &report::junit::run(summary)?)?;
     write_file(&folder.join("summary.md"), &report::markdown::run(summary))
 }

@@ -7,6 +7,7 @@ use super::words;
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
 use crate::explore::Story;
 use crate::history::Outcome;
+use crate::patch;
 use crate::suite::summary::{Cell, CounterexampleEntry};
 
 /// The best account that a cell has of one kind of anomaly.
@@ -79,7 +80,7 @@ pub fn outcome(operation: &Operation) -> String {
 /// The value that was due and the value that was found, each with the writes behind it.
 pub fn expected_and_found(anomaly: &Anomaly) -> Option<[String; 2]> {
     let side = |value: &Value, role| {
-        let path = anomaly.path.join(".");
+        let path = patch::dotted(&anomaly.path);
         let text = words::shorten(&value.to_string(), 200);
         let claim = match value {
             _ if anomaly.path.is_empty() => text,

@@ -1,11 +1,13 @@
-//! `summary.md`, for a CI system's job page.
+//! `summary.md` and `compare.md`, for a CI system's job page.
 
 use itertools::Itertools;
 
+use super::changes::{self, COST_HEADINGS, NOTABLE};
 use super::matrix::{Matrix, matrices};
 use super::sweep::{Sweep, sweeps};
 use super::terminal;
 use super::words::{self, count, look, printable, shorten};
+use crate::suite::compare::{Change, Comparison};
 use crate::suite::summary::{Cell, Standing, Summary};
 
 /// Job pages limit their size, and nobody reads further.
@@ -56,6 +58,34 @@ pub fn run(summary: &Summary) -> String {
     blocks.join("\n\n") + "\n"
 }
 
+pub fn comparison(comparison: &Comparison) -> String {
+    let (verdict, tone) = changes::verdict(comparison);
+    let mut blocks =
+        vec![format!("## {} lostwrite compare: {verdict}", icon(tone)), changes::headline(comparison)];
+    for section in
+        changes::sections(comparison).iter().filter(|section| section.change < Change::StillFailing)
+    {
+        let rows = section
+            .pairs
+            .iter()
+            .take(LISTED)
+            .map(|pair| vec![text(&changes::title(pair)), text(&shorten(&changes::detail(pair), 300))]);
+        blocks.push(format!("### {} {}", icon(section.tone), section.title));
+        blocks.push(table(["Cell", "What happened"].map(String::from), rows));
+    }
+    blocks.extend(changes::cost_sentence(comparison));
+    let costs = changes::costs(comparison, NOTABLE);
+    if !costs.is_empty() {
+        let rows = costs
+            .into_iter()
+            .take(LISTED)
+            .map(|(title, columns)| [text(&title)].into_iter().chain(columns).collect());
+        blocks.push(table(["cell"].into_iter().chain(COST_HEADINGS).map(String::from), rows));
+    }
+    blocks.extend(changes::notes(comparison).iter().map(|note| format!("Note: {}", text(note))));
+    blocks.join("\n\n") + "\n"
+}
+
 fn matrix(matrix: &Matrix) -> [String; 2] {
     let heading = [String::new()].into_iter().chain(matrix.workloads.iter().map(|workload| text(workload)));
     let rows = matrix.rows.iter().map(|row| {
@@ -71,7 +101,7 @@ fn sweep(sweep: &Sweep) -> Vec<String> {
         let entry = |load: usize| {
             let goodput = policy.cost(load).map(|cost| words::figure(cost.goodput)).unwrap_or_default();
             match policy.cells[load].map(Cell::standing) {
-                _ if sweep.best(load).is_some_and(|best| best.name == policy.name) => {
+                _ if sweep.is_best(policy, load) => {
                     format!("**{goodput}**")
                 }
                 None | Some(Standing::Passed) => goodput,

@@ -65,9 +65,9 @@ impl Policy<'_> {
 }
 
 impl<'a> Sweep<'a> {
-    /// The correct policy with the most goodput at the load with this index.
-    pub fn best(&self, load: usize) -> Option<&Policy<'a>> {
-        self.best_among(load, |_| true).map(|(policy, _)| policy)
+    /// Whether this is the correct policy with the most goodput, at the load with this index.
+    pub fn is_best(&self, policy: &Policy, load: usize) -> bool {
+        self.best_among(load, |_| true).is_some_and(|(best, _)| best.name == policy.name)
     }
 
     fn best_among(&self, load: usize, wanted: impl Fn(&Policy) -> bool) -> Option<(&Policy<'a>, f64)> {

@@ -1,12 +1,13 @@
 //! The phrases that every view shares.
 
-use std::cmp::Reverse;
 use std::path::Path;
 
 use itertools::Itertools;
 
 use crate::check::{AnomalyKind, Model};
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::exit::Exit;
+use crate::suite::summary::{Cell, Standing, Summary, Verdict};
+use crate::suite::trend::{Course, Run, Trend};
 
 pub const STANDINGS: [Standing; 6] = [
     Standing::Failed,
@@ -48,7 +49,6 @@ pub fn worst_first(summary: &Summary) -> Vec<&Cell> {
 
 /// The whole run in a word.
 pub fn verdict(summary: &Summary) -> Standing {
-    use crate::exit::Exit;
     match summary.exit() {
         Exit::Success => Standing::Passed,
         Exit::Violation | Exit::BadInput => Standing::Failed,
@@ -146,7 +146,7 @@ pub fn gist(cell: &Cell) -> String {
 
 /// What the suite said of this cell.
 pub fn expectation(cell: &Cell) -> Option<String> {
-    if cell.expected != crate::suite::summary::Verdict::Fail {
+    if cell.expected != Verdict::Fail {
         return None;
     }
     let what = match cell.expected_kinds.as_slice() {
@@ -210,9 +210,40 @@ pub fn exactness(cell: &Cell) -> Option<String> {
     }
 }
 
-/// The keys with the most anomalies, worst first.
-pub fn worst_keys(cell: &Cell) -> impl Iterator<Item = (&String, &u64)> {
-    cell.findings.anomalies_by_key.iter().sorted_by_key(|&(_, times)| Reverse(times))
+pub fn trend(trend: &Trend) -> String {
+    let total =
+        |wanted: fn(&Course) -> bool| trend.courses.iter().filter(|course| wanted(course)).count() as u64;
+    format!(
+        "Over {}, {} changed or needed attention and {} stayed as expected.",
+        count(trend.runs.len() as u64, "run"),
+        count(total(|course| !course.is_steady()), "cell"),
+        number(total(Course::is_steady))
+    )
+}
+
+pub fn run_name(run: &Run) -> String {
+    moment(run.started).unwrap_or_else(|| run.name.clone())
+}
+
+/// When a cell first failed, and whether it still does.
+pub fn course(trend: &Trend, course: &Course) -> String {
+    let when = |run: usize| run_name(&trend.runs[run]);
+    let runs = count(course.results.len() as u64, "run");
+    let Some(first) = course.first_failure() else { return format!("No failure in {runs}.") };
+    let failures = course.failures();
+    match course.failing_since() {
+        Some(since) if since == first => format!("Failing since {}.", when(first)),
+        Some(since) => format!(
+            "First failed {}, and failing again since {}: {failures} of {runs}.",
+            when(first),
+            when(since)
+        ),
+        None => format!("First failed {}, and passes now. It failed {failures} of {runs}.", when(first)),
+    }
+}
+
+pub fn moment(time: jiff::Timestamp) -> Option<String> {
+    (time != jiff::Timestamp::default()).then(|| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }
 
 pub fn replay_command(folder: Option<&Path>, file: &str) -> String {

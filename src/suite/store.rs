@@ -82,6 +82,16 @@ pub fn folder_of(dir_or_file: &Path) -> PathBuf {
     file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")).to_owned()
 }
 
+/// The folders directly in `reports`, by name. Links, such as `latest`, are left out.
+pub fn run_folders(reports: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(reports).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let paths = entries
+        .with_context(|| format!("cannot read {}", reports.display()))?
+        .into_iter()
+        .map(|entry| entry.path());
+    Ok(paths.filter(|path| path.is_dir() && !path.is_symlink()).sorted().collect())
+}
+
 pub fn stays_inside(path: &str) -> bool {
     let mut parts = Path::new(path).components().filter(|part| *part != Component::CurDir).peekable();
     parts.peek().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
@@ -105,7 +115,7 @@ pub fn write_file(path: &Path, contents: &str) -> Result<()> {
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
-    _lock: File,
+    marker: File,
 }
 
 impl RunFolder {
@@ -159,10 +169,18 @@ impl RunFolder {
         if let Err(fs::TryLockError::WouldBlock) = marker.try_lock() {
             bail!("another lostwrite is writing to {}", path.display());
         }
-        Ok(Self { path: path.to_owned(), _lock: marker })
+        Ok(Self { path: path.to_owned(), marker })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn made(&self) -> Option<std::time::SystemTime> {
+        self.marker.metadata().and_then(|marker| marker.modified()).ok()
+    }
+
+    pub fn delete(self) -> Result<()> {
+        fs::remove_dir_all(&self.path).with_context(|| format!("cannot delete {}", self.path.display()))
     }
 }

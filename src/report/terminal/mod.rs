@@ -1,5 +1,6 @@
 //! The view that a command prints.
 
+mod across;
 mod explain;
 mod screen;
 mod tables;
@@ -9,7 +10,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use self::screen::{BOLD, DIM, Screen, WIDTH, plain, style, width};
+pub use self::across::{comparison, trend};
+use self::screen::{BOLD, Screen, WIDTH, plain, style, width};
 use super::account::Account;
 use super::matrix::group;
 use super::words::{self, count, look};
@@ -160,21 +162,12 @@ fn passes(screen: &mut Screen, cells: &[&Cell]) {
 }
 
 fn closing(screen: &mut Screen, summary: &Summary, folder: Option<&Path>) {
-    screen.gap();
-    for note in &summary.notes {
-        screen.paragraph(0, &format!("note: {note}"));
-    }
-    screen.gap();
+    screen.notes(&summary.notes);
     let verdict = words::verdict(summary);
-    screen.spans(
-        0,
-        [(style(verdict), look(verdict).name.to_uppercase()), plain("  "), (BOLD, words::headline(summary))],
-    );
-    let facts = [
+    screen.verdict(verdict, look(verdict).name, &words::headline(summary));
+    screen.facts([
         ("seed", Some(summary.seed.clone()).filter(|seed| !seed.is_empty())),
         ("shard", summary.shard.as_ref().map(|shard| format!("{} of {}", shard.index, shard.count))),
         ("report", folder.map(|folder| folder.join("report.html").display().to_string())),
-    ];
-    let facts = facts.into_iter().filter_map(|(name, fact)| Some(vec![(DIM, name.to_owned()), plain(fact?)]));
-    screen.table(2, usize::MAX, &facts.collect_vec());
+    ]);
 }

@@ -88,6 +88,25 @@ impl Screen {
         }
     }
 
+    pub fn notes(&mut self, notes: &[String]) {
+        self.gap();
+        for note in notes {
+            self.paragraph(0, &format!("note: {note}"));
+        }
+        self.gap();
+    }
+
+    pub fn verdict(&mut self, tone: Standing, name: &str, sentence: &str) {
+        self.spans(0, [(style(tone), name.to_uppercase()), plain("  "), (BOLD, sentence.to_owned())]);
+    }
+
+    /// Names with their values, where they have one.
+    pub fn facts<const N: usize>(&mut self, facts: [(&str, Option<String>); N]) {
+        let rows =
+            facts.into_iter().filter_map(|(name, fact)| Some(vec![(DIM, name.to_owned()), plain(fact?)]));
+        self.table(2, usize::MAX, &rows.collect_vec());
+    }
+
     /// With styles, which `anstream` drops when the output is not a terminal.
     pub fn styled(self) -> String {
         self.0

@@ -118,9 +118,7 @@ fn measure(sweep: &Sweep, name: &str, leading: bool, pick: fn(&Cost) -> f64) -> 
             let value = policy.cost(load).map(|cost| figure(pick(cost))).unwrap_or_default();
             match policy.cells[load].map(Cell::standing) {
                 None => mark(&None),
-                Some(_) if leading && sweep.best(load).is_some_and(|best| best.name == policy.name) => {
-                    (BOLD, format!("*{value}"))
-                }
+                Some(_) if leading && sweep.is_best(policy, load) => (BOLD, format!("*{value}")),
                 Some(standing) if leading && standing != Standing::Passed => {
                     (style(standing), format!("{} {value}", look(standing).mark))
                 }

@@ -1,0 +1,56 @@
+//! `lostwrite compare`: the release gate.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::output::{print, to_json};
+use crate::exit::Exit;
+use crate::report::{changes, html, markdown, terminal};
+use crate::suite::compare::Comparison;
+use crate::suite::store::{RunFolder, folder_of, write_file};
+use crate::suite::summary::Summary;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The run to compare with: its folder, or its summary.json
+    #[arg(value_name = "BASE_DIR")]
+    base: PathBuf,
+    /// The run to judge
+    #[arg(value_name = "NEW_DIR")]
+    new: PathBuf,
+    /// Also fail if a cell loses more than this share of its acknowledged writes a second
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    max_slowdown: Option<f64>,
+    /// Write compare.html, compare.json and compare.md to this folder, which must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the comparison as JSON, and nothing else, on standard output
+    #[arg(long)]
+    json: bool,
+}
+
+fn percentage(text: &str) -> Result<f64> {
+    let percent = text.trim_end_matches('%').parse().unwrap_or(f64::NAN);
+    ensure!((0.0..100.0).contains(&percent), "give a percentage below 100, such as 30%");
+    Ok(percent)
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let (base, new) = (Summary::load(&args.base)?, Summary::load(&args.new)?);
+    let comparison = Comparison::new(&base, &new, args.max_slowdown)?;
+    let json = to_json(&changes::json(&comparison))?;
+    let page = args.out.as_ref().map(|out| out.join("compare.html"));
+    if let Some(page) = &page {
+        let _folder = RunFolder::create(args.out.as_deref())?;
+        write_file(&page.with_extension("json"), &json)?;
+        write_file(&page.with_extension("md"), &markdown::comparison(&comparison))?;
+        write_file(page, &html::comparison(&comparison)?)?;
+    }
+    print(&if args.json {
+        json
+    } else {
+        terminal::comparison(&comparison, &folder_of(&args.new), page.as_deref())
+    })?;
+    Ok(comparison.exit())
+}

@@ -1,0 +1,41 @@
+//! `lostwrite report`: render a saved run again, or merge several.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::output::{OutputArgs, publish, save_views, show};
+use crate::exit::Exit;
+use crate::suite::merge::Merged;
+use crate::suite::store::{RunFolder, folder_of};
+use crate::suite::summary::Summary;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A run's folder, which is rendered in place; or several runs, or all the shards of one, to merge
+    #[arg(required = true, value_name = "DIR")]
+    runs: Vec<PathBuf>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(Args { runs, output }: Args) -> Result<Exit> {
+    if let ([run], None) = (runs.as_slice(), &output.out) {
+        let (summary, folder) = (Summary::load(run)?, folder_of(run));
+        // A job that merges `shards/*` and finds only one must not pass.
+        if let Some(shard) = summary.shard.as_ref().filter(|shard| shard.count > 1) {
+            anyhow::bail!(
+                "{} is only shard {} of {}: the others are missing; give them all, to merge them",
+                run.display(),
+                shard.index,
+                shard.count
+            );
+        }
+        save_views(&summary, &folder)?;
+        return show(&summary, Some(&folder), output.json);
+    }
+    let merged = Merged::of(&runs)?;
+    let folder = RunFolder::create(output.out.as_deref())?;
+    merged.copy_files(folder.path())?;
+    publish(&merged.summary, Some(&folder), output.json)
+}

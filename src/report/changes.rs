@@ -1,0 +1,185 @@
+//! A comparison of two runs, put into words and into JSON.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::matrix::{group, target_of};
+use super::words::{self, count, figure, look};
+use crate::exit::Exit;
+use crate::suite::compare::{Change, Comparison, Pair};
+use crate::suite::summary::{Cell, FORMAT, Standing};
+
+/// A smaller change in goodput, in percent, is within what two runs of the same code show.
+pub const NOTABLE: f64 = 25.0;
+
+/// Follows a number of cells.
+fn told(change: Change) -> &'static str {
+    match change {
+        Change::NewFailure => "newly failing",
+        Change::NewAnomaly => "with a new kind of anomaly",
+        Change::Vanished => "no longer run",
+        Change::BecameInconclusive => "no longer conclusive",
+        Change::Slower => "slower than allowed",
+        Change::Fixed => "fixed",
+        Change::NowAllowed => "with an anomaly that is now allowed",
+        Change::BecameConclusive => "conclusive again",
+        Change::Added => "added",
+        Change::StillFailing => "still failing",
+        Change::StillInconclusive => "still inconclusive",
+        Change::Unchanged => "still passing",
+    }
+}
+
+/// The cells that changed in one way.
+pub struct Section<'a> {
+    pub change: Change,
+    pub title: String,
+    /// Whose colour it takes.
+    pub tone: Standing,
+    pub pairs: Vec<&'a Pair<'a>>,
+}
+
+pub fn sections<'a>(comparison: &'a Comparison) -> Vec<Section<'a>> {
+    let section = |(change, pairs): (Change, Vec<&'a Pair>)| {
+        let tone = match change {
+            _ if change.is_regression() => Standing::Failed,
+            Change::Fixed | Change::Unchanged => Standing::Passed,
+            Change::StillInconclusive | Change::NowAllowed => Standing::Inconclusive,
+            _ => Standing::ExpectedFailure,
+        };
+        Section {
+            change,
+            title: format!("{} {}", count(pairs.len() as u64, "cell"), told(change)),
+            tone,
+            pairs,
+        }
+    };
+    group(&comparison.pairs, |pair| pair.change).into_iter().map(section).collect()
+}
+
+/// The verdict's name, and whose colour it takes.
+pub fn verdict(comparison: &Comparison) -> (&'static str, Standing) {
+    match comparison.exit() {
+        Exit::Success => ("no regression", Standing::Passed),
+        Exit::Violation => ("regression", Standing::Failed),
+        _ => ("inconclusive", Standing::Inconclusive),
+    }
+}
+
+pub fn headline(comparison: &Comparison) -> String {
+    let sections = sections(comparison);
+    let Some((first, rest)) = sections.split_first() else { return "Neither run has a cell.".to_owned() };
+    let rest = rest.iter().map(|section| format!("{} {}", section.pairs.len(), told(section.change)));
+    format!("{}.", words::list([first.title.clone()].into_iter().chain(rest)))
+}
+
+/// The cell, with both servers if they differ.
+pub fn title(pair: &Pair) -> String {
+    match pair.base.zip(pair.new).map(|(base, new)| [base, new].map(words::target)) {
+        Some([base, new]) if base != new => {
+            format!("{} · {} · {base} → {new}", words::variant(pair.cell), words::load(pair.cell))
+        }
+        _ => words::title(pair.cell),
+    }
+}
+
+/// What happened to it, in a line.
+pub fn detail(pair: &Pair) -> String {
+    let cell = pair.cell;
+    let was = pair.base.map_or("not run", |base| look(base.standing()).name);
+    match pair.change {
+        Change::NewAnomaly => pair.new_kinds.iter().map(|&kind| words::extent(cell, kind)).join(", "),
+        Change::Vanished => format!("was: {was}"),
+        Change::Slower => format!(
+            "writes a second: {}",
+            cost_columns(pair).map(|[goodput, ..]| goodput).unwrap_or_default()
+        ),
+        Change::Fixed => format!("was: {}", pair.base.map(words::gist).unwrap_or_default()),
+        Change::NewFailure | Change::BecameInconclusive => format!("{} (was: {was})", words::gist(cell)),
+        _ => format!("{}: {}", look(cell.standing()).name, words::gist(cell)),
+    }
+}
+
+pub const COST_HEADINGS: [&str; 3] = ["writes a second", "p99 ms", "attempts"];
+
+fn cost_columns(pair: &Pair) -> Option<[String; 3]> {
+    let [base, new] = pair.costs()?;
+    let shift = |base: f64, new: f64| format!("{} → {}", figure(base), figure(new));
+    Some([
+        format!("{} ({:+.0}%)", shift(base.goodput, new.goodput), pair.goodput_change()?),
+        shift(base.latency_ms.p99, new.latency_ms.p99),
+        shift(base.attempts_per_success, new.attempts_per_success),
+    ])
+}
+
+/// Each cell whose goodput moved by at least `percent`, with its figures. The greatest loss is first.
+pub fn costs(comparison: &Comparison, percent: f64) -> Vec<(String, [String; 3])> {
+    let moved = comparison.pairs.iter().filter_map(|pair| Some((pair, pair.goodput_change()?)));
+    let moved = moved.filter(|(_, change)| change.abs() >= percent).sorted_by(|a, b| a.1.total_cmp(&b.1));
+    moved.filter_map(|(pair, _)| Some((title(pair), cost_columns(pair)?))).collect()
+}
+
+pub fn cost_sentence(comparison: &Comparison) -> Option<String> {
+    let changes =
+        comparison.pairs.iter().filter_map(Pair::goodput_change).sorted_by(f64::total_cmp).collect_vec();
+    let median = (changes.get(changes.len() / 2)? + changes[(changes.len() - 1) / 2]) / 2.0;
+    Some(format!(
+        "Goodput changed by {median:+.0}%, as the median of {}.",
+        count(changes.len() as u64, "cell")
+    ))
+}
+
+/// What differs between the runs themselves, and so may explain the rest.
+pub fn notes(comparison: &Comparison) -> Vec<String> {
+    let Comparison { base, new, pairs } = comparison;
+    let mut notes = Vec::new();
+    for (name, run) in [("base", base), ("new", new)] {
+        notes.extend(run.interrupted.then(|| format!("The {name} run was interrupted.")));
+        notes.extend(
+            run.shard
+                .as_ref()
+                .map(|shard| format!("The {name} run is only shard {} of {}.", shard.index, shard.count)),
+        );
+    }
+    notes.extend(
+        (!new.cells.iter().any(Cell::is_conclusive))
+            .then(|| "No cell of the new run reached a verdict.".to_owned()),
+    );
+    let edited =
+        new.guards.iter().filter(|(name, text)| base.guards.get(*name).is_some_and(|old| old != *text));
+    notes.extend(edited.map(|(name, _)| format!("The guard {name} was edited.")));
+    let both = pairs.iter().filter_map(|pair| pair.base.zip(pair.new));
+    for cells in group(both, |(base, new)| (&base.target, &new.target)).into_values() {
+        let (base, new): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
+        let (base, new) = (target_of(&base), target_of(&new));
+        notes.extend((base != new).then(|| format!("{new} is compared with {base}.")));
+    }
+    notes
+}
+
+pub fn json(comparison: &Comparison) -> Value {
+    let side = |cell: &Cell| {
+        json!({
+            "number": cell.number, "target": cell.target, "server_version": cell.server_version,
+            "verdict": cell.verdict, "expected": cell.expected, "anomalies": cell.findings.anomalies,
+            "goodput": cell.cost.as_ref().map(|cost| cost.goodput),
+        })
+    };
+    let cells = comparison.pairs.iter().map(|pair| {
+        let cell = pair.cell;
+        json!({
+            "change": pair.change, "regression": pair.change.is_regression(),
+            "database": cell.database, "guard": cell.guard, "workload": cell.workload,
+            "faults": cell.faults, "label": cell.label, "sweep": cell.sweep,
+            "new_kinds": pair.new_kinds, "goodput_change_percent": pair.goodput_change(),
+            "base": pair.base.map(side), "new": pair.new.map(side),
+        })
+    });
+    json!({
+        "format": FORMAT,
+        "verdict": match verdict(comparison).1 { Standing::Passed => "pass", Standing::Failed => "fail", _ => "inconclusive" },
+        "regressions": comparison.pairs.iter().filter(|pair| pair.change.is_regression()).count(),
+        "notes": notes(comparison),
+        "cells": cells.collect_vec(),
+    })
+}

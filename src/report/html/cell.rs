@@ -1,0 +1,136 @@
+//! One cell: its anomalies, the evidence behind its verdict, and its cost.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::chart::{self, Chart, Line, Scale};
+use super::{Extras, advice, badge, facts, href};
+use crate::report::words::{self, duration, figure, shorten};
+use crate::suite::cost::Cost;
+use crate::suite::store::stays_inside;
+use crate::suite::summary::{Cell, Standing, Summary};
+
+const KEYS_SHOWN: usize = 8;
+const POINTS: usize = 120;
+
+pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
+    let findings = &cell.findings;
+    let kinds = words::kinds(cell).into_iter().map(|kind| {
+        let name = if cell.allowed.contains(&kind) { format!("{kind} (allowed)") } else { kind.to_string() };
+        (name, findings.anomalies[&kind])
+    });
+    let keys = findings.anomalies_by_key.iter().sorted_by_key(|&(_, times)| Reverse(times)).take(KEYS_SHOWN);
+    let scripts =
+        cell.counterexamples.iter().flat_map(|saved| [&saved.file].into_iter().chain(&saved.script));
+    let files =
+        cell.history.iter().chain(&cell.histories).chain(scripts).unique().filter(|path| stays_inside(path));
+    let clients = (cell.clients > 0).then(|| words::count(cell.clients as u64, "client"));
+    let rounds = (cell.rounds > 1).then(|| words::count(cell.rounds, "round"));
+    let params = cell.params.iter().map(|(name, value)| shorten(&format!("{name} = {value}"), 120));
+    let total = findings.anomalies.values().copied().fold(0, u64::saturating_add);
+    json!({
+        "number": cell.number,
+        "badge": badge(cell.standing()),
+        "title": words::title(cell),
+        "facts": facts(cell),
+        "gist": shorten(&words::gist(cell), 2000),
+        "meaning": words::kinds(cell).first().filter(|_| extras.conflicts.is_empty()).map(|&kind| advice::meaning(kind)),
+        "expectation": words::expectation(cell),
+        "error": cell.error.as_ref().filter(|_| cell.standing() != Standing::Unreachable).map(|error| shorten(error, 2000)),
+        "settings": clients.into_iter().chain(rounds).chain(params).join(" · "),
+        "coverage": cell.coverage,
+        "conflicts": extras.conflicts,
+        "more": total.saturating_sub(extras.conflicts.len() as u64),
+        "kinds": bars(kinds),
+        "keys": bars(keys.map(|(key, times)| (shorten(key, 80), *times))),
+        "evidence": (findings.operations > 0).then(|| words::evidence(&[cell])),
+        "exactness": words::exactness(cell),
+        "cost": cell.cost.as_ref().map(cost),
+        "charts": extras.charts,
+        "charts_left_out": cell.timeline.is_some() && extras.charts.is_empty(),
+        "source": summary.guards.keys().position(|name| *name == cell.guard).map(|place| place + 1),
+        "files": files.take(12).map(|path| (href(path), path.rsplit('/').next())).collect_vec(),
+    })
+}
+
+/// Each count with its length as a percentage of the longest.
+fn bars(counts: impl Iterator<Item = (String, u64)>) -> Vec<(String, u64, u32)> {
+    let counts = counts.collect_vec();
+    let most = counts.iter().map(|(_, count)| *count).max().unwrap_or(1) as f64;
+    counts
+        .into_iter()
+        .map(|(name, count)| (name, count, (100.0 * count as f64 / most).ceil() as u32))
+        .collect()
+}
+
+fn cost(cost: &Cost) -> Value {
+    // Ranges that double keep a long tail to a few bars.
+    let ranges = cost.attempts.iter().chunk_by(|(attempts, _)| u64::from(**attempts).next_power_of_two());
+    let attempts = ranges.into_iter().map(|(top, writes)| {
+        let name = if top <= 2 { words::count(top, "attempt") } else { format!("{} to {top}", top / 2 + 1) };
+        (name, writes.map(|(_, writes)| *writes).fold(0, u64::saturating_add))
+    });
+    let attempts = bars(attempts);
+    json!({
+        "figures": [
+            (figure(cost.goodput), "writes a second"),
+            (duration(cost.latency_ms.p50 * 1e6), "median write"),
+            (duration(cost.latency_ms.p99 * 1e6), "99th percentile"),
+            (figure(cost.attempts_per_success), "attempts a success"),
+            (format!("{}%", figure(cost.conflict_rate * 100.0)), "of attempts refused"),
+        ],
+        "attempts": (attempts.len() > 1).then_some(attempts),
+    })
+}
+
+/// Throughput and latency over time, with the faults shaded.
+pub fn charts(cell: &Cell) -> Result<Value> {
+    let timeline = cell.timeline.clone().unwrap_or_default();
+    let slices = timeline.throughput.len().max(1);
+    let (unit, slice) = if timeline.slice_ms * slices as f64 >= 2000.0 {
+        ("s", timeline.slice_ms / 1e3)
+    } else {
+        ("ms", timeline.slice_ms)
+    };
+    let nanoseconds = if unit == "s" { 1e9 } else { 1e6 };
+    let each = slices.div_ceil(POINTS);
+    let thin = |values: &[f64], merge: fn(&[f64]) -> f64| {
+        let points = values.chunks(each).take(POINTS).enumerate();
+        points
+            .map(|(place, values)| ((place as f64 + 0.5) * each as f64 * slice, merge(values)))
+            .collect_vec()
+    };
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let peak = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
+    // A slice in which no write ended has no latency, rather than a latency of nothing.
+    let measured =
+        |points: Vec<(f64, f64)>| points.into_iter().filter(|(_, latency)| *latency > 0.0).collect();
+    let shaded = timeline
+        .faults
+        .iter()
+        .take(POINTS)
+        .map(|fault| fault.start as f64 / nanoseconds..fault.end as f64 / nanoseconds)
+        .collect_vec();
+    let draw = |lines: Vec<Line>| {
+        let label = |time: f64| format!("{} {unit}", chart::tick(time));
+        chart::draw(&Chart {
+            size: (520, 170),
+            x: 0.0..slice * slices as f64,
+            x_ticks: 6,
+            x_label: &label,
+            scale: Scale::Linear,
+            lines,
+            shaded: &shaded,
+            marked: false,
+        })
+    };
+    Ok(json!({
+        "throughput": draw(vec![thin(&timeline.throughput, mean)])?,
+        "latency": draw(vec![measured(thin(&timeline.p50_ms, mean)), measured(thin(&timeline.p99_ms, peak))])?,
+        "colours": [chart::key(0), chart::key(1)],
+        "faults": timeline.faults.iter().map(|fault| &fault.kind).unique().take(8).join(", "),
+    }))
+}

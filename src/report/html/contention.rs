@@ -1,0 +1,69 @@
+//! A sweep of the load: a line for each policy, and the figures behind the lines.
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::badge;
+use super::chart::{self, Chart, Scale};
+use crate::report::sweep::{Sweep, sweeps};
+use crate::report::words::figure;
+use crate::suite::cost::Cost;
+use crate::suite::summary::{Standing, Summary};
+
+pub fn views(summary: &Summary) -> Result<Vec<Value>> {
+    sweeps(summary).iter().map(view).collect()
+}
+
+fn view(sweep: &Sweep) -> Result<Value> {
+    let loads = 0..sweep.clients.len();
+    let policies = sweep.policies.iter().enumerate().map(|(line, policy)| {
+        let cells = loads.clone().map(|load| {
+            let cell = policy.cells[load]?;
+            Some(json!({
+                "number": cell.number,
+                "badge": (cell.standing() != Standing::Passed).then(|| badge(cell.standing())),
+                "best": sweep.is_best(policy, load),
+                "goodput": policy.cost(load).map(|cost| figure(cost.goodput)),
+                "attempts": policy.cost(load).map(|cost| figure(cost.attempts_per_success)),
+            }))
+        });
+        json!({ "name": policy.name, "key": chart::key(line), "cells": cells.collect_vec() })
+    });
+    Ok(json!({
+        "title": sweep.title,
+        "lessons": sweep.lessons(),
+        "clients": sweep.clients,
+        "policies": policies.collect_vec(),
+        "charts": [
+            ("Acknowledged writes a second", against_clients(sweep, Scale::Linear, |cost| cost.goodput)?),
+            ("Attempts for each success", against_clients(sweep, Scale::Linear, |cost| cost.attempts_per_success)?),
+            ("99th percentile of latency, ms", against_clients(sweep, Scale::Logarithmic, |cost| cost.latency_ms.p99)?),
+        ],
+    }))
+}
+
+/// Loads are evenly spaced, since a sweep usually doubles them.
+fn against_clients(sweep: &Sweep, scale: Scale, pick: fn(&Cost) -> f64) -> Result<String> {
+    let loads = sweep.clients.len();
+    let lines = sweep
+        .policies
+        .iter()
+        .map(|policy| (0..loads).filter_map(|load| Some((load as f64, pick(policy.cost(load)?)))).collect());
+    let label = |place: f64| {
+        let clients =
+            sweep.clients.get(place.round() as usize).filter(|_| (place - place.round()).abs() < 1e-6);
+        clients.map(ToString::to_string).unwrap_or_default()
+    };
+    let x = -0.3..loads as f64 - 0.7;
+    chart::draw(&Chart {
+        size: (360, 240),
+        x,
+        x_ticks: loads + 1,
+        x_label: &label,
+        scale,
+        lines: lines.collect(),
+        shaded: &[],
+        marked: true,
+    })
+}

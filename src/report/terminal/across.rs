@@ -1,0 +1,88 @@
+//! Views across runs: a comparison, and a trend.
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::explain::explain;
+use super::screen::{BOLD, DIM, Screen, plain, style};
+use crate::report::account::Account;
+use crate::report::changes::{self, COST_HEADINGS, NOTABLE};
+use crate::report::words::{self, count, look};
+use crate::suite::compare::{Change, Comparison};
+use crate::suite::trend::Trend;
+
+/// Of cells that are no regression.
+const LISTED: usize = 10;
+
+/// `new_folder` holds the new run's counterexamples, and `page` is the comparison as HTML.
+pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path>) -> String {
+    let mut screen = Screen::default();
+    for section in
+        changes::sections(comparison).iter().filter(|section| section.change < Change::StillFailing)
+    {
+        screen.gap();
+        screen.spans(0, [(style(section.tone), section.title.clone())]);
+        let listed = if section.change.is_regression() { usize::MAX } else { LISTED };
+        for pair in section.pairs.iter().take(listed) {
+            screen.spans(2, [(BOLD, changes::title(pair))]);
+            screen.paragraph(4, &changes::detail(pair));
+        }
+        more(&mut screen, section.pairs.len().saturating_sub(listed));
+    }
+    let regressed = comparison.pairs.iter().filter(|pair| pair.change <= Change::NewAnomaly);
+    let accounts = regressed.flat_map(|pair| {
+        pair.new_kinds.iter().filter_map(|&kind| Some((pair.cell, Account::of(pair.cell, kind)?)))
+    });
+    for (cell, account) in accounts.unique_by(|(_, account)| account.anomaly.kind) {
+        super::heading(&mut screen, cell, &words::extent(cell, account.anomaly.kind));
+        explain(&mut screen, &account, Some(new_folder));
+    }
+    if let Some(sentence) = changes::cost_sentence(comparison) {
+        screen.gap();
+        screen.paragraph(0, &sentence);
+        let costs = changes::costs(comparison, NOTABLE);
+        for (title, columns) in costs.iter().take(LISTED) {
+            screen.line(2, title);
+            screen.spans(
+                4,
+                COST_HEADINGS
+                    .iter()
+                    .zip(columns)
+                    .flat_map(|(name, shift)| [(DIM, format!("{name} ")), plain(format!("{shift}   "))]),
+            );
+        }
+        more(&mut screen, costs.len().saturating_sub(LISTED));
+    }
+    screen.notes(&changes::notes(comparison));
+    let (verdict, tone) = changes::verdict(comparison);
+    screen.verdict(tone, verdict, &changes::headline(comparison));
+    screen.facts([("report", page.map(|page| page.display().to_string()))]);
+    screen.styled()
+}
+
+fn more(screen: &mut Screen, cells: usize) {
+    if cells > 0 {
+        screen.spans(2, [(DIM, format!("and {}", count(cells as u64, "more cell")))]);
+    }
+}
+
+pub fn trend(trend: &Trend, page: &Path) -> String {
+    const RUNS: usize = 16;
+    let mut screen = Screen::default();
+    for course in trend.courses.iter().filter(|course| !course.is_steady()) {
+        let marks = course.results.values().rev().take(RUNS).rev();
+        screen.spans(0, [(BOLD, words::title(&course.cell))]);
+        screen.spans(
+            2,
+            marks.flat_map(|outcome| {
+                [(style(outcome.standing), look(outcome.standing).mark.to_owned()), plain(" ")]
+            }),
+        );
+        screen.paragraph(2, &words::course(trend, course));
+    }
+    screen.notes(&trend.skipped);
+    screen.paragraph(0, &words::trend(trend));
+    screen.facts([("report", Some(page.display().to_string()))]);
+    screen.styled()
+}
