@@ -96,6 +96,10 @@ pub struct Clock<'a> {
 }
 
 impl Clock<'_> {
+    pub fn rest(self) -> impl Iterator<Item = OpId> {
+        self.ahead.iter().map(|&(_, id)| id)
+    }
+
     pub fn next_before(&mut self, time: i64) -> Option<OpId> {
         let (&(completed, id), rest) = self.ahead.split_first()?;
         (completed < time).then(|| {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::history::Outcome;
 
 pub(super) const EXAMPLES_PER_KIND: usize = 3;
-pub(super) const WORST_KEYS: usize = 20;
+const WORST_KEYS: usize = 20;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,

@@ -5,13 +5,17 @@ mod doc;
 mod explain;
 mod findings;
 mod properties;
+mod register;
 mod tally;
+
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use doc::Doc;
 pub use findings::{Anomaly, AnomalyKind, Evidence, Findings, Model, Operation, Role};
+pub use register::Budget;
 use tally::Tally;
 
 use crate::history::{Function, History, ROOT};
@@ -24,16 +28,20 @@ pub struct Options {
     pub model: Model,
     /// Counted and shown, but no reason to list a document as violating.
     pub allow: Vec<AnomalyKind>,
+    /// Only the register model searches.
+    pub budget: Budget,
 }
 
 /// Judges every document. An error means that the history does not fit the model.
 pub fn check(history: &History, options: &Options) -> Result<Findings> {
     ensure_fit(history, options.model)?;
     let docs = history.doc_count();
-    let batches = history.ops().len().div_ceil(BATCH_OPS).min(docs);
-    let batch = |index: usize| judge(history, options, docs * index / batches..docs * (index + 1) / batches);
+    let batches = batches(history);
+    let started = Instant::now();
+    let batch =
+        |index: usize| judge(history, options, started, docs * index / batches..docs * (index + 1) / batches);
     let tally = if batches <= 1 {
-        judge(history, options, 0..docs)?
+        judge(history, options, started, 0..docs)?
     } else {
         let tallies: Vec<_> = (0..batches).into_par_iter().map(batch).collect();
         tallies.into_iter().try_fold(Tally::default(), |all, next| next.map(|next| all.merge(next)))?
@@ -41,7 +49,16 @@ pub fn check(history: &History, options: &Options) -> Result<Findings> {
     Ok(tally.into_findings(history, options))
 }
 
-fn judge(history: &History, options: &Options, docs: std::ops::Range<usize>) -> Result<Tally> {
+fn batches(history: &History) -> usize {
+    history.ops().len().div_ceil(BATCH_OPS).min(history.doc_count())
+}
+
+fn judge(
+    history: &History,
+    options: &Options,
+    started: Instant,
+    docs: std::ops::Range<usize>,
+) -> Result<Tally> {
     let mut tally = Tally::default();
     let mut doc = Doc::new(history);
     let mut properties = properties::Checker::default();
@@ -51,7 +68,7 @@ fn judge(history: &History, options: &Options, docs: std::ops::Range<usize>) -> 
         match model_of(&doc, options.model)? {
             Model::Properties => properties.check(&doc, &mut tally),
             Model::Counter => counter::check(&doc, &mut tally)?,
-            Model::CasRegister => bail!("cas-register is not available"),
+            Model::CasRegister => register::check(&doc, options.budget, started, &mut tally),
         }
         tally.end(&doc, &options.allow);
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::doc::Doc;
 use super::findings::{EXAMPLES_PER_KIND, add_counts, worst_keys};
-use super::{Anomaly, AnomalyKind, Findings, Options, counter, properties};
+use super::{Anomaly, AnomalyKind, Findings, Model, Options, counter, properties, register};
 use crate::history::{History, ROOT};
 use crate::patch;
 
@@ -15,6 +15,7 @@ use crate::patch;
 pub enum Violation {
     Properties(properties::Violation),
     Counter(counter::Violation),
+    Register(register::Violation),
 }
 
 impl Violation {
@@ -22,6 +23,7 @@ impl Violation {
         match self {
             Self::Properties(violation) => violation.kind,
             Self::Counter(violation) => violation.kind,
+            Self::Register(_) => AnomalyKind::NotLinearizable,
         }
     }
 }
@@ -59,6 +61,8 @@ pub struct Tally {
     by_path: BTreeMap<u32, u64>,
     examples: BTreeMap<AnomalyKind, Vec<Example>>,
     inexact: [bool; INEXACT_REASONS.len()],
+    /// By reason: the documents that got no verdict.
+    undecided: BTreeMap<&'static str, Vec<usize>>,
 }
 
 impl Tally {
@@ -73,6 +77,10 @@ impl Tally {
 
     pub fn inexact(&mut self, reason: Inexact) {
         self.inexact[reason as usize] = true;
+    }
+
+    pub fn undecided(&mut self, doc: &Doc, reason: &'static str) {
+        self.undecided.entry(reason).or_default().push(doc.number);
     }
 
     pub fn end(&mut self, doc: &Doc, allow: &[AnomalyKind]) {
@@ -118,30 +126,44 @@ impl Tally {
             examples.extend(more.into_iter().take(EXAMPLES_PER_KIND - examples.len()));
         }
         self.inexact = std::array::from_fn(|reason| self.inexact[reason] || later.inexact[reason]);
+        for (reason, docs) in later.undecided {
+            self.undecided.entry(reason).or_default().extend(docs);
+        }
         self.findings.absorb(later.findings);
         self
     }
 
     pub fn into_findings(mut self, history: &History, options: &Options) -> Findings {
         self.by_path.remove(&ROOT);
+
         let by_key =
             worst_keys(self.by_path).map(|(path, count)| (patch::dotted(&history.path(path)), count));
         let reasons = INEXACT_REASONS.iter().zip(self.inexact).filter(|(_, applies)| *applies);
+        let undecided = self.undecided.iter().map(|(reason, docs)| {
+            let more = if docs.len() > 1 { format!(" and {} more", docs.len() - 1) } else { String::new() };
+            format!("{reason} on {:?}{more}", history.doc_name(docs[0]))
+        });
         Findings {
             operations: history.ops().len() as u64,
             anomalies_by_key: by_key.collect(),
             examples: explain(history, self.examples.into_values().flatten()),
-            inexact: reasons.map(|(reason, _)| (*reason).to_owned()).collect(),
-            inconclusive: too_little(&self.findings, options).map(str::to_owned).into_iter().collect(),
+            inexact: reasons.map(|(reason, _)| (*reason).to_owned()).chain(undecided.clone()).collect(),
+            inconclusive: too_little(history, &self.findings, options)
+                .map(str::to_owned)
+                .into_iter()
+                .chain(undecided)
+                .collect(),
             ..self.findings
         }
     }
 }
 
-fn too_little(findings: &Findings, options: &Options) -> Option<&'static str> {
+fn too_little(history: &History, findings: &Findings, options: &Options) -> Option<&'static str> {
     let evidence = &findings.evidence;
     let excused = options.allow.contains(&AnomalyKind::StaleRead);
-    if evidence.writes_read_afterwards == 0 {
+    if options.model == Model::CasRegister {
+        history.blank.then_some("the history is empty")
+    } else if evidence.writes_read_afterwards == 0 {
         Some("no acknowledged write was read afterwards")
     } else if excused && evidence.docs_without_final_read == evidence.docs {
         Some("stale reads are allowed and no document has a final read, so a lost write could not show")
@@ -159,6 +181,7 @@ fn explain(history: &History, examples: impl Iterator<Item = Example>) -> Vec<An
         anomalies.extend(examples.map(|example| match &example.violation {
             Violation::Properties(violation) => properties::explain(&doc, violation, &example.same_read),
             Violation::Counter(violation) => counter::explain(&doc, violation),
+            Violation::Register(violation) => register::explain(&doc, violation),
         }));
     }
     anomalies.sort_by_key(|anomaly| anomaly.kind);

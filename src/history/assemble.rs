@@ -27,17 +27,18 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(name: &str, expected_ops: usize) -> Self {
-        let mut history = History { name: name.to_owned(), ..History::default() };
+        let mut history = History { name: name.to_owned(), blank: true, ..History::default() };
         // Only a hint: without the room, the list grows as it goes.
         history.ops.try_reserve(expected_ops).ok();
         Self { history, ..Self::default() }
     }
 
     pub fn add(&mut self, chunk: Chunk) -> Result<()> {
-        if let Some((line, cause)) = self.cut_off.take_if(|_| chunk.has_content) {
+        if let Some((line, cause)) = self.cut_off.take_if(|_| chunk.has_entries || chunk.bad_line.is_some()) {
             return Err(self.error_at(line, &cause));
         }
         let history = &mut self.history;
+        history.blank &= !chunk.has_entries;
         let docs = history.docs.adopt(&chunk.docs);
         let processes = history.processes.adopt(&chunk.processes);
         let errors = history.errors.adopt(&chunk.errors);

@@ -89,7 +89,7 @@ pub struct Chunk {
     pub processes: Names,
     pub errors: Names,
     pub lines: u32,
-    pub has_content: bool,
+    pub has_entries: bool,
     /// Parsing stopped here.
     pub bad_line: Option<BadLine>,
 }
@@ -123,7 +123,6 @@ impl Chunk {
     }
 
     fn stop(mut self, cause: anyhow::Error, rest: &[u8]) -> Self {
-        self.has_content = true;
         self.bad_line = Some(BadLine { line: self.lines, cause, cut_off: is_cut_off(rest) });
         self
     }
@@ -135,12 +134,13 @@ impl Chunk {
         if text.is_empty() {
             return Ok(());
         }
-        self.has_content = true;
+
         ensure!(text.starts_with('{'), "expected a JSON object, one to a line");
         let line: Line = match serde_json::from_str(text) {
             Ok(line) => line,
             Err(error) => return self.push_other(text, Some(error)),
         };
+        self.has_entries = true;
         let outcome = match line.r#type {
             LineType::Invoke => None,
             LineType::Ok => Some(Outcome::Ok),
@@ -171,6 +171,12 @@ impl Chunk {
             let pair = value.and_then(split_pair);
             let [key, inner] = pair.context("with independent keys, `value` must be a pair [key, value]")?;
             (doc, value) = (Some(unquoted(key)), Some(inner));
+        } else if outcome.is_none()
+            && !has_payload
+            && value.and_then(split_pair).is_some_and(|[_, inner]| inner == "null")
+        {
+            // Judged as one register, independent keys would raise a false alarm.
+            bail!("a read is invoked with a pair [key, null]; pass --independent to judge each key alone");
         }
         let payload = match value.filter(|_| has_payload) {
             Some(json) if f == Some(Function::Cas) => Some(self.flattener.pair(json)?),
@@ -198,6 +204,7 @@ impl Chunk {
     fn push_other(&mut self, text: &str, error: Option<serde_json::Error>) -> Result<()> {
         let line: Value =
             serde_json::from_str(text).map_err(|error| anyhow!("bad JSON: {}", in_line(&error)))?;
+        self.has_entries = true;
         match line["type"].as_str() {
             Some("header") => {
                 let format = line.get("format").map_or(Some(FORMAT), Value::as_u64);

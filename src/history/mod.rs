@@ -6,6 +6,7 @@
 mod assemble;
 mod canonical;
 mod chunk;
+mod edn;
 mod event;
 mod names;
 mod op;
@@ -40,6 +41,8 @@ pub struct History {
     pub faults: Vec<FaultSpan>,
     /// False if operations are ordered by their lines. Their times are then line numbers.
     pub timed: bool,
+    /// True if the file has no entry of any sort.
+    pub blank: bool,
     pub first_lines: FirstLines,
     ops: Vec<Op>,
     /// Indexes into `ops`, one document after another.

@@ -9,9 +9,9 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::History;
 use super::assemble::Assembler;
 use super::chunk::{Chunk, MAX_LINE_BYTES};
+use super::{History, edn};
 
 /// Small enough for a chunk and its tables to stay in a core's cache.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -50,8 +50,14 @@ impl History {
         layout: Layout,
     ) -> Result<Self> {
         let unreadable = || format!("cannot read {name}");
+
+        let mut first =
+            next_lines(&mut input, size.min(CHUNK_BYTES as u64) as usize).with_context(unreadable)?;
+        if edn::is_edn(&first) {
+            input.take(edn::MAX_BYTES as u64).read_to_end(&mut first).with_context(unreadable)?;
+            return edn::read(name, &first, layout);
+        }
         let mut assembler = Assembler::new(name, (size / BYTES_PER_OP) as usize);
-        let first = next_lines(&mut input, size.min(CHUNK_BYTES as u64) as usize).with_context(unreadable)?;
         if first.len() < CHUNK_BYTES {
             assembler.add(Chunk::parse(&first, layout))?;
             return Ok(assembler.finish());

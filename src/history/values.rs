@@ -155,7 +155,9 @@ impl Flattener {
 }
 
 pub fn split_pair(json: &str) -> Option<[&str; 2]> {
-    serde_json::from_str::<[&RawValue; 2]>(json).ok().map(|halves| halves.map(RawValue::get))
+    json.starts_with('[')
+        .then(|| serde_json::from_str::<[&RawValue; 2]>(json).ok())?
+        .map(|halves| halves.map(RawValue::get))
 }
 
 /// A JSON string, borrowed unless it has escapes.
