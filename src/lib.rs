@@ -1,5 +1,8 @@
 //! Finds the writes that an optimistic guard loses.
 
+// The MongoDB driver nests its futures deeply.
+#![recursion_limit = "256"]
+
 pub mod check;
 
 pub mod cli;
@@ -19,6 +22,8 @@ pub mod history;
 pub mod patch;
 
 pub mod report;
+
+pub mod secret;
 
 pub mod server;
 

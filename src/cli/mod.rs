@@ -1,7 +1,93 @@
-//! The command line.
+//! The command line: a file for each command.
 
-pub mod output;
-pub mod compare;
-pub mod prune;
-pub mod report;
-pub mod trend;
+mod compare;
+mod list;
+mod options;
+mod output;
+mod progress;
+mod prune;
+mod report;
+mod run;
+mod trend;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::exit::Exit;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  Every cell passed, or failed as its suite expects
+  1  A violation, an expected failure that passed, or a regression
+  2  Bad usage or a bad input file
+  3  Inconclusive: too little was tested to call it a pass
+  4  The target could not be started, reached or set up";
+
+/// Finds the writes that an optimistic guard loses, on a real database or through your own service
+#[derive(Parser)]
+#[command(name = "lostwrite", version, after_help = EXIT_CODES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Drive clients through a guard, record, check and report
+    Run(run::Args),
+    /// Render a saved run again, or merge several
+    Report(report::Args),
+    /// Compare two runs, and fail on a regression
+    Compare(compare::Args),
+    /// Show each cell over the saved runs
+    Trend(trend::Args),
+    /// Remove old runs
+    Prune(prune::Args),
+    /// Show the built-in guards, workloads and suites
+    List(list::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let exit = execute(parse().command).unwrap_or_else(|error| {
+        let red = anstyle::AnsiColor::Red.on_default().bold();
+        let message = format!("{error:#}").replace(|c: char| c.is_control() && c != '\n', " ");
+        // With standard error closed, the exit code is all that is left to say it.
+        writeln!(anstream::stderr(), "{red}error:{red:#} {message}").ok();
+        Exit::of(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        // A usage error quotes the argument at fault, which may be a URL with its password.
+        let masked =
+            std::env::args_os().map(|argument| crate::secret::mask_argument(&argument.to_string_lossy()));
+        Cli::try_parse_from(masked).err().unwrap_or(error).exit()
+    })
+}
+
+fn execute(command: Command) -> Result<Exit> {
+    match command {
+        Command::Run(args) => block_on(run::run(args)),
+        Command::Report(args) => report::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Trend(args) => trend::run(args),
+        Command::Prune(args) => prune::run(args),
+        Command::List(args) => list::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lostwrite", &mut script);
+            output::print(&String::from_utf8(script)?).map(|()| Exit::Success)
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    tokio::runtime::Runtime::new()?.block_on(command)
+}

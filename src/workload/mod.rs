@@ -1,5 +1,25 @@
 //! Workload files, and the seeded plans that they give.
 
+mod arrival;
+mod file;
+mod generate;
+mod key_sets;
 mod plan;
+mod properties;
+mod stamps;
+mod values;
 
+pub use file::{Need, Workload, WorkloadFile};
+pub use generate::{Abilities, Fitted};
 pub use plan::{DocPlan, Lane, Phase, Plan, PlannedOp, TimeUnit};
+pub use properties::{Properties, PropertiesSection, Property, Sample};
+
+/// Named, because the algorithm behind `StdRng` may change between releases.
+pub type Random = rand::rngs::ChaCha8Rng;
+
+/// A generator of its own for each use of a seed, so that one use never shifts another.
+pub fn random_for(seed: u64, purpose: &str) -> Random {
+    use md5::Digest;
+    let digest = md5::Md5::digest(format!("{seed} {purpose}"));
+    rand::SeedableRng::from_seed(std::array::from_fn(|index| digest[index % digest.len()]))
+}

@@ -1,5 +1,7 @@
 //! Guard, workload and suite files: finding them, parsing them, and pointing at a place in them.
 
+mod one_or_many;
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +12,15 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use one_or_many::OneOrMany;
+
 /// The newest format of these files that this release reads.
 const FORMAT: i64 = 1;
+
+const LONGEST_CHAIN: usize = 16;
+
+/// Finds a file's `extends` key.
+type Extends<T> = fn(&T) -> Option<&toml::Spanned<String>>;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/workloads");
 
@@ -68,7 +77,10 @@ impl Source {
         if !path.exists() && !reference.contains(['.', '/']) {
             let names = kind.built_in_names();
             let hint = did_you_mean(reference, names.iter().map(String::as_str));
-            bail!("`{reference}` is neither a built-in {} nor a file{hint}\n`lostwrite list` shows what is built in", kind.noun());
+            bail!(
+                "`{reference}` is neither a built-in {} nor a file{hint}\n`lostwrite list` shows what is built in",
+                kind.noun()
+            );
         }
         Ok(Self { name: stem(&path), text: read_text(&path)?, path: Some(path) })
     }
@@ -86,21 +98,70 @@ impl Source {
         if let Ok(Version { format }) = toml::from_str(&self.text)
             && *format.get_ref() > FORMAT
         {
-            let message = format!("format {} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite", format.get_ref());
+            let message = format!(
+                "format {} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite",
+                format.get_ref()
+            );
             return Err(self.error_at(format.span(), &message));
         }
-        toml::from_str(&self.text).map_err(|error| self.error_at(error.span().unwrap_or_default(), &with_suggestion(error.message())))
+        toml::from_str(&self.text).map_err(|error| {
+            self.error_at(error.span().unwrap_or_default(), &with_suggestion(error.message()))
+        })
+    }
+
+    /// This file parsed, and then each file that it extends.
+    pub fn with_ancestors<T: DeserializeOwned>(
+        self,
+        kind: FileKind,
+        extends: Extends<T>,
+    ) -> Result<Vec<(Self, T)>> {
+        self.with_ancestors_from(extends, |parent, child| Self::open(kind, parent, child.folder()))
+    }
+
+    /// The same, with `open` to find a parent by its name and its child.
+    pub fn with_ancestors_from<T: DeserializeOwned>(
+        self,
+        extends: Extends<T>,
+        mut open: impl FnMut(&str, &Self) -> Result<Self>,
+    ) -> Result<Vec<(Self, T)>> {
+        let mut layers = Vec::new();
+        let mut next = Some(self);
+        while let Some(source) = next.take() {
+            let file: T = source.parse()?;
+            if let Some(name) = extends(&file) {
+                let parent = match layers.len() {
+                    LONGEST_CHAIN => Err(anyhow!("`extends` goes in a circle")),
+                    _ => open(name.get_ref(), &source),
+                };
+                next = Some(parent.map_err(|error| source.error_at(name.span(), &format!("{error:#}")))?);
+            }
+            layers.push((source, file));
+        }
+        Ok(layers)
+    }
+
+    /// What errors call the file.
+    pub fn origin(&self) -> String {
+        self.path.as_ref().map_or_else(|| format!("{}.toml", self.name), |path| path.display().to_string())
+    }
+
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 
     /// An error that quotes the line at fault.
     pub fn error_at(&self, span: Range<usize>, message: &str) -> anyhow::Error {
-        let origin = self.path.as_ref().map_or_else(|| format!("{}.toml", self.name), |path| path.display().to_string());
+        let origin = self.origin();
         let start = self.text.floor_char_boundary(span.start);
         let line_end = self.text[start..].find(['\r', '\n']).map_or(self.text.len(), |length| start + length);
         let span = start..self.text.floor_char_boundary(span.end.clamp(start, line_end));
-        let line = self.text[..start].matches('\n').count() + 1;
-        let snippet = Snippet::source(&self.text).path(&origin).annotation(AnnotationKind::Primary.span(span));
-        let report = Level::ERROR.no_name().primary_title(format!("{origin}, line {line}: {message}")).element(snippet);
+        let line = self.line_at(start);
+        let snippet =
+            Snippet::source(&self.text).path(&origin).annotation(AnnotationKind::Primary.span(span));
+        let report = Level::ERROR
+            .no_name()
+            .primary_title(format!("{origin}, line {line}: {message}"))
+            .element(snippet);
         anyhow!(Renderer::plain().render(&[report]))
     }
 }

@@ -1,0 +1,68 @@
+//! How a run is going, on standard error: a bar on a terminal, and a line for each cell elsewhere.
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::report::words::{look, printable, title};
+use crate::suite::runner::Progress;
+use crate::suite::summary::Cell;
+
+pub struct Display {
+    bar: Option<ProgressBar>,
+    total: usize,
+    done: std::sync::atomic::AtomicUsize,
+}
+
+impl Display {
+    pub fn new(total: usize) -> Self {
+        let bar = (std::io::stderr().is_terminal() && std::env::var_os("CI").is_none()).then(|| {
+            let style =
+                ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}");
+            let bar = ProgressBar::new(total as u64)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar
+        });
+        Self { bar, total, done: 0.into() }
+    }
+}
+
+impl Progress for Display {
+    fn tell(&self, message: &str) {
+        // Progress is a courtesy: a closed standard error must not end the run.
+        let print = || drop(writeln!(std::io::stderr(), "{message}"));
+        match &self.bar {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
+    }
+
+    fn started(&self, cell: &Cell) {
+        if let Some(bar) = &self.bar {
+            bar.set_message(printable(&title(cell)));
+        }
+    }
+
+    fn finished(&self, cell: &Cell) {
+        let done = self.done.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1;
+        match &self.bar {
+            Some(bar) => bar.inc(1),
+            None => self.tell(&format!(
+                "[{done}/{}] {}: {}",
+                self.total,
+                printable(&title(cell)),
+                look(cell.standing()).name
+            )),
+        }
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
+    }
+}

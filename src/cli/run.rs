@@ -1,0 +1,70 @@
+//! `lostwrite run`.
+
+use anyhow::{Result, ensure};
+
+use super::options::{SubjectArgs, command_line, run_and_publish};
+use super::output::OutputArgs;
+use crate::check::Model;
+use crate::exit::Exit;
+use crate::suite::file::Suite;
+use crate::suite::matrix::{Matrix, Overrides};
+use crate::suite::summary::Summary;
+use crate::target::Span;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A built-in suite or a suite file [default: default, unless --guard or --exec is given]
+    #[arg(conflicts_with = "exec")]
+    suite: Option<String>,
+    #[command(flatten)]
+    subject: SubjectArgs,
+    /// A built-in workload or a workload file [default: all of the model]
+    #[arg(long, value_name = "NAME|FILE")]
+    workload: Vec<String>,
+    /// The same seed gives the same plan [default: a random one, which is printed]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Concurrent clients, each with a connection of its own [default: 16]
+    #[arg(long, value_name = "N")]
+    clients: Option<usize>,
+    /// Spread this much time over the cells, such as 30s or 2h [default: one round each]
+    #[arg(long, value_name = "TIME")]
+    duration: Option<Span>,
+    /// Run only part K of N, counting from 1
+    #[arg(long, value_name = "K/N", value_parser = parse_shard)]
+    shard: Option<(usize, usize)>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers =
+        text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    numbers
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or("expected K/N with K from 1 to N, such as 2/3")
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    ensure!(
+        args.subject.model != Some(Model::CasRegister),
+        "the cas-register model is only for `lostwrite check`"
+    );
+    let suite = match (&args.suite, args.subject.own_suite()) {
+        (None, Some(own)) => own,
+        (name, _) => Suite::open(name.as_deref().unwrap_or("default"))?,
+    };
+    let overrides = Overrides { workloads: args.workload, clients: args.clients, ..args.subject.overrides() };
+    let mut matrix = Matrix::of(&suite, &overrides)?;
+    let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
+    let command =
+        if args.seed.is_some() { command_line() } else { format!("{} --seed {seed}", command_line()) };
+    let (source, file) = suite.top();
+    let summary = Summary {
+        suite: Some(source.name.clone()).filter(|name| !name.is_empty()),
+        shard: args.shard.map(|(index, count)| matrix.keep_shard(index, count)),
+        ..Summary::new(seed.to_string(), command)
+    };
+    run_and_publish(matrix, summary, seed, args.duration.or(file.duration).map(|span| span.0), &args.output)
+        .await
+}

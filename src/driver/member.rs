@@ -1,0 +1,117 @@
+//! One client: it sends its operations, and records each before and after.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Shared, shifted};
+use crate::history::Outcome;
+use crate::target::{Caller, Failure, Gate, Settings, Target, Turn, Write};
+use crate::workload::{Lane, PlannedOp};
+
+/// A client gives up on the final reads after this many failures in a row.
+const FINAL_READ_TRIES: usize = 3;
+
+/// Holds a write between its steps for the planned time, on its first attempt.
+#[derive(Default)]
+struct Pause {
+    micros: AtomicU64,
+    attempts: AtomicU64,
+}
+
+#[async_trait]
+impl Gate for Pause {
+    async fn before(&self, turn: Turn) -> Result<(), Failure> {
+        let micros = self.micros.load(Ordering::Relaxed);
+        match turn {
+            _ if micros == 0 => {}
+            Turn::Statement(0) => drop(self.attempts.fetch_add(1, Ordering::Relaxed)),
+            Turn::Statement(_) if self.attempts.load(Ordering::Relaxed) == 1 => {
+                tokio::time::sleep(Duration::from_micros(micros)).await
+            }
+            Turn::Statement(_) | Turn::Commit => {}
+        }
+        Ok(())
+    }
+}
+
+pub struct Member {
+    pub process: usize,
+    pub caller: Caller,
+    pause: Arc<Pause>,
+    shared: Arc<Shared>,
+    /// The document that the conflict policy has stopped this client from writing to.
+    stopped_on: Option<Arc<str>>,
+}
+
+impl Member {
+    pub async fn connect(
+        process: usize,
+        target: Arc<dyn Target>,
+        settings: Settings,
+        seed: u64,
+        shared: Arc<Shared>,
+    ) -> Result<Self> {
+        let pause = Arc::new(Pause::default());
+        let mut caller = Caller::new(
+            target,
+            pause.clone(),
+            settings,
+            shared.stop.clone(),
+            seed.wrapping_add(process as u64),
+        );
+        caller.connect().await.map_err(Failure::into_error)?;
+        Ok(Self { process, caller, pause, shared, stopped_on: None })
+    }
+
+    pub async fn send(&mut self, doc: &Arc<str>, origin: i64, lane: Lane) -> Result<()> {
+        for op in lane {
+            match op {
+                _ if self.shared.stop.is_cancelled() => break,
+                PlannedOp::Read => drop(self.read(doc).await?),
+                PlannedOp::Write { .. } if self.stopped_on.as_ref() == Some(doc) => {}
+                PlannedOp::Write { change, request, pause } => {
+                    self.pause.micros.store(pause.as_micros() as u64, Ordering::Relaxed);
+                    self.pause.attempts.store(0, Ordering::Relaxed);
+                    self.write(Write { doc, change: &shifted(change, origin), request }).await?;
+                    if self.caller.must_stop() {
+                        self.stopped_on = Some(doc.clone());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, write: Write<'_>) -> Result<()> {
+        self.shared.recorder.invoke(self.process, write.doc, Some(write.change));
+        let completion = self.caller.write(write).await?;
+        self.shared.recorder.complete(self.process, &completion);
+        if completion.outcome == Outcome::Ok {
+            self.shared.acknowledged.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, doc: &str) -> Result<Outcome> {
+        self.shared.recorder.invoke(self.process, doc, None);
+        let completion = self.caller.read(doc).await?;
+        self.shared.recorder.complete(self.process, &completion);
+        Ok(completion.outcome)
+    }
+
+    pub async fn final_reads(mut self, docs: Vec<Arc<str>>) -> Result<()> {
+        'docs: for doc in docs {
+            for _ in 0..FINAL_READ_TRIES {
+                if self.read(&doc).await? == Outcome::Ok {
+                    continue 'docs;
+                }
+            }
+            break;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Keeps passwords and tokens out of everything that lostwrite prints or saves.
+
+use std::sync::{PoisonError, RwLock};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+pub const MASK: &str = "***";
+
+static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// From now on, `scrub` hides this text, plain or percent-encoded.
+pub fn register(secret: &str) {
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let decoded = percent_decode_str(secret).decode_utf8_lossy().into_owned();
+    for form in [secret.to_owned(), decoded, utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string()] {
+        if !form.is_empty() && !secrets.contains(&form) {
+            secrets.push(form);
+        }
+    }
+    // Longest first, or a short secret would break up a long one that holds it.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+}
+
+/// For text that comes back from a driver, a server or a program, any of which may echo a secret.
+pub fn scrub(text: &str) -> String {
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+}
+
+/// Whether a header, an option or a variable of this name usually holds a secret.
+pub fn is_sensitive(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace(['-', '_'], "");
+    [
+        "pass",
+        "pwd",
+        "secret",
+        "token",
+        "authorization",
+        "cookie",
+        "apikey",
+        "credential",
+        "authmechanismproperties",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
+}
+
+/// Masks the passwords in a URL and registers them. It reads the text itself, not a parsed URL,
+/// because a URL that does not parse is just the one that an error will quote.
+pub fn mask_url(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let hide = |secret: &str| {
+        register(secret);
+        MASK
+    };
+    let rest = rest
+        .split_inclusive(['?', '&'])
+        .enumerate()
+        .map(|(index, part)| match part.trim_end_matches('&').split_once('=') {
+            Some((name, value)) if index > 0 && is_sensitive(name) => {
+                format!("{name}={}{}", hide(value), if part.ends_with('&') { "&" } else { "" })
+            }
+            _ => part.to_owned(),
+        })
+        .collect::<String>();
+    match rest.rsplit_once('@').and_then(|(login, place)| Some((login.split_once(':')?, place))) {
+        Some(((user, password), place)) => format!("{scheme}://{user}:{}@{place}", hide(password)),
+        None => format!("{scheme}://{rest}"),
+    }
+}
+
+/// Masks what looks like a secret in one word of a command line, or in a whole command given as one.
+pub fn mask_argument(argument: &str) -> String {
+    let mut after_sensitive_option = false;
+    argument
+        .split_inclusive(char::is_whitespace)
+        .map(|spaced| {
+            let word = spaced.trim_end();
+            let is_value = std::mem::replace(
+                &mut after_sensitive_option,
+                word.starts_with('-') && !word.contains('=') && is_sensitive(word),
+            );
+            let (kept, secret) = match word.split_once('=') {
+                _ if is_value => ("", word),
+                Some((name, value)) if !name.contains("://") && is_sensitive(name) => {
+                    (&word[..=name.len()], value)
+                }
+                _ => return mask_url(word) + &spaced[word.len()..],
+            };
+            register(secret.trim_matches(['"', '\'']));
+            format!("{kept}{MASK}{}", &spaced[word.len()..])
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_masked_wherever_a_url_holds_them() {
+        for (url, masked) in [
+            ("postgres://app:hunter%402@db:5432/x", "postgres://app:***@db:5432/x"),
+            ("mysql://app:un@es/ca#ped@db/x", "mysql://app:***@db/x"),
+            (
+                "postgres://db/x?password=p@ss:w0rd&sslmode=require",
+                "postgres://db/x?password=***&sslmode=require",
+            ),
+            ("mongodb://app@a:1,b:2/?w=1", "mongodb://app@a:1,b:2/?w=1"),
+        ] {
+            assert_eq!(mask_url(url), masked);
+        }
+        assert_eq!(scrub("login failed for hunter@2"), "login failed for ***");
+    }
+
+    #[test]
+    fn secrets_are_masked_inside_a_command() {
+        assert_eq!(
+            mask_argument("API_TOKEN=zq81x ./adapter --password zq82x --db=mysql://u:zq83x@h/d -v"),
+            "API_TOKEN=*** ./adapter --password *** --db=mysql://u:***@h/d -v"
+        );
+    }
+}

@@ -1,0 +1,161 @@
+//! What `--db` names: embedded SQLite, a server to start, or a URL.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+
+use crate::database::Database;
+use crate::secret::mask_url;
+use crate::server::{self, Notify, Server};
+use crate::source::did_you_mean;
+use crate::target::{Address, Dialect};
+
+const NAMES: [(&str, Dialect); 9] = [
+    ("sqlite", Dialect::Sqlite),
+    ("mysql", Dialect::Mysql),
+    ("postgres", Dialect::Postgres),
+    ("postgresql", Dialect::Postgres),
+    ("mongodb", Dialect::Mongodb),
+    ("mariadb", Dialect::Mysql),
+    ("mongodb+srv", Dialect::Mongodb),
+    ("http", Dialect::Http),
+    ("https", Dialect::Http),
+];
+
+/// The others only begin a URL.
+const STARTABLE: usize = 5;
+
+#[derive(Clone)]
+pub struct Destination {
+    /// What its cells' `target` is.
+    pub name: String,
+    /// Absent where the subject brings its own: a program, or a guard with a base URL.
+    pub dialect: Option<Dialect>,
+    pub version: Option<String>,
+    pub url: Option<String>,
+}
+
+/// A destination that can be connected to, for as long as this is kept.
+pub struct Reached {
+    pub address: Address,
+    pub server: Option<Server>,
+}
+
+impl FromStr for Destination {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let Some(variable) = text.strip_prefix("env:") {
+            let value = std::env::var(variable)
+                .with_context(|| format!("cannot read the environment variable {variable}"))?;
+            return Self::parse(value.trim())
+                .with_context(|| format!("in the environment variable {variable}"));
+        }
+        Self::parse(text)
+    }
+}
+
+impl Destination {
+    fn parse(text: &str) -> Result<Self> {
+        let find = |name: &str, names: &[(&str, Dialect)]| {
+            names.iter().find(|known| known.0 == name).map(|known| known.1)
+        };
+        if let Some((scheme, _)) =
+            text.split_once("://").or_else(|| text.split_once(':').filter(|(scheme, _)| *scheme == "sqlite"))
+        {
+            let masked = mask_url(text);
+            let dialect = find(scheme, &NAMES)
+                .with_context(|| format!("{masked}: a URL starts with postgres://, mysql://, mongodb://, sqlite://, http:// or https://"))?;
+            // A MongoDB URL may list several hosts, which only its driver can parse.
+            if let (Err(error), false) = (url::Url::parse(text), dialect == Dialect::Mongodb) {
+                bail!(
+                    "{masked} is not a URL: {error}; special characters in a password must be percent-encoded"
+                );
+            }
+            return Ok(Self { url: Some(text.to_owned()), ..dialect.into() });
+        }
+        let (name, version) =
+            text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        let Some(dialect) = find(name, &NAMES[..STARTABLE]) else {
+            // What is neither a name nor a URL may be half of a connection string, password included.
+            let quoted = if text.contains([':', '=']) { "this".to_owned() } else { format!("`{name}`") };
+            let hint = did_you_mean(name, NAMES[..STARTABLE].iter().map(|known| known.0));
+            bail!(
+                "{quoted} is not sqlite, mysql, postgres, mongodb, NAME@VERSION, a URL or env:VARIABLE{hint}"
+            );
+        };
+        match version {
+            None => Ok(dialect.into()),
+            Some(_) if dialect == Dialect::Sqlite => {
+                bail!("SQLite is built in, so its version cannot be chosen")
+            }
+            Some(version) if version.split('.').all(|part| part.parse::<u32>().is_ok()) => Ok(Self {
+                name: format!("{dialect}@{version}"),
+                version: Some(version.to_owned()),
+                ..dialect.into()
+            }),
+            Some(version) => bail!("`{version}` is not a version such as 8 or 8.4"),
+        }
+    }
+
+    /// For a subject that needs no database of ours.
+    pub fn own(name: &str) -> Self {
+        Self { name: name.to_owned(), dialect: None, version: None, url: None }
+    }
+
+    /// Its name without a version.
+    pub fn kind(&self) -> String {
+        self.dialect.map_or_else(|| self.name.clone(), |dialect| dialect.to_string())
+    }
+
+    pub fn database(&self) -> Option<Database> {
+        self.dialect?.database()
+    }
+
+    /// The server to start, if any.
+    pub fn request(&self, clients: usize) -> Option<server::Request> {
+        let database =
+            self.database().filter(|database| *database != Database::Sqlite && self.url.is_none())?;
+        Some(server::Request { clients, ..server::Request::new(database, self.version.clone()) })
+    }
+
+    pub async fn reach(&self, request: Option<server::Request>, notify: Notify<'_>) -> Result<Reached> {
+        let server = match request {
+            Some(request) => Some(Server::start(&request, notify).await?),
+            None => None,
+        };
+        let url = server.as_ref().map(Server::url).or_else(|| self.url.clone()).unwrap_or_default();
+        Ok(Reached { address: Address { url }, server })
+    }
+}
+
+impl From<Dialect> for Destination {
+    fn from(dialect: Dialect) -> Self {
+        Self { dialect: Some(dialect), ..Self::own(&dialect.to_string()) }
+    }
+}
+
+impl Reached {
+    pub async fn leave(self) {
+        if let Some(server) = self.server {
+            server.stop().await;
+        }
+    }
+}
+
+/// Parses a list of `--db` values, and numbers the names that repeat.
+pub fn parse_all(texts: &[String]) -> Result<Vec<Destination>> {
+    let mut destinations: Vec<Destination> = Vec::new();
+    for text in itertools::Itertools::unique(texts.iter()) {
+        let mut destination: Destination = text.parse()?;
+        let earlier = destinations
+            .iter()
+            .filter(|other| other.name.split('#').next() == Some(&destination.name))
+            .count();
+        if earlier > 0 {
+            destination.name = format!("{}#{}", destination.name, earlier + 1);
+        }
+        destinations.push(destination);
+    }
+    Ok(destinations)
+}

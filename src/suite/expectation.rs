@@ -1,0 +1,57 @@
+//! Marks the cells that a suite expects to fail. This never touches a verdict.
+
+use anyhow::Result;
+
+use super::file::SuiteFile;
+use super::matrix::{CellPlan, is_selected};
+use super::summary::Verdict;
+use crate::source::{FileKind, Source, did_you_mean};
+
+pub fn apply(file: &SuiteFile, plan: &mut CellPlan) {
+    let cell = &mut plan.cell;
+    let expectation = file.expect.iter().map(toml::Spanned::get_ref).find(|expectation| {
+        is_selected(&expectation.guards.0, &cell.guard)
+            && is_selected(&expectation.workloads.0, &cell.workload)
+            && (expectation.db.0.is_empty()
+                || plan.destination.dialect.is_some_and(|dialect| expectation.db.0.contains(&dialect)))
+            && (expectation.label.is_none() || expectation.label == cell.label)
+    });
+    if let Some(expectation) = expectation {
+        cell.expected = Verdict::Fail;
+        cell.expected_reason = Some(expectation.reason.clone());
+        cell.expected_kinds.clone_from(&expectation.kinds);
+    }
+}
+
+/// A misspelt name would silently expect nothing.
+pub fn check_names(source: &Source, file: &SuiteFile, guards: &[String]) -> Result<()> {
+    let groups = || file.cells.iter().map(toml::Spanned::get_ref);
+    let guards = [guards, &FileKind::Guard.built_in_names()].concat();
+    let workloads = groups()
+        .flat_map(|group| group.workloads.0.clone())
+        .chain(FileKind::Workload.built_in_names())
+        .collect::<Vec<_>>();
+    let labels = groups().filter_map(|group| group.label.clone()).collect::<Vec<_>>();
+    for spanned in &file.expect {
+        let expectation = spanned.get_ref();
+        for (names, known) in [
+            (&*expectation.guards.0, &guards),
+            (&expectation.workloads.0, &workloads),
+            (expectation.label.as_slice(), &labels),
+        ] {
+            let is_known = |name: &String| {
+                known.iter().any(|other| {
+                    is_selected(std::slice::from_ref(name), other)
+                        || is_selected(std::slice::from_ref(other), name)
+                })
+            };
+            if let Some(name) = names.iter().find(|name| !is_known(name)) {
+                let hint = did_you_mean(name, known.iter().map(String::as_str));
+                return Err(
+                    source.error_at(spanned.span(), &format!("no cell of this suite has `{name}`{hint}"))
+                );
+            }
+        }
+    }
+    Ok(())
+}

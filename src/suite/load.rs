@@ -1,0 +1,192 @@
+//! Runs one cell's workload in rounds: drive, record, check, shrink.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::cost::{CostMeter, Timeline};
+use super::session::Session;
+use super::summary::Cell;
+use crate::check::{self, Findings};
+use crate::driver::{Clock, Driver, Tally, shifted};
+use crate::history::{History, Recorder};
+use crate::target::{DocIds, Target, probe};
+use crate::workload::{Fitted, Need};
+
+/// Histories of failing rounds to keep, besides the last round's.
+const FAILING_ROUNDS_KEPT: usize = 3;
+
+pub async fn run(session: &Session<'_>, workload: &Fitted, cell: &mut Cell) -> Result<()> {
+    let mut rounds = Rounds {
+        session,
+        workload,
+        ids: Arc::new(DocIds::new(session.subject.id_kind)),
+        meter: CostMeter::default(),
+        spare: None,
+    };
+    loop {
+        let started = Instant::now();
+        // Each round has a fresh schema, so that a long run does not fill the server's disk.
+        let Some(target) = session.open(cell).await? else { break };
+        let result = rounds.round(&target, cell).await;
+        session.close(&target).await;
+        if !result?.is_some_and(|shrinking| session.limits.has_time_for(started.elapsed() - shrinking)) {
+            break;
+        }
+    }
+    if cell.rounds == 0 {
+        cell.findings.inconclusive.push(session.run.why_cut_short().to_owned());
+    }
+    if let [only] = cell.histories.as_slice() {
+        cell.history = Some(only.clone());
+        cell.histories.clear();
+    }
+    Ok(())
+}
+
+struct Rounds<'a> {
+    session: &'a Session<'a>,
+    workload: &'a Fitted,
+    ids: Arc<DocIds>,
+    meter: CostMeter,
+    /// The last round's history, if it is kept only for being the last.
+    spare: Option<PathBuf>,
+}
+
+impl Rounds<'_> {
+    /// Returns the time that went into shrinking, or nothing if no further round should follow.
+    async fn round(&mut self, target: &Arc<dyn Target>, cell: &mut Cell) -> Result<Option<Duration>> {
+        let session = self.session;
+        if cell.rounds == 0 {
+            let change = || shifted(self.workload.plainest_change(), Clock::default().origin());
+            let Some(probed) = session
+                .limits
+                .stop
+                .run_until_cancelled(probe(session.subject, target, &self.ids, change))
+                .await
+            else {
+                return Ok(None);
+            };
+            probed?;
+        }
+        let name = if cell.rounds == 0 {
+            "history.jsonl".to_owned()
+        } else {
+            format!("history-{}.jsonl", cell.rounds + 1)
+        };
+        let path = session.folder.join(&name);
+        let header = json!({
+            "model": cell.model, "target": cell.target, "guard": cell.guard, "workload": cell.workload,
+            "seed": session.seed.to_string(), "round": cell.rounds + 1,
+        });
+        let recorder = Arc::new(
+            Recorder::to_file(&path, header).with_context(|| format!("cannot write {}", path.display()))?,
+        );
+        let driven = self.drive(target, &recorder, cell).await;
+        recorder.finish()?;
+        let tally = driven?;
+        let is_whole =
+            tally.finished + tally.not_created == tally.planned && !session.limits.abandon.is_cancelled();
+
+        let history = History::read(&path)?;
+        let mut findings =
+            check::check(&history, &check::Options { model: cell.model, allow: cell.allowed.clone() })?;
+        let is_failing = !findings.violating_docs.is_empty();
+        // The time budget may cut a later round short. The whole rounds before it stand.
+        if cell.rounds > 0 && !is_failing && !is_whole && session.limits.stop.is_cancelled() {
+            remove(&path)?;
+            return Ok(None);
+        }
+        findings.inconclusive = self.doubts(&findings, &tally);
+        self.meter.add(&history);
+        cell.cost = Some(self.meter.cost());
+        if cell.findings.violating_docs.is_empty() {
+            cell.history = Some(session.relative(&name));
+            cell.timeline = Some(Timeline::of(&history));
+        }
+        self.keep(path, &name, is_failing, cell)?;
+        cell.rounds += 1;
+        let shrinking = Instant::now();
+        session.shrink(target, &findings, cell).await?;
+        cell.findings.absorb(findings);
+        Ok(is_whole.then(|| shrinking.elapsed()))
+    }
+
+    async fn drive(&self, target: &Arc<dyn Target>, recorder: &Arc<Recorder>, cell: &Cell) -> Result<Tally> {
+        let Session { subject, seed, limits, .. } = self.session;
+        let plan = self.workload.plan(*seed, cell.rounds, cell.clients);
+        let mut tally = Tally { planned: plan.docs.len(), ..Tally::default() };
+        let driving = async {
+            let mut driver = Driver::connect(
+                target,
+                &subject.settings,
+                cell.clients,
+                *seed,
+                self.ids.clone(),
+                recorder.clone(),
+                &limits.stop,
+            )
+            .await?;
+            driver.run(plan).await?;
+            tally = driver.tally.clone();
+            driver.final_reads().await
+        };
+        limits.abandon.run_until_cancelled(driving).await.transpose()?;
+        Ok(tally)
+    }
+
+    /// Why a round without a violation is still no pass.
+    fn doubts(&self, findings: &Findings, tally: &Tally) -> Vec<String> {
+        let evidence = &findings.evidence;
+        let needs = self.workload.needs();
+        let docs = evidence.docs + tally.not_created as u64;
+        let unwritten = evidence.docs_without_acknowledged_write + tally.not_created as u64;
+        let not_created = tally.create_error.as_deref().unwrap_or_default();
+        let doubts = [
+            (docs == 0, "no operation was recorded".to_owned()),
+            (2 * unwritten > docs, format!("{unwritten} of {docs} documents have no acknowledged write")),
+            (
+                2 * tally.not_created > tally.planned,
+                format!("most documents could not be made: {not_created}"),
+            ),
+            (
+                evidence.docs_without_final_read > 0,
+                format!("{} of {docs} documents have no final read", evidence.docs_without_final_read),
+            ),
+            (
+                needs.contains(&Need::Reordering) && evidence.late_arrivals == 0,
+                "no write arrived after a newer one".to_owned(),
+            ),
+            (
+                needs.contains(&Need::Overlap) && evidence.overlaps == 0,
+                "no two writes to a document were in flight together".to_owned(),
+            ),
+            (tally.stalled, "the target stopped acknowledging writes".to_owned()),
+            (
+                !tally.stalled && 2 * (tally.finished + tally.not_created) < tally.planned,
+                self.session.run.why_cut_short().to_owned(),
+            ),
+        ];
+        doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt).collect()
+    }
+
+    /// Keeps the first few failing rounds and the last one, so that disk use stays flat.
+    fn keep(&mut self, path: PathBuf, name: &str, is_failing: bool, cell: &mut Cell) -> Result<()> {
+        if let Some(spare) = self.spare.take() {
+            remove(&spare)?;
+            cell.histories.pop();
+        }
+        if !is_failing || cell.histories.len() == FAILING_ROUNDS_KEPT {
+            self.spare = Some(path);
+        }
+        cell.histories.push(self.session.relative(name));
+        Ok(())
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
+}

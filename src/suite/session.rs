@@ -1,0 +1,77 @@
+//! What one running cell has at hand.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::timeout;
+
+use super::budget::Limits;
+use super::destination::{Destination, Reached};
+use super::runner::Run;
+use super::summary::Cell;
+use crate::check::Findings;
+use crate::secret::scrub;
+use crate::target::{Subject, Target};
+
+/// For dropping a schema once the time is up.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+pub struct Session<'a> {
+    pub run: &'a Run<'a>,
+    pub subject: &'a Subject,
+    pub destination: &'a Destination,
+    pub reached: &'a Reached,
+    pub number: usize,
+    /// The cell's own folder.
+    pub folder: PathBuf,
+    pub seed: u64,
+    pub limits: Limits,
+}
+
+impl Session<'_> {
+    /// A file in the cell's folder, as the summary names it.
+    pub fn relative(&self, name: &str) -> String {
+        format!("cells/{}/{name}", self.number)
+    }
+
+    /// Sets the subject up in a fresh place, unless the time runs out first.
+    pub async fn open(&self, cell: &mut Cell) -> Result<Option<Arc<dyn Target>>> {
+        if self.limits.stop.is_cancelled() {
+            return Ok(None);
+        }
+        let opening = self.subject.open(&self.reached.address, &self.folder);
+        let target = self.limits.abandon.run_until_cancelled(opening).await.transpose()?;
+        cell.server_version =
+            target.as_ref().and_then(|target| target.server_version()).or(cell.server_version.take());
+        Ok(target)
+    }
+
+    pub async fn close(&self, target: &Arc<dyn Target>) {
+        let given_up = async {
+            timeout(self.subject.settings.timeout * 3, self.limits.abandon.cancelled()).await.ok();
+            tokio::time::sleep(LAST_CHANCE).await;
+        };
+        let problem = tokio::select! {
+            closed = target.close() => closed.err().map(|failure| scrub(failure.message())),
+            () = given_up => Some("no reply".to_owned()),
+        };
+        // A server that we started goes away with all that is in it.
+        if let (Some(problem), None) = (problem, &self.reached.server) {
+            self.run.note(format!(
+                "could not clean up on {}, so look there for what cell {} made: {problem}",
+                self.destination.name, self.number
+            ));
+        }
+    }
+
+    pub async fn shrink(
+        &self,
+        _target: &Arc<dyn Target>,
+        _findings: &Findings,
+        _cell: &mut Cell,
+    ) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! MySQL and MariaDB, in a database of our own.
+
+use async_trait::async_trait;
+use serde_json::Value;
+use sqlx::error::DatabaseError;
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlQueryResult, MySqlRow};
+use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
+use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
+use tokio::sync::Mutex;
+
+use super::sql::{self, Sort};
+use super::{Backend, Connection, Param, Reply, Statement, StepError, wrong_statement};
+use crate::target::{Failure, Settings};
+
+pub struct Mysql {
+    options: MySqlConnectOptions,
+    database: Option<String>,
+    version: String,
+    /// For asking about locks, and for cleaning up.
+    admin: Mutex<Session>,
+}
+
+impl Mysql {
+    pub async fn open(url: &str, database: Option<String>, settings: &Settings) -> Result<Self, StepError> {
+        // Unlike sqlx's default, `||` keeps the meaning that it has for other drivers.
+        let options = url.parse::<MySqlConnectOptions>().map_err(sort)?;
+        let options =
+            options.found_rows(settings.found_rows).pipes_as_concat(false).disable_statement_logging();
+        let mut admin = Session::open(&options).await?;
+        let version = admin.plain("SELECT VERSION()").await?;
+        let version = sql::scalar(&version).as_str().unwrap_or_default();
+        let number = version.split('-').next().unwrap_or_default();
+        let version =
+            if version.contains("MariaDB") { format!("MariaDB {number}") } else { number.to_owned() };
+        if let Some(database) = &database {
+            admin.plain(&format!("CREATE DATABASE {database} CHARACTER SET utf8mb4")).await?;
+        }
+        Ok(Self { options, database, version, admin: Mutex::new(admin) })
+    }
+}
+
+#[async_trait]
+impl Backend for Mysql {
+    async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
+        Ok(Box::new(match &self.database {
+            Some(database) => Session::open(&self.options.clone().database(database)).await?,
+            None => Session::open(&self.options).await?,
+        }))
+    }
+
+    fn version(&self) -> Option<String> {
+        Some(self.version.clone())
+    }
+
+    async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
+        let mut admin = self.admin.lock().await;
+        if self.version.starts_with("MariaDB") {
+            // Its lock tables are refreshed only ten times a second, but this report is live.
+            let reply = admin.plain("SHOW ENGINE INNODB STATUS").await?;
+            let status = reply.rows.first().and_then(|row| row["Status"].as_str()).unwrap_or_default();
+            let thread = format!("thread id {session},");
+            return Ok(status
+                .split("---TRANSACTION")
+                .skip(1)
+                .any(|part| part.contains("\nLOCK WAIT") && part.contains(&thread)));
+        }
+        let waits = format!(
+            "SELECT 1 FROM performance_schema.data_lock_waits WHERE REQUESTING_THREAD_ID = PS_THREAD_ID({session})"
+        );
+        Ok(admin.plain(&waits).await?.matched > 0)
+    }
+
+    async fn close(&self) -> Result<(), StepError> {
+        let Some(database) = &self.database else { return Ok(()) };
+        let drop = format!("DROP DATABASE IF EXISTS {database}");
+        // A fault may have cut the connection that has waited since the start.
+        if self.admin.lock().await.plain(&drop).await.is_err() {
+            Session::open(&self.options).await?.plain(&drop).await?;
+        }
+        Ok(())
+    }
+}
+
+struct Session(MySqlConnection);
+
+impl Session {
+    async fn open(options: &MySqlConnectOptions) -> Result<Self, StepError> {
+        options.connect().await.map(Self).map_err(sort)
+    }
+
+    async fn plain(&mut self, text: &str) -> Result<Reply, StepError> {
+        let results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(text)));
+        sql::collect(results, MySqlQueryResult::rows_affected, decode).await.map_err(sort)
+    }
+}
+
+#[async_trait]
+impl Connection for Session {
+    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+        let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
+        if statement.params.is_empty() {
+            return self.plain(&statement.text).await;
+        }
+        let mut query = sqlx::query(AssertSqlSafe(statement.text.as_str()));
+        for param in &statement.params {
+            query = match param {
+                Param::Null => query.bind(None::<&str>),
+                Param::Bool(value) => query.bind(value),
+                Param::Int(value) => query.bind(value),
+                Param::Float(value) => query.bind(value),
+                Param::Text(value) => query.bind(value),
+                Param::Time(value) => query.bind(sql::chrono_time(*value).naive_utc()),
+                Param::Json(_) | Param::Uuid(_) => query.bind(param.to_text()),
+            };
+        }
+        sql::collect(self.0.fetch_many(query), MySqlQueryResult::rows_affected, decode).await.map_err(sort)
+    }
+
+    async fn session(&mut self) -> Result<u64, StepError> {
+        Ok(sql::scalar(&self.plain("SELECT CONNECTION_ID()").await?).as_u64().unwrap_or_default())
+    }
+}
+
+fn decode(row: &MySqlRow, column: usize) -> sqlx::Result<Value> {
+    let raw = row.try_get_raw(column)?;
+    if raw.is_null() {
+        return Ok(Value::Null);
+    }
+    Ok(match raw.type_info().name() {
+        "JSON" => row.try_get(column)?,
+        "BOOLEAN" => row.try_get::<bool, _>(column)?.into(),
+        "FLOAT" => sql::number(row.try_get::<f32, _>(column)?),
+        "DOUBLE" => row.try_get::<f64, _>(column)?.into(),
+        "DECIMAL" => sql::number(row.try_get_unchecked::<&str, _>(column)?),
+        "DATE" => row.try_get::<NaiveDate, _>(column)?.to_string().into(),
+        "DATETIME" | "TIMESTAMP" => sql::time(row.try_get_unchecked::<NaiveDateTime, _>(column)?.and_utc()),
+        name if name.ends_with("INT") => row.try_get::<i64, _>(column)?.into(),
+        name if name.ends_with("INT UNSIGNED") || name == "BIT" => row.try_get::<u64, _>(column)?.into(),
+        _ => row.try_get_unchecked::<&str, _>(column)?.into(),
+    })
+}
+
+fn sort(error: sqlx::Error) -> StepError {
+    sql::step_error(error, |cause: &dyn DatabaseError| {
+        let number = cause.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number);
+        let class: Sort = match number {
+            // A changed record under snapshot isolation, a lock timeout, a deadlock, NOWAIT.
+            1020 | 1205 | 1213 | 3572 => Failure::Conflict,
+            // Constraints, and a read-only server.
+            1048 | 1062 | 1452 | 3819 | 4025 | 1290 => Failure::NoEffect,
+            // Unknown names, syntax, privileges, and values that do not fit.
+            1054 | 1064 | 1142 | 1146 | 1305 | 1264 | 1292 | 1366 | 1406 => Failure::Rejected,
+            _ => Failure::Unknown,
+        };
+        (number.to_string(), class)
+    })
+}

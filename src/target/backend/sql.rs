@@ -1,0 +1,79 @@
+//! What the three SQL databases share.
+
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use serde_json::{Map, Value};
+use sqlx::types::chrono::{DateTime, Utc};
+use sqlx::{Column, Either, Row};
+
+use super::{Reply, StepError, excerpt, iso};
+use crate::target::Failure;
+
+const MOST_ROWS: usize = 1_000_000;
+
+/// Gathers a statement's results, with each row as a JSON object.
+pub async fn collect<Done, R: Row>(
+    mut results: BoxStream<'_, sqlx::Result<Either<Done, R>>>,
+    affected: fn(&Done) -> u64,
+    decode: fn(&R, usize) -> sqlx::Result<Value>,
+) -> sqlx::Result<Reply> {
+    let mut reply = Reply::default();
+    while let Some(result) = results.try_next().await? {
+        match result {
+            Either::Left(done) => reply.matched += affected(&done),
+            Either::Right(_) if reply.rows.len() == MOST_ROWS => {
+                return Err(sqlx::Error::Protocol(format!("the reply has over {MOST_ROWS} rows")));
+            }
+            Either::Right(row) => {
+                let columns = row
+                    .columns()
+                    .iter()
+                    .map(|column| Ok((column.name().to_owned(), decode(&row, column.ordinal())?)));
+                reply.rows.push(Value::Object(columns.collect::<sqlx::Result<Map<_, _>>>()?));
+            }
+        }
+    }
+    if !reply.rows.is_empty() {
+        reply.matched = reply.rows.len() as u64;
+    }
+    Ok(reply)
+}
+
+/// How a database's error code is to be recorded.
+pub type Sort = fn(String) -> Failure;
+
+/// `sort` gives a server error's code and class. Anything that the server did not say is unknown.
+pub fn step_error(
+    error: sqlx::Error,
+    sort: fn(&dyn sqlx::error::DatabaseError) -> (String, Sort),
+) -> StepError {
+    let Some(cause) = error.as_database_error() else {
+        return Failure::Unknown(excerpt(&error.to_string())).into();
+    };
+    let (code, class) = sort(cause);
+    StepError {
+        failure: class(format!("error {code}: {}", excerpt(cause.message()))),
+        code: Some(code),
+        is_duplicate_key: cause.is_unique_violation(),
+    }
+}
+
+/// Times come back as ISO text on every database.
+pub fn time(time: DateTime<Utc>) -> Value {
+    jiff::Timestamp::from_microsecond(time.timestamp_micros()).map(|time| iso(time, 6)).ok().into()
+}
+
+pub fn chrono_time(time: jiff::Timestamp) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(time.as_microsecond()).unwrap_or_default()
+}
+
+/// A number by way of its decimal text, so that a 32-bit 24.7 stays 24.7.
+pub fn number(value: impl ToString) -> Value {
+    let text = value.to_string();
+    serde_json::from_str(&text).unwrap_or(Value::String(text))
+}
+
+/// The first value of the first row.
+pub fn scalar(reply: &Reply) -> &Value {
+    reply.rows.first().and_then(Value::as_object).and_then(|row| row.values().next()).unwrap_or(&Value::Null)
+}

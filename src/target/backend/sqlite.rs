@@ -1,0 +1,180 @@
+//! Embedded SQLite, in a file of our own.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use sqlx::error::DatabaseError;
+use sqlx::sqlite::{
+    SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteQueryResult, SqliteRow,
+    SqliteSynchronous,
+};
+use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
+use tokio::sync::Notify;
+
+use super::sql::{self, Sort};
+use super::{Backend, Connection, Param, Reply, SqlStatement, Statement, StepError, wrong_statement};
+use crate::target::Failure;
+
+const BUSY: &str = "5";
+
+pub struct Sqlite {
+    options: SqliteConnectOptions,
+    version: String,
+    waits: Arc<Waits>,
+    sessions: AtomicU64,
+    /// Keeps the write-ahead log open between clients.
+    _first: tokio::sync::Mutex<Session>,
+    _folder: Option<tempfile::TempDir>,
+}
+
+/// SQLite's own busy handler sleeps blindly, and cannot say who is waiting. This stands in for it.
+#[derive(Default)]
+struct Waits {
+    /// Counts the statements that have ended, each of which may have freed the lock.
+    ended: AtomicU64,
+    woken: Notify,
+    /// For each waiting session, the count when it was last refused.
+    refused_at: Mutex<HashMap<u64, u64>>,
+}
+
+impl Waits {
+    fn refused_at(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
+        self.refused_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Sqlite {
+    pub async fn open(url: &str, existing_tables: bool) -> Result<Self, StepError> {
+        let (options, folder) = if existing_tables && !url.is_empty() {
+            (url.parse().map_err(sort)?, None)
+        } else {
+            let folder = tempfile::Builder::new().prefix("lostwrite-").tempdir().map_err(Failure::from)?;
+            let options = SqliteConnectOptions::new()
+                .filename(folder.path().join("lostwrite.db"))
+                .create_if_missing(true);
+            (options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off), Some(folder))
+        };
+        let (options, waits) = (options.disable_statement_logging(), Arc::<Waits>::default());
+        let mut first = Session::open(&options, 0, waits.clone()).await?;
+        let version = first.execute(&SqlStatement::plain("SELECT sqlite_version()")).await?;
+        let version = sql::scalar(&version).as_str().unwrap_or_default().to_owned();
+        Ok(Self {
+            options,
+            version,
+            waits,
+            sessions: AtomicU64::new(1),
+            _first: first.into(),
+            _folder: folder,
+        })
+    }
+}
+
+#[async_trait]
+impl Backend for Sqlite {
+    async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
+        let id = self.sessions.fetch_add(1, Ordering::Relaxed);
+        Ok(Box::new(Session::open(&self.options, id, self.waits.clone()).await?))
+    }
+
+    fn version(&self) -> Option<String> {
+        Some(self.version.clone())
+    }
+
+    async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
+        Ok(self.waits.refused_at().get(&session) == Some(&self.waits.ended.load(Ordering::SeqCst)))
+    }
+}
+
+struct Session {
+    connection: SqliteConnection,
+    id: u64,
+    waits: Arc<Waits>,
+}
+
+impl Session {
+    async fn open(options: &SqliteConnectOptions, id: u64, waits: Arc<Waits>) -> Result<Self, StepError> {
+        let mut session = Self { connection: options.connect().await.map_err(sort)?, id, waits };
+        session.execute(&SqlStatement::plain("PRAGMA busy_timeout = 0")).await?;
+        Ok(session)
+    }
+
+    async fn execute(&mut self, statement: &SqlStatement) -> Result<Reply, StepError> {
+        let mut query = sqlx::query(AssertSqlSafe(statement.text.as_str()));
+        for param in &statement.params {
+            query = match param {
+                Param::Null => query.bind(None::<&str>),
+                Param::Bool(value) => query.bind(value),
+                Param::Int(value) => query.bind(value),
+                Param::Float(value) => query.bind(value),
+                Param::Text(_) | Param::Json(_) | Param::Time(_) | Param::Uuid(_) => {
+                    query.bind(param.to_text())
+                }
+            };
+        }
+        let mut reply =
+            sql::collect(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, decode)
+                .await
+                .map_err(sort)?;
+        // After a SELECT, SQLite still reports the last write's count.
+        if statement.starts_with("SELECT") {
+            reply.matched = reply.rows.len() as u64;
+        }
+        Ok(reply)
+    }
+}
+
+#[async_trait]
+impl Connection for Session {
+    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+        let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
+        loop {
+            let ended = self.waits.ended.load(Ordering::SeqCst);
+            let result = self.execute(statement).await;
+            if !result.as_ref().is_err_and(|error| error.code.as_deref() == Some(BUSY)) {
+                self.waits.ended.fetch_add(1, Ordering::SeqCst);
+                self.waits.woken.notify_one();
+                return result;
+            }
+            self.waits.refused_at().insert(self.id, ended);
+            // The timer is for locks that are freed by a closed connection or another process.
+            tokio::time::timeout(Duration::from_millis(10), self.waits.woken.notified()).await.ok();
+        }
+    }
+
+    async fn session(&mut self) -> Result<u64, StepError> {
+        Ok(self.id)
+    }
+}
+
+fn decode(row: &SqliteRow, column: usize) -> sqlx::Result<Value> {
+    let raw = row.try_get_raw(column)?;
+    if raw.is_null() {
+        return Ok(Value::Null);
+    }
+    Ok(match raw.type_info().name() {
+        "INTEGER" | "BOOLEAN" if row.column(column).type_info().name() == "BOOLEAN" => {
+            row.try_get_unchecked::<bool, _>(column)?.into()
+        }
+        "INTEGER" => row.try_get_unchecked::<i64, _>(column)?.into(),
+        "REAL" => row.try_get_unchecked::<f64, _>(column)?.into(),
+        _ => row.try_get_unchecked::<&str, _>(column)?.into(),
+    })
+}
+
+fn sort(error: sqlx::Error) -> StepError {
+    sql::step_error(error, |cause: &dyn DatabaseError| {
+        let code = cause.code().unwrap_or_default().into_owned();
+        // An extended code keeps its primary code in the low byte.
+        let class: Sort = match code.parse::<u32>().unwrap_or_default() & 0xff {
+            5 | 6 => Failure::Conflict,
+            19 => Failure::NoEffect,
+            1 | 8 | 20 => Failure::Rejected,
+            _ => Failure::Unknown,
+        };
+        (code, class)
+    })
+}

@@ -1,0 +1,93 @@
+//! A thing to test, before it is set up anywhere.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::guard::{Guard, GuardTarget, Program};
+use super::{Address, Dialect, Gate, IdKind, Params, Settings, Target, Transcript, process};
+use crate::check::Model;
+use crate::workload::Abilities;
+
+#[derive(Clone)]
+pub enum Form {
+    Guard(Arc<Guard>, Arc<Program>),
+    /// A shell command that speaks the process protocol.
+    Exec(String),
+    Rust(Arc<dyn Target>),
+}
+
+#[derive(Clone)]
+pub struct Subject {
+    pub name: String,
+    pub model: Model,
+    pub abilities: Abilities,
+    pub id_kind: IdKind,
+    pub settings: Settings,
+    /// The settings and parameters that were given from outside.
+    pub params: Params,
+    pub form: Form,
+}
+
+impl Subject {
+    /// Takes from `params` what the guard knows.
+    pub fn guard(guard: &Arc<Guard>, dialect: Dialect, params: &Params) -> Result<Self> {
+        let params: Params = params.clone().into_iter().filter(|(name, _)| guard.knows(name)).collect();
+        let mut settings = guard.settings();
+        settings.apply(&params)?;
+        let program = Program::compile(guard, dialect, &params)?;
+        // `new` gives NULL both for a delete and for a key that is not sent.
+        let deletes = guard.deletes().unwrap_or(!program.mentions("new"));
+        Ok(Self {
+            name: guard.name().to_owned(),
+            model: guard.model(),
+            abilities: Abilities { time_unit: guard.time_unit(), deletes, properties: guard.properties()? },
+            id_kind: guard.id_kind(),
+            settings,
+            form: Form::Guard(guard.clone(), Arc::new(program)),
+            params,
+        })
+    }
+
+    /// A subject with no guard file.
+    pub fn opaque(name: &str, form: Form, model: Model, params: &Params) -> Result<Self> {
+        if model == Model::CasRegister {
+            bail!("the cas-register model is only for `lostwrite check`");
+        }
+        let params: Params =
+            params.clone().into_iter().filter(|(name, _)| Settings::NAMES.contains(&name.as_str())).collect();
+        let mut settings = Settings::default();
+        settings.apply(&params)?;
+        let (abilities, id_kind) = Default::default();
+        Ok(Self { name: name.to_owned(), model, abilities, id_kind, settings, params, form })
+    }
+
+    pub fn program(&self) -> Option<&Program> {
+        match &self.form {
+            Form::Guard(_, program) => Some(program),
+            Form::Exec(_) | Form::Rust(_) => None,
+        }
+    }
+
+    /// Sets the subject up in a fresh place. Logs go to `folder`. Call `close` on the result.
+    pub async fn open(&self, address: &Address, folder: &Path) -> Result<Arc<dyn Target>> {
+        self.open_with(address, folder, Arc::new(Transcript::default())).await
+    }
+
+    /// The same, with a gate that hears the set-up statements.
+    pub async fn open_with(
+        &self,
+        address: &Address,
+        folder: &Path,
+        gate: Arc<dyn Gate>,
+    ) -> Result<Arc<dyn Target>> {
+        match &self.form {
+            Form::Guard(_, program) => {
+                Ok(Arc::new(GuardTarget::open(program.clone(), &self.settings, address, folder, gate).await?))
+            }
+            Form::Exec(command) => Ok(Arc::new(process::Program::new(command, address, folder))),
+            Form::Rust(target) => Ok(target.clone()),
+        }
+    }
+}

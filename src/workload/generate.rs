@@ -1,0 +1,290 @@
+//! Fits a workload to what a target can express, and draws its plans.
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use serde_json::{Map, Value};
+
+use super::arrival::arrange;
+use super::file::Amounts;
+use super::key_sets::KeySets;
+use super::stamps::Stamps;
+use super::values::Values;
+use super::{DocPlan, Need, Plan, Properties, Property, Random, TimeUnit, Workload, random_for};
+use crate::check::Model;
+use crate::history::Change;
+use crate::patch;
+
+/// What a target can express.
+#[derive(Clone, Debug)]
+pub struct Abilities {
+    pub time_unit: TimeUnit,
+    pub deletes: bool,
+    /// The only properties that it stores, unless the workload names its own.
+    pub properties: Option<Properties>,
+}
+
+impl Default for Abilities {
+    fn default() -> Self {
+        Self { time_unit: TimeUnit::default(), deletes: true, properties: None }
+    }
+}
+
+/// A workload without the settings that its target cannot express.
+#[derive(Clone, Debug)]
+pub struct Fitted {
+    pub workload: Workload,
+    time_unit: TimeUnit,
+}
+
+impl Workload {
+    /// The error says why nothing of this workload is left.
+    pub fn fit(&self, abilities: &Abilities) -> Result<Fitted, String> {
+        let mut workload = self.clone();
+        workload.properties = workload.properties.or_else(|| abilities.properties.clone());
+        workload.stamps.retain(|stamps| stamps.fits(abilities.time_unit));
+        workload.deletes.retain(|share| abilities.deletes || *share == 0.0);
+        if let Some(own) = &workload.properties {
+            workload
+                .key_sets
+                .retain(|sets| *sets != KeySets::SameNames && sets.fewest_properties() <= own.0.len());
+        }
+        let reason = match workload.model {
+            Model::Properties if workload.stamps.is_empty() => {
+                "its timestamps are finer than the guard's `time_unit`"
+            }
+            Model::Properties if workload.deletes.is_empty() => "the guard has no deletes",
+            Model::Properties if workload.key_sets.is_empty() => {
+                "it needs other properties than the given ones"
+            }
+            _ => return Ok(Fitted { workload, time_unit: abilities.time_unit }),
+        };
+        Err(reason.to_owned())
+    }
+}
+
+impl Fitted {
+    /// What must have happened for a pass.
+    pub fn needs(&self) -> Vec<Need> {
+        let workload = &self.workload;
+        let has_several_writes = workload.writes.iter().any(|count| *count > 1);
+        let has_order = workload.model == Model::Properties
+            && workload.stamps.iter().any(|stamps| *stamps != Stamps::Tied);
+        let implied = [(Need::Reordering, has_order), (Need::Overlap, workload.hot || workload.team > 1)];
+        let implied =
+            implied.into_iter().filter(|(_, applies)| has_several_writes && *applies).map(|(need, _)| need);
+        workload.needs.clone().unwrap_or_else(|| implied.collect())
+    }
+
+    /// One flat key, stamped at the driver's whole second.
+    pub fn plainest_change(&self) -> Change {
+        if self.workload.model == Model::Counter {
+            return Change::Add { value: 1 };
+        }
+        let properties = self.workload.properties.clone().unwrap_or_else(Properties::device);
+        let property = properties.plainest();
+        Change::Patch { ts: 0, value: patch::nest(&property.path, property.value(1)) }
+    }
+
+    pub fn plan(&self, seed: u64, round: u64, clients: usize) -> Plan {
+        let workload = &self.workload;
+        let team_size = if workload.hot { clients } else { workload.team.min(clients) };
+        let mut generator = Generator {
+            fitted: self,
+            random: random_for(seed, &format!("{} round {round}", workload.name)),
+            device: Properties::device(),
+            awkward: Properties::awkward(),
+            values_made: 0,
+        };
+        // Every client gets work, however many there are.
+        let docs =
+            (0..workload.documents.max(clients / team_size)).map(|_| generator.document(team_size)).collect();
+        Plan { team_size, docs }
+    }
+}
+
+struct Generator<'a> {
+    fitted: &'a Fitted,
+    random: Random,
+    device: Properties,
+    awkward: Properties,
+    values_made: u32,
+}
+
+impl Generator<'_> {
+    fn draw<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.random_range(0..choices.len())]
+    }
+
+    fn document(&mut self, team_size: usize) -> DocPlan {
+        let workload = &self.fitted.workload;
+        let writes = self.draw(&workload.writes);
+        let writes = if workload.hot { writes.max(team_size.min(2)) } else { writes };
+        let changes = match (workload.model, workload.amounts) {
+            (Model::Counter, Amounts::Ones) => vec![Change::Add { value: 1 }; writes],
+            (Model::Counter, Amounts::PowersOfFour) => {
+                (0..writes).map(|power| Change::Add { value: 1 << (2 * power) }).collect()
+            }
+            _ => self.patches(writes),
+        };
+        // To the checker, a redelivered add would be a second add.
+        let redelivery = if workload.model == Model::Counter { 0.0 } else { self.draw(&workload.redelivery) };
+        arrange(workload, changes, team_size, redelivery, &mut self.random)
+    }
+
+    fn patches(&mut self, writes: usize) -> Vec<Change> {
+        let workload = &self.fitted.workload;
+        let (values, deletes, keys) =
+            (self.draw(&workload.values), self.draw(&workload.deletes), self.draw(&workload.keys));
+        let pool = self.pool(values, keys);
+        let (properties, key_sets) = self.draw(&workload.key_sets).draw(pool, keys, writes, &mut self.random);
+        let stamps =
+            self.draw(&workload.stamps).draw(key_sets.len(), self.fitted.time_unit, &mut self.random);
+        let repeated: Vec<Vec<Value>> = properties
+            .iter()
+            .map(|property| if values == Values::Awkward { self.few_values(property) } else { Vec::new() })
+            .collect();
+        let mut changes = Vec::with_capacity(stamps.len());
+        for (keys, ts) in key_sets.into_iter().zip(stamps) {
+            let mut patch = Value::Object(Map::new());
+            for key in keys {
+                let value = match repeated[key].choose(&mut self.random) {
+                    _ if self.random.random_bool(deletes) => Value::Null,
+                    Some(value) => value.clone(),
+                    None => properties[key].value(self.next_number()),
+                };
+                *patch::place(&mut patch, &properties[key].path) = value;
+            }
+            changes.push(Change::Patch { ts, value: patch });
+        }
+        changes
+    }
+
+    fn pool(&self, values: Values, keys: usize) -> Vec<Property> {
+        let mut pool = match (&self.fitted.workload.properties, values) {
+            (Some(own), _) => return own.0.clone(),
+            (None, Values::Unique) => self.device.0.clone(),
+            (None, Values::Awkward) => self.awkward.0.clone(),
+        };
+        pool.extend(
+            (pool.len()..keys)
+                .map(|n| Property::counting(&[format!("bank{}", n % 10), format!("sensor{n}")])),
+        );
+        pool
+    }
+
+    /// Two or three, so that a key often returns to a value that it had.
+    fn few_values(&mut self, property: &Property) -> Vec<Value> {
+        let is_users_own = self.fitted.workload.properties.is_some();
+        let values =
+            property.awkward_values(is_users_own, self.next_number(), self.random.random_range(0..1_000));
+        let count = self.random.random_range(2..=3);
+        values.sample(&mut self.random, count).cloned().collect()
+    }
+
+    fn next_number(&mut self) -> u32 {
+        self.values_made += 1;
+        self.values_made
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::path::Path;
+
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::source::Source;
+    use crate::workload::PlannedOp;
+
+    fn plan_of(workload: &Workload, abilities: &Abilities, seed: u64) -> Plan {
+        workload.fit(abilities).unwrap().plan(seed, 0, 16)
+    }
+
+    fn built_in(name: &str) -> Plan {
+        plan_of(&Workload::open(name, Path::new("")).unwrap(), &Abilities::default(), 7)
+    }
+
+    fn writes(doc: &DocPlan) -> Vec<(i64, &Value)> {
+        let ops = doc.phases.iter().flatten().flatten();
+        ops.filter_map(|op| match op {
+            PlannedOp::Write { change: Change::Patch { ts, value }, .. } => Some((*ts, value)),
+            _ => None,
+        })
+        .collect()
+    }
+
+    fn paths(patch: &Value) -> HashSet<String> {
+        patch::leaves(patch).iter().map(|leaf| leaf.parts.join(".")).collect()
+    }
+
+    #[test]
+    fn a_plan_depends_only_on_its_seed() {
+        for workload in Workload::built_in().unwrap() {
+            let plan = |seed| plan_of(&workload, &Abilities::default(), seed);
+            assert_eq!(plan(1), plan(1), "{}", workload.name);
+            assert_ne!(plan(1), plan(2), "{}", workload.name);
+        }
+    }
+
+    #[test]
+    fn each_workload_relates_its_writes_as_it_says() {
+        type Rule = fn(&HashSet<String>, &HashSet<String>, i64) -> bool;
+        let rules: [(&str, Rule); 8] = [
+            ("whole-document", |a, b, gap| a == b && a.len() == 12 && gap >= 2_000),
+            ("same-keys", |a, b, gap| a == b && gap >= 2_000),
+            ("disjoint", |a, b, gap| a.is_disjoint(b) && gap >= 2_000),
+            ("overlapping", |a, b, gap| a != b && !a.is_disjoint(b) && gap >= 2_000),
+            ("interleaved", |a, b, gap| (a == b || a.is_disjoint(b)) && gap >= 2_000),
+            ("name-collision", |a, b, _| a.is_disjoint(b)),
+            ("ties", |a, b, gap| (a == b || a.is_disjoint(b)) && gap == 0),
+            ("sub-millisecond", |a, b, gap| a == b && (1..1_000).contains(&gap)),
+        ];
+        for (name, rule) in rules {
+            for doc in &built_in(name).docs {
+                for [(ts_a, a), (ts_b, b)] in writes(doc).into_iter().array_combinations() {
+                    assert!(
+                        rule(&paths(a), &paths(b), (ts_a - ts_b).abs()),
+                        "{name}: {a} at {ts_a}, {b} at {ts_b}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn stamps_are_exact_in_a_coarser_unit() {
+        let abilities = Abilities { time_unit: TimeUnit::Seconds, ..Abilities::default() };
+        let open = |name| Workload::open(name, Path::new("")).unwrap();
+        assert!(open("sub-millisecond").fit(&abilities).is_err());
+        assert!(
+            plan_of(&open("mixed"), &abilities, 3)
+                .docs
+                .iter()
+                .flat_map(writes)
+                .all(|(ts, _)| ts % 1_000_000 == 0)
+        );
+        assert!(
+            plan_of(&open("overlapping"), &abilities, 3)
+                .docs
+                .iter()
+                .all(|doc| writes(doc).iter().map(|write| write.0).all_unique())
+        );
+    }
+
+    #[test]
+    fn values_fit_the_users_own_properties() {
+        let text =
+            "key_sets = 'all'\n[properties]\nlevel = 'integer 1..100'\nmode = ['a', 'b']\nroom.name = 'text'";
+        let workload = Workload::load(&Source { name: "own".into(), text: text.into(), path: None }).unwrap();
+        for doc in &plan_of(&workload, &Abilities::default(), 5).docs {
+            assert!(writes(doc).iter().map(|(_, patch)| &patch["room"]["name"]).all_unique());
+            for (_, patch) in writes(doc) {
+                assert!((1..=100).contains(&patch["level"].as_i64().unwrap()));
+                assert!(patch["mode"] == "a" || patch["mode"] == "b");
+                assert!(patch["room"]["name"].is_string());
+            }
+        }
+    }
+}

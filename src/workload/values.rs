@@ -1,0 +1,94 @@
+//! The values that writes carry.
+
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::properties::{Kind, Property};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Values {
+    /// No value is written twice, where the type has enough.
+    Unique,
+    /// Zero, false, empty text, arrays, quotes, repeats and changes of type.
+    Awkward,
+}
+
+/// Each group holds values that some service takes for the same, or for nothing.
+static AWKWARD: LazyLock<Vec<Vec<Value>>> = LazyLock::new(|| {
+    let groups = json!([
+        [0, false, "", "0"],
+        [1, true, "1", "true"],
+        [[], [1, 2, 3], [3], [{"id": 1}, {"id": 2, "on": false}]],
+        [[1, 2], [2, 1], "[1,2]", [[1], null, "x"]],
+        ["$5.00", "$properties", "it's", "say \"hi\"", "back\\slash", "100%", "a?b:c"],
+        ["自动", "手动", "née", "🌡️", "two\nlines"],
+        ["on", "ON", "on ", " on"],
+        ["null", "{}", "{\"a\":1}", "007", 7],
+        [-1, 0, 0.5, -0.25, 24.7],
+        [4_294_967_297_i64, 1, 16_777_217, 16_777_216, 0.1],
+        ["long ".repeat(120) + "a", "long ".repeat(120) + "b", ""],
+    ]);
+    serde_json::from_value(groups).unwrap_or_default()
+});
+
+impl Property {
+    /// The `n`th value of this property's type. Different `n` differ, as far as the type allows.
+    pub fn value(&self, n: u32) -> Value {
+        self.kind.value(n)
+    }
+
+    /// A few values for one document to draw from, so that they repeat. A user's own property keeps
+    /// its type and size, and gets its type's empty value.
+    pub(super) fn awkward_values(&self, is_users_own: bool, n: u32, group: usize) -> Vec<Value> {
+        if !is_users_own {
+            return AWKWARD[group % AWKWARD.len()].clone();
+        }
+        let odd = match &self.kind {
+            Kind::Text(sample) if !sample.contains('@') => {
+                vec![json!(""), json!(["'", "\"", "$", "0"][group % 4])]
+            }
+            Kind::Integer(None) | Kind::Number => vec![json!(0)],
+            Kind::Integer(Some(range)) => vec![json!(range.start()), json!(range.end())],
+            Kind::Array(_) => vec![json!([])],
+            _ => Vec::new(),
+        };
+        [self.value(n), self.value(n + 1)].into_iter().chain(odd).collect()
+    }
+}
+
+impl Kind {
+    fn value(&self, n: u32) -> Value {
+        match self {
+            Self::Text(sample) if sample.is_empty() => json!(format!("v{n}")),
+            Self::Text(sample) if sample.contains('@') => json!(format!("{n}{sample}")),
+            Self::Text(sample) => {
+                // No longer than the sample, which is all that is known to fit.
+                let number = n.to_string();
+                let start: String =
+                    sample.chars().take(sample.chars().count().saturating_sub(number.len())).collect();
+                json!(start.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ').to_owned() + &number)
+            }
+            Self::Integer(None) => json!(n),
+            Self::Integer(Some(range)) => {
+                let (start, end) = (i128::from(*range.start()), i128::from(*range.end()));
+                json!((start + i128::from(n) % (end - start + 1)) as i64)
+            }
+            // Halves are exact in every floating-point and decimal column.
+            Self::Number => json!(f64::from(n) + 0.5),
+            Self::Boolean => json!(n % 2 == 1),
+            Self::Uuid => {
+                json!(uuid::Builder::from_random_bytes(u128::from(n).to_be_bytes()).into_uuid().to_string())
+            }
+            Self::Time(digits) => {
+                let time = jiff::Timestamp::from_second(1_700_000_000 + i64::from(n)).unwrap_or_default();
+                json!(format!("{time:.digits$}"))
+            }
+            Self::Array(item) => json!([item.value(n)]),
+            Self::OneOf(allowed) => allowed[n as usize % allowed.len()].clone(),
+        }
+    }
+}
