@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod check;
 mod compare;
 mod list;
 mod options;
@@ -38,6 +39,8 @@ struct Cli {
 enum Command {
     /// Drive clients through a guard, record, check and report
     Run(run::Args),
+    /// Judge a recorded history
+    Check(check::Args),
     /// Render a saved run again, or merge several
     Report(report::Args),
     /// Compare two runs, and fail on a regression
@@ -75,6 +78,7 @@ fn parse() -> Cli {
 fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Run(args) => block_on(run::run(args)),
+        Command::Check(args) => check::run(&args),
         Command::Report(args) => report::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Trend(args) => trend::run(args),

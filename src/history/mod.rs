@@ -86,6 +86,10 @@ impl History {
         self.by_doc[range].iter().map(|&index| &self.ops[index as usize])
     }
 
+    pub fn process_count(&self) -> usize {
+        self.processes.len()
+    }
+
     pub fn process(&self, op: &Op) -> &str {
         self.processes.name(op.process)
     }

@@ -92,8 +92,10 @@ impl Rounds<'_> {
             tally.finished + tally.not_created == tally.planned && !session.limits.abandon.is_cancelled();
 
         let history = History::read(&path)?;
-        let mut findings =
-            check::check(&history, &check::Options { model: cell.model, allow: cell.allowed.clone() })?;
+        let mut findings = check::check(
+            &history,
+            &check::Options { model: cell.model, allow: cell.allowed.clone(), ..Default::default() },
+        )?;
         let is_failing = !findings.violating_docs.is_empty();
         // The time budget may cut a later round short. The whole rounds before it stand.
         if cell.rounds > 0 && !is_failing && !is_whole && session.limits.stop.is_cancelled() {

@@ -42,8 +42,8 @@ pub struct Violation {
 /// How many 64-bit words the set of operations in flight may take.
 const MOST_WORDS: usize = 16;
 
-/// The search pauses this often, at first, to look at the budget and to try a short cut.
-const FIRST_TURN_STEPS: u64 = 2048;
+/// The search pauses to look at the budget and to try a short cut, each time after twice as many steps.
+const FIRST_TURN_STEPS: u64 = 2;
 const LONGEST_TURN_STEPS: u64 = 1 << 16;
 
 pub fn check(doc: &Doc, budget: Budget, started: Instant, tally: &mut Tally) {
@@ -93,9 +93,9 @@ fn decide<const WORDS: usize>(
                     *width *= 2;
                     *search = Search::of_window(schedule, obstacle, *width);
                 }
-                steps = LONGEST_TURN_STEPS.min(steps * 2);
             }
         }
+        steps = LONGEST_TURN_STEPS.min(steps * 2);
         if started.elapsed() > budget.time {
             return Err("the search ran out of time");
         }

@@ -1,0 +1,149 @@
+//! Measures the checkers against a bare scan of the same file, and against porcupine-rs.
+//!
+//!     cargo bench --bench check [-- [process] [peer] [register] [FOLDER of EDN histories]]
+//!
+//! Inputs are generated in the target folder. The largest takes 2.5 GB for a minute.
+
+mod generate;
+mod peer;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use generate::{Shape, generate};
+use lostwrite::check::Model;
+use nix::sys::resource::{UsageWho, getrusage};
+use serde::de::IgnoredAny;
+
+const MILLION: usize = 1_000_000;
+
+const SHORT: Shape = Shape {
+    model: Model::Properties,
+    ops: MILLION,
+    ops_per_doc: 16,
+    clients: 16,
+    info: 0.05,
+    lost: 0.0,
+    seed: 1,
+};
+
+fn main() -> Result<()> {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if let [flag, history] = &words[..]
+        && flag == "--measure"
+    {
+        return measure_child(history);
+    }
+    let wants = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    if wants("process") {
+        whole_process(folder.path())?;
+    }
+    let file = folder.path().join("peer.jsonl");
+    if wants("peer") {
+        peer::properties(&file)?;
+    }
+    if wants("register") {
+        peer::registers(&file)?;
+    }
+    words.iter().map(Path::new).filter(|path| path.is_dir()).try_for_each(peer::published)
+}
+
+fn row(what: &str, measured: &str, ratio: f64, target: &str) {
+    println!("  {what:<34}{measured:<44}{ratio:>9.2}x  {target}");
+}
+
+fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+#[derive(Clone, Copy)]
+struct Measured {
+    scan: f64,
+    wall: f64,
+    cpu: f64,
+    mib: f64,
+}
+
+fn whole_process(folder: &Path) -> Result<()> {
+    println!("lostwrite check, whole process, on {} threads", rayon::current_num_threads());
+    let path = folder.join("history.jsonl");
+    let show = |it: Measured| {
+        format!("{:.2} s, {:.2} CPU s, {:.0} MiB; scan {:.2} s", it.wall, it.cpu, it.mib, it.scan)
+    };
+    let short = measure(SHORT, &path)?;
+    row("1M on short documents", &show(short), short.wall / short.scan, "the scan (at most 2x, 200 MiB)");
+    let hot_shape = Shape { ops_per_doc: MILLION, clients: 64, ..SHORT };
+    let hot = measure(hot_shape, &path)?;
+    row("1M on one document, 64 clients", &show(hot), hot.wall / hot.scan, "the scan (at most 4x, 400 MiB)");
+    let variants = [
+        ("short, with anomalies", Shape { lost: 0.02, ..SHORT }, short),
+        ("one document, with anomalies", Shape { lost: 0.02, ..hot_shape }, hot),
+        ("short counters", Shape { model: Model::Counter, ..SHORT }, short),
+        ("one counter", Shape { model: Model::Counter, ..hot_shape }, hot),
+    ];
+    for (name, shape, valid) in variants {
+        let variant = measure(shape, &path)?;
+        row(name, &show(variant), variant.wall / valid.wall, "the valid documents (at most 1.5x)");
+    }
+    let long = measure(Shape { ops: 10 * MILLION, ..SHORT }, &path)?;
+    row("10M on short documents", &show(long), long.wall / short.wall, "the time of 1M (at most 12x)");
+    row("", "", long.mib / short.mib, "the memory of 1M (at most 11x)");
+    Ok(())
+}
+
+/// Takes turns between the scan and the check, and keeps the best time of each.
+fn measure(shape: Shape, path: &Path) -> Result<Measured> {
+    generate(shape, path, drop)?;
+    File::open(path)?.sync_all()?;
+    let mut best = Measured { scan: f64::MAX, wall: f64::MAX, cpu: f64::MAX, mib: 0.0 };
+    for _ in 0..if shape.ops > MILLION { 2 } else { 5 } {
+        let scan = bare_scan(path)?;
+        let output = Command::new(std::env::current_exe()?).arg("--measure").arg(path).output()?;
+        let (code, wall, cpu, mib): (i32, f64, f64, f64) = serde_json::from_slice(&output.stdout)?;
+        ensure!(code == i32::from(shape.lost > 0.0), "lostwrite check exited {code}");
+        best = Measured {
+            scan: best.scan.min(scan),
+            wall: best.wall.min(wall),
+            cpu: best.cpu.min(cpu),
+            mib: best.mib.max(mib),
+        };
+    }
+    Ok(best)
+}
+
+/// One thread that reads the file and only validates its JSON.
+fn bare_scan(path: &Path) -> Result<f64> {
+    let start = Instant::now();
+    let (mut input, mut line) = (BufReader::with_capacity(1 << 18, File::open(path)?), Vec::new());
+    while input.read_until(b'\n', &mut line)? > 0 {
+        serde_json::from_slice::<IgnoredAny>(&line)?;
+        line.clear();
+    }
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// The system reports the peak memory of all of a process's children together, so each check gets a parent of its own.
+fn measure_child(history: &str) -> Result<()> {
+    let start = Instant::now();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lostwrite"));
+    let status = command.args(["check", history]).stdout(Stdio::null()).status()?;
+    let wall = start.elapsed().as_secs_f64();
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let cpu = usage.user_time() + usage.system_time();
+    let per_mib = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
+    let figures = (
+        status.code().context("lostwrite check was killed")?,
+        wall,
+        cpu.tv_sec() as f64 + cpu.tv_usec() as f64 / 1e6,
+        usage.max_rss() as f64 / f64::from(per_mib),
+    );
+    println!("{}", serde_json::to_string(&figures)?);
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! `lostwrite check`: judge a recorded history.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::output::{OutputArgs, publish};
+use crate::check::{AnomalyKind, Budget, Model, Options, check};
+use crate::exit::Exit;
+use crate::history::{History, Layout};
+use crate::suite::cost::{CostMeter, Timeline};
+use crate::suite::store::{RunFolder, stays_inside};
+use crate::suite::summary::{Cell, Summary};
+
+const CELL_FOLDER: &str = "cells/1";
+
+/// A larger history is linked into the output folder, where that is possible.
+const COPY_UP_TO_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Args {
+    /// A history in JSON Lines or in Jepsen's EDN, or - for standard input
+    pub history: PathBuf,
+    /// What the operations mean [default: what the history's header says, or its operations imply]
+    #[arg(long)]
+    pub model: Option<Model>,
+    /// Count and show this anomaly, but do not fail on it (repeats)
+    #[arg(long, value_name = "KIND")]
+    pub allow: Vec<AnomalyKind>,
+    /// Read each value as Jepsen's [key value] pair, and judge each key alone
+    #[arg(long)]
+    pub independent: bool,
+    /// How long cas-register may search before the verdict is inconclusive
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
+    pub search_time: Duration,
+    /// How much memory that search may take
+    #[arg(long, value_name = "MIB", default_value_t = 1024)]
+    pub search_memory: usize,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let started = Instant::now();
+    let mut summary = Summary::new(String::new(), shell_words::join(command_words()));
+    let folder = args.output.out.as_deref().map(|out| RunFolder::create(Some(out))).transpose()?;
+    let (history, spool) = read(args, folder.as_ref())?;
+    let options = Options {
+        model: args.model.unwrap_or_else(|| Model::of(&history)),
+        allow: args.allow.clone(),
+        budget: Budget { time: args.search_time, memory_bytes: args.search_memory.saturating_mul(1 << 20) },
+    };
+    let mut cell = judge(&history, options, &args.history)?;
+    cell.history = match &folder {
+        Some(folder) => Some(keep(&args.history, spool, folder.path())?),
+        None => args.history.to_str().filter(|path| *path != "-" && stays_inside(path)).map(str::to_owned),
+    };
+    summary.notes = history.warnings;
+    if cell.findings.operations == 0 {
+        summary.notes.push(format!("{} holds no operation", history.name));
+    }
+    summary.cells.push(cell);
+    summary.seconds = started.elapsed().as_secs_f64();
+    publish(&summary, folder.as_ref(), args.output.json)
+}
+
+fn command_words() -> impl Iterator<Item = String> {
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    std::iter::once("lostwrite".to_owned()).chain(words)
+}
+
+/// A pipe can be read only once, so if it is to be kept, it goes through a nameless file.
+fn read(args: &Args, folder: Option<&RunFolder>) -> Result<(History, Option<File>)> {
+    let layout = Layout { independent: args.independent };
+    let is_stdin = args.history == Path::new("-");
+    if !is_stdin && (folder.is_none() || args.history.is_file()) {
+        return Ok((History::read_as(&args.history, layout)?, None));
+    }
+    let name = if is_stdin { "standard input".into() } else { args.history.to_string_lossy() };
+    let Some(folder) = folder else {
+        return Ok((History::from_reader(&name, BufReader::new(io::stdin()), 0, layout)?, None));
+    };
+    let spool = || -> io::Result<(File, u64)> {
+        let mut spool = tempfile::tempfile_in(folder.path())?;
+        let size = match is_stdin {
+            true => io::copy(&mut io::stdin(), &mut spool)?,
+            false => io::copy(&mut File::open(&args.history)?, &mut spool)?,
+        };
+        io::Seek::rewind(&mut spool)?;
+        Ok((spool, size))
+    };
+    let (spool, size) =
+        spool().with_context(|| format!("cannot copy {name} to {}", folder.path().display()))?;
+    Ok((History::from_reader(&name, BufReader::new(&spool), size, layout)?, Some(spool)))
+}
+
+/// Puts the history in the output folder, and gives its path from there.
+fn keep(source: &Path, spool: Option<File>, folder: &Path) -> Result<String> {
+    let extension = if source.extension().is_some_and(|given| given == "edn") { "edn" } else { "jsonl" };
+    let kept = format!("{CELL_FOLDER}/history.{extension}");
+    let destination = folder.join(&kept);
+    let save = || -> io::Result<()> {
+        fs::create_dir_all(folder.join(CELL_FOLDER))?;
+        let large = spool.is_none() && source.metadata()?.len() > COPY_UP_TO_BYTES;
+        if large && fs::hard_link(source.canonicalize()?, &destination).is_ok() {
+            return Ok(());
+        }
+        let mut file = spool.map_or_else(|| File::open(source), Ok)?;
+        io::Seek::rewind(&mut file)?;
+        io::copy(&mut file, &mut File::create(&destination)?).map(drop)
+    };
+    save().with_context(|| format!("cannot write {}", destination.display()))?;
+    Ok(kept)
+}
+
+fn judge(history: &History, options: Options, path: &Path) -> Result<Cell> {
+    let measure = || {
+        let mut meter = CostMeter::default();
+        meter.add(history);
+        (meter.cost(), Timeline::of(history))
+    };
+    let (findings, measured) = rayon::join(|| check(history, &options), || history.timed.then(measure));
+    let (cost, timeline) = measured.unzip();
+    let header = |field: &str| history.header[field].as_str().map(str::to_owned);
+    let file =
+        path.file_name().filter(|name| *name != "-").map_or("stdin".into(), |name| name.to_string_lossy());
+    let mut cell = Cell {
+        number: 1,
+        target: "history".to_owned(),
+        database: "history".to_owned(),
+        guard: header("guard").unwrap_or_else(|| file.into_owned()),
+        workload: header("workload").unwrap_or_else(|| options.model.to_string()),
+        model: options.model,
+        clients: history.process_count(),
+        allowed: options.allow,
+        rounds: 1,
+        findings: findings?,
+        cost,
+        timeline,
+        ..Cell::default()
+    };
+    cell.judge();
+    Ok(cell)
+}

@@ -1,0 +1,63 @@
+//! `lostwrite check`, as a script sees it.
+
+use std::fs;
+use std::path::Path;
+
+use assert_cmd::Command;
+use serde_json::{Value, json};
+
+use super::{lines, read, write};
+
+/// The exit code, standard output and standard error.
+fn check(folder: &Path, args: &[&str], input: &str) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lostwrite"));
+    let output = command.current_dir(folder).arg("check").args(args).write_stdin(input).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+fn history(first_read: Value, last_read: Value) -> String {
+    lines("d1", &[write(1, json!({"x": 1}), (0, 1)), read(first_read, (2, 3)), read(last_read, (4, 5))])
+}
+
+#[test]
+fn each_verdict_has_its_exit_code() {
+    let folder = tempfile::tempdir().unwrap();
+    let code = |args: &[&str], input: &str| check(folder.path(), args, input).0;
+    let (right, stale) = (json!({"x": 1}), json!({}));
+    assert_eq!(code(&["-"], &history(right.clone(), right.clone())), 0);
+    assert_eq!(code(&["-"], &history(stale.clone(), right.clone())), 1);
+    assert_eq!(code(&["-", "--allow", "stale-read"], &history(stale.clone(), right.clone())), 0);
+    assert_eq!(code(&["-", "--allow", "stale-read"], &history(stale.clone(), stale)), 1);
+    assert_eq!(code(&["-", "--model", "counter"], &history(right.clone(), right)), 2);
+    assert_eq!(code(&["missing.jsonl"], ""), 2);
+    assert_eq!(code(&["-"], ""), 3);
+    assert_eq!(code(&["-", "--model", "cas-register"], ""), 3);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_output_folder_holds_the_history_that_its_summary_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = history(json!({}), json!({}));
+    fs::write(folder.path().join("mine.jsonl"), &text).unwrap();
+    for (source, out) in [("mine.jsonl", "from-file"), ("-", "from-pipe")] {
+        let (code, stdout, _) = check(folder.path(), &[source, "--out", out, "--json"], &text);
+        let cell = &serde_json::from_str::<Value>(&stdout).unwrap()["cells"][0];
+        assert_eq!((code, &cell["target"], &cell["violating_docs"]), (1, &json!("history"), &json!(["d1"])));
+        let kept = folder.path().join(out).join(cell["history"].as_str().unwrap());
+        assert_eq!(fs::read_to_string(kept).unwrap(), text);
+    }
+}
+
+#[test]
+fn the_output_says_how_sure_it_is_and_what_it_left_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let exact = history(json!({"x": 1}), json!({"x": 1}));
+    assert!(check(folder.path(), &["-"], &exact).1.contains("exact"));
+    let repeated = exact + &lines("d1", &[write(2, json!({"x": 1}), (0, 1))]) + r#"{"type":"inv"#;
+    let (code, stdout, stderr) = check(folder.path(), &["-"], &repeated);
+    assert!(stdout.contains("sound") && stdout.contains("written twice with the same value"), "{stdout}");
+    assert!((stdout + &stderr).contains("standard input, line 9: the last line is cut off"));
+    assert_eq!(code, 0);
+}
