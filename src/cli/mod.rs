@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod faults;
 mod list;
 mod options;
 mod output;

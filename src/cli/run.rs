@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::faults::FaultArgs;
 use super::options::{SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
 use crate::check::Model;
@@ -35,6 +36,8 @@ pub struct Args {
     shard: Option<(usize, usize)>,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    faults: FaultArgs,
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
@@ -54,7 +57,13 @@ pub async fn run(args: Args) -> Result<Exit> {
         (None, Some(own)) => own,
         (name, _) => Suite::open(name.as_deref().unwrap_or("default"))?,
     };
-    let overrides = Overrides { workloads: args.workload, clients: args.clients, ..args.subject.overrides() };
+    let overrides = Overrides {
+        workloads: args.workload,
+        clients: args.clients,
+        faults: args.faults.faults(),
+        server: args.faults.server(),
+        ..args.subject.overrides()
+    };
     let mut matrix = Matrix::of(&suite, &overrides)?;
     let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
     let command =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -14,6 +14,9 @@ use crate::workload::{Lane, PlannedOp};
 
 /// A client gives up on the final reads after this many failures in a row.
 const FINAL_READ_TRIES: usize = 3;
+
+/// After faults, it first gives the target this long to recover.
+const FINAL_READ_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Holds a write between its steps for the planned time, on its first attempt.
 #[derive(Default)]
@@ -56,6 +59,10 @@ impl Member {
         shared: Arc<Shared>,
     ) -> Result<Self> {
         let pause = Arc::new(Pause::default());
+        let target = match &shared.traffic {
+            Some(traffic) => traffic.wrap(target, process),
+            None => target,
+        };
         let mut caller = Caller::new(
             target,
             pause.clone(),
@@ -104,13 +111,16 @@ impl Member {
     }
 
     pub async fn final_reads(mut self, docs: Vec<Arc<str>>) -> Result<()> {
-        'docs: for doc in docs {
-            for _ in 0..FINAL_READ_TRIES {
-                if self.read(&doc).await? == Outcome::Ok {
-                    continue 'docs;
+        let patience = if self.shared.traffic.is_some() { FINAL_READ_PATIENCE } else { Duration::ZERO };
+        for doc in docs {
+            let (started, mut failures) = (Instant::now(), 0);
+            while self.read(&doc).await? != Outcome::Ok {
+                failures += 1;
+                if failures >= FINAL_READ_TRIES && started.elapsed() >= patience {
+                    return Ok(());
                 }
+                tokio::time::sleep(patience / 200).await;
             }
-            break;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Runs clients through a plan, and records what they see.
 
 mod clock;
+mod faulted;
 mod member;
 mod team;
 
@@ -17,6 +18,7 @@ pub use clock::{Clock, shifted};
 use member::Member;
 use team::Team;
 
+use crate::fault::Traffic;
 use crate::history::Recorder;
 use crate::target::{DocIds, Settings, Target};
 use crate::workload::Plan;
@@ -24,15 +26,36 @@ use crate::workload::Plan;
 /// More would only measure this machine's scheduler.
 pub const MOST_CLIENTS: usize = 4096;
 
+/// What a driver needs for one round.
+pub struct Round<'a> {
+    pub target: &'a Arc<dyn Target>,
+    pub settings: &'a Settings,
+    pub clients: usize,
+    pub seed: u64,
+    pub ids: Arc<DocIds>,
+    pub recorder: Arc<Recorder>,
+    /// Absent where there are no faults.
+    pub traffic: Option<Arc<Traffic>>,
+    pub stop: &'a CancellationToken,
+}
+
 /// What all clients of one round share.
 struct Shared {
     recorder: Arc<Recorder>,
     ids: Arc<DocIds>,
+    traffic: Option<Arc<Traffic>>,
     clock: Clock,
     /// No new operation starts after this, except the final reads.
     stop: CancellationToken,
     /// Counts acknowledged writes, which is how a hung target is told from a slow one.
     acknowledged: AtomicU64,
+}
+
+impl Shared {
+    /// Whether an outage accounts for the target's errors or silence.
+    fn is_disturbed(&self) -> bool {
+        self.traffic.as_ref().is_some_and(|traffic| traffic.is_disturbed())
+    }
 }
 
 /// What became of the planned documents, beyond what the history shows.
@@ -43,6 +66,8 @@ pub struct Tally {
     pub not_created: usize,
     pub create_error: Option<String>,
     pub stalled: bool,
+    /// Why the faults leave the round short of a pass.
+    pub fault_doubts: Vec<String>,
 }
 
 pub struct Driver {
@@ -56,18 +81,12 @@ pub struct Driver {
 
 impl Driver {
     /// Opens a connection for each client.
-    pub async fn connect(
-        target: &Arc<dyn Target>,
-        settings: &Settings,
-        clients: usize,
-        seed: u64,
-        ids: Arc<DocIds>,
-        recorder: Arc<Recorder>,
-        stop: &CancellationToken,
-    ) -> Result<Self> {
+    pub async fn connect(round: Round<'_>) -> Result<Self> {
+        let Round { target, settings, clients, seed, ids, recorder, traffic, stop } = round;
         let shared = Arc::new(Shared {
             recorder,
             ids,
+            traffic,
             clock: Clock::default(),
             stop: stop.child_token(),
             acknowledged: 0.into(),
@@ -118,7 +137,7 @@ impl Driver {
 
 async fn stop_if_stalled(shared: Arc<Shared>, patience: Duration) {
     let mut before = None;
-    while before != Some(shared.acknowledged.load(Ordering::Relaxed)) {
+    while shared.is_disturbed() || before != Some(shared.acknowledged.load(Ordering::Relaxed)) {
         before = Some(shared.acknowledged.load(Ordering::Relaxed));
         tokio::time::sleep(patience).await;
     }

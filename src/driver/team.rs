@@ -30,9 +30,8 @@ impl Team {
             if self.shared.stop.is_cancelled() {
                 break;
             }
-            let doc: Arc<str> = self.shared.ids.next().into();
-            match self.members[0].caller.create(&doc).await {
-                Ok(()) => self.take_through(doc, plan).await?,
+            match self.create().await {
+                Ok(doc) => self.take_through(doc, plan).await?,
                 Err(failure @ Failure::BadGuard(_)) => return Err(failure.into_error()),
                 Err(failure) => {
                     self.tally.not_created += 1;
@@ -41,6 +40,18 @@ impl Team {
             }
         }
         Ok(self)
+    }
+
+    /// An outage does not use up the plan. A failed try may have left a document, so each has a new id.
+    async fn create(&mut self) -> Result<Arc<str>, Failure> {
+        loop {
+            let doc: Arc<str> = self.shared.ids.next().into();
+            match self.members[0].caller.create(&doc).await {
+                Err(Failure::Unknown(_) | Failure::Rejected(_) | Failure::NoEffect(_))
+                    if self.shared.is_disturbed() && !self.shared.stop.is_cancelled() => {}
+                result => return result.map(|()| doc),
+            }
+        }
     }
 
     async fn take_through(&mut self, doc: Arc<str>, plan: DocPlan) -> Result<()> {

@@ -19,7 +19,7 @@ use self::launch::Recipe;
 pub use self::node::Node;
 pub use self::proxy::{Callers, Link, Proxy};
 pub use self::replica_set::ReplicaSet;
-pub use self::supervised::Supervised;
+pub use self::supervised::{Supervised, quote_log};
 pub use self::watchdog::Watchdog;
 use crate::database::Database;
 use crate::exit::Unreachable;

@@ -55,20 +55,20 @@ impl Node {
         self.process.lock().await.pause().map(drop)
     }
 
-    pub async fn resume(&self) -> Result<()> {
-        self.process.lock().await.resume()
-    }
-
     pub async fn kill(&self) -> Result<()> {
         self.process.lock().await.kill()
     }
 
-    /// Starts a killed server on the same data and port, and waits until it accepts queries.
-    pub async fn restart(&self) -> Result<()> {
+    /// Resumes a paused server, or starts a killed one on the same data and port. Waits until it accepts queries.
+    pub async fn revive(&self) -> Result<()> {
         let mut process = self.process.lock().await;
+        process.resume()?;
         let mut tries_left = 5;
         loop {
-            *process = spawn(&self.recipe, &self.folder, self.recipe.serve(&self.folder.path, self.port))?;
+            if process.exited().is_some() {
+                *process =
+                    spawn(&self.recipe, &self.folder, self.recipe.serve(&self.folder.path, self.port))?;
+            }
             match ready(&self.recipe, &mut process, self.port).await {
                 // PostgreSQL refuses to start until the kernel has ended the last of its old processes.
                 Err(_) if process.exited().is_some() && tries_left > 0 => tries_left -= 1,

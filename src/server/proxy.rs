@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use anyhow::{Context, bail};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
+use url::Url;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
@@ -37,19 +39,44 @@ pub struct Proxy {
 }
 
 struct Control {
+    upstream: watch::Sender<(String, u16)>,
     rule: watch::Sender<(Link, Callers)>,
     hits: AtomicU64,
 }
 
 impl Proxy {
-    pub async fn start(host: &str, port: u16) -> io::Result<Self> {
-        let upstream = (host.to_owned(), port);
+    /// It leads nowhere until it is aimed.
+    pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
         let port = listener.local_addr()?.port();
         let rule = watch::Sender::new((Link::Clear, Callers::Clients));
-        let control = Arc::new(Control { rule, hits: AtomicU64::new(0) });
-        let listener = tokio::spawn(listen(listener, upstream, control.clone()));
+        let control = Arc::new(Control { upstream: watch::Sender::default(), rule, hits: AtomicU64::new(0) });
+        let listener = tokio::spawn(listen(listener, control.clone()));
         Ok(Self { port, control, listener })
+    }
+
+    /// Sets where new connections go.
+    pub fn aim(&self, host: &str, port: u16) {
+        self.control.upstream.send_replace((host.to_owned(), port));
+    }
+
+    /// Aims at a URL's server, and returns the URL that leads there through this proxy.
+    pub fn reroute(&self, url: &str) -> anyhow::Result<String> {
+        let (mut url, host, port) = endpoint(url)?;
+        self.aim(&host, port);
+        url.set_host(Some("127.0.0.1"))?;
+        url.set_port(Some(self.port)).ok().context("its URL cannot have a port")?;
+        // Otherwise the driver learns the server's own address, and goes round the proxy.
+        if url.scheme() == "mongodb" && !url.query_pairs().any(|(name, _)| name == "directConnection") {
+            url.set_path(&format!("/{}", url.path().trim_start_matches('/')));
+            url.query_pairs_mut().append_pair("directConnection", "true");
+        }
+        Ok(url.into())
+    }
+
+    /// Says why no proxy can stand before the server at this URL, if none can.
+    pub fn check(url: &str) -> anyhow::Result<()> {
+        endpoint(url).map(drop)
     }
 
     pub fn port(&self) -> u16 {
@@ -74,19 +101,37 @@ impl Drop for Proxy {
     }
 }
 
-async fn listen(listener: TcpListener, upstream: (String, u16), control: Arc<Control>) {
+fn endpoint(url: &str) -> anyhow::Result<(Url, String, u16)> {
+    const ONE_HOST: &str = "the proxy needs a URL with one TCP host";
+    let url = Url::parse(url).ok().context(ONE_HOST)?;
+    let usual_port = match url.scheme() {
+        "postgres" | "postgresql" => 5432,
+        "mysql" | "mariadb" => 3306,
+        "mongodb" => 27017,
+        "http" => 80,
+        "https" => bail!("an https certificate would not fit the proxy's address"),
+        _ => bail!(ONE_HOST),
+    };
+    let host =
+        url.host_str().filter(|host| !host.is_empty() && !host.contains([',', '%'])).context(ONE_HOST)?;
+    let (host, port) = (host.trim_matches(['[', ']']).to_owned(), url.port().unwrap_or(usual_port));
+    Ok((url, host, port))
+}
+
+async fn listen(listener: TcpListener, control: Arc<Control>) {
     // Dropping the set closes every connection.
     let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {
-            Ok((caller, _)) => drop(connections.spawn(relay(caller, upstream.clone(), control.clone()))),
+            Ok((caller, _)) => drop(connections.spawn(relay(caller, control.clone()))),
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
         }
         while connections.try_join_next().is_some() {}
     }
 }
 
-async fn relay(mut caller: TcpStream, upstream: (String, u16), control: Arc<Control>) -> io::Result<()> {
+async fn relay(mut caller: TcpStream, control: Arc<Control>) -> io::Result<()> {
+    let upstream = control.upstream.borrow().clone();
     let mut server = TcpStream::connect(upstream).await?;
     caller.set_nodelay(true)?;
     server.set_nodelay(true)?;

@@ -36,7 +36,9 @@ impl ReplicaSet {
     pub(super) async fn initiate(nodes: &[Node]) -> Result<Self> {
         let mut members = Vec::new();
         for port in nodes.iter().map(Node::port) {
-            members.push(Member { port, proxy: Proxy::start("127.0.0.1", port).await? });
+            let proxy = Proxy::start().await?;
+            proxy.aim("127.0.0.1", port);
+            members.push(Member { port, proxy: proxy });
         }
         let hosts =
             (0..).zip(&members).map(|(id, member): (i32, _)| doc! {"_id": id, "host": member.address()});
@@ -85,15 +87,18 @@ impl ReplicaSet {
         persist(elected).await.context("the replica set elected no new primary")
     }
 
-    /// Waits until every member has all the primary's writes, and has rolled back any others.
+    /// Waits until every member has the primary's writes so far, and has rolled back any others.
     pub async fn settle(&self) -> Result<()> {
-        let settled = || async {
+        let newest = persist(|| async {
             let (primary, hellos) = self.survey().await?;
-            let newest = last_write(&hellos[primary], "opTime")?;
-            ensure!(last_write(&hellos[primary], "majorityOpTime")? >= newest, "a write is not committed");
-            for hello in &hellos {
+            last_write(&hellos[primary], "opTime")
+        });
+        let newest = newest.await.context("the replica set elected no primary")?;
+        let settled = || async {
+            for hello in &self.survey().await?.1 {
                 ensure!(is_primary(hello) || hello.get_bool("secondary")?, "a member is recovering");
-                ensure!(last_write(hello, "opTime")? >= newest, "a member is behind");
+                let reached = last_write(hello, "opTime")?.min(last_write(hello, "majorityOpTime")?);
+                ensure!(reached >= newest, "a member is behind");
             }
             Ok(())
         };

@@ -100,10 +100,7 @@ impl Supervised {
 
     /// An error that quotes the end of the log.
     pub fn error(&self, what_happened: &str) -> anyhow::Error {
-        match tail(&self.log).unwrap_or_default().as_str() {
-            "" => anyhow!("{what_happened}"),
-            tail => anyhow!("{what_happened}. Its log ends:\n{tail}"),
-        }
+        anyhow!(quote_log(what_happened, &self.log))
     }
 
     /// Stops every process of the tree, including those that left the group, as PostgreSQL's do.
@@ -171,6 +168,13 @@ fn signal_all(pids: &[Pid], signal: Signal) {
     for &pid in pids {
         // It may have ended by itself.
         let _ = kill(pid, signal);
+    }
+}
+
+pub fn quote_log(what_happened: &str, log: &Path) -> String {
+    match tail(log).unwrap_or_default().as_str() {
+        "" => what_happened.to_owned(),
+        tail => format!("{what_happened}. Its log ends:\n{tail}"),
     }
 }
 

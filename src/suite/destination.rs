@@ -1,12 +1,14 @@
 //! What `--db` names: embedded SQLite, a server to start, or a URL.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
 use crate::database::Database;
+use crate::fault::{Conditions, Venue};
 use crate::secret::mask_url;
-use crate::server::{self, Notify, Server};
+use crate::server::{self, Notify, Proxy, Server};
 use crate::source::did_you_mean;
 use crate::target::{Address, Dialect};
 
@@ -33,6 +35,8 @@ pub struct Destination {
     pub dialect: Option<Dialect>,
     pub version: Option<String>,
     pub url: Option<String>,
+    /// The faults and server settings of the cell that has this copy.
+    pub conditions: Conditions,
 }
 
 /// A destination that can be connected to, for as long as this is kept.
@@ -100,7 +104,13 @@ impl Destination {
 
     /// For a subject that needs no database of ours.
     pub fn own(name: &str) -> Self {
-        Self { name: name.to_owned(), dialect: None, version: None, url: None }
+        Self {
+            name: name.to_owned(),
+            dialect: None,
+            version: None,
+            url: None,
+            conditions: Conditions::default(),
+        }
     }
 
     /// Its name without a version.
@@ -112,11 +122,23 @@ impl Destination {
         self.dialect?.database()
     }
 
+    pub fn venue(&self) -> Venue<'_> {
+        match (self.database(), &self.url) {
+            (Some(Database::Sqlite), _) => Venue::Sqlite,
+            (_, Some(url)) => Venue::Url(url),
+            (Some(database), None) => Venue::Started(database),
+            (None, None) if self.dialect.is_some() => Venue::Service,
+            (None, None) => Venue::Program,
+        }
+    }
+
     /// The server to start, if any.
     pub fn request(&self, clients: usize) -> Option<server::Request> {
         let database =
             self.database().filter(|database| *database != Database::Sqlite && self.url.is_none())?;
-        Some(server::Request { clients, ..server::Request::new(database, self.version.clone()) })
+        let setup = &self.conditions.setup;
+        let (version, settings) = (self.version.clone(), setup.settings.clone());
+        Some(server::Request { database, version, clients, settings, members: setup.members })
     }
 
     pub async fn reach(&self, request: Option<server::Request>, notify: Notify<'_>) -> Result<Reached> {
@@ -125,7 +147,13 @@ impl Destination {
             None => None,
         };
         let url = server.as_ref().map(Server::url).or_else(|| self.url.clone()).unwrap_or_default();
-        Ok(Reached { address: Address { url }, server })
+        let setup = &self.conditions.setup;
+        let proxy = if setup.is_proxied { Some(Arc::new(Proxy::start().await?)) } else { None };
+        let url = match &proxy {
+            Some(proxy) if !url.is_empty() => proxy.reroute(&setup.complete(&url))?,
+            _ => setup.complete(&url),
+        };
+        Ok(Reached { address: Address { url, proxy }, server })
     }
 }
 

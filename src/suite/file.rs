@@ -8,6 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
+use crate::fault::Fault;
 use crate::source::{FileKind, OneOrMany, Source};
 use crate::target::{Dialect, Params, Span};
 
@@ -72,6 +73,11 @@ pub struct Group {
     pub write_share: OneOrMany<f64>,
     pub allow: Vec<AnomalyKind>,
     pub params: Params,
+    /// What goes wrong while these cells run, all in each cell.
+    pub faults: OneOrMany<Fault>,
+    /// The database server's own settings. MongoDB also takes `members`, `w`, `journal`,
+    /// `wtimeoutMS`, `readConcernLevel` and `readPreference`.
+    pub server: Params,
 }
 
 /// Cells that are known to fail. One that passes is reported, and fails the run.

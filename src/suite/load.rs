@@ -11,7 +11,8 @@ use super::cost::{CostMeter, Timeline};
 use super::session::Session;
 use super::summary::Cell;
 use crate::check::{self, Findings};
-use crate::driver::{Clock, Driver, Tally, shifted};
+use crate::driver::{Clock, Driver, Round, Tally, shifted};
+use crate::fault::Traffic;
 use crate::history::{History, Recorder};
 use crate::target::{DocIds, Target, probe};
 use crate::workload::{Fitted, Need};
@@ -62,11 +63,12 @@ impl Rounds<'_> {
         let session = self.session;
         if cell.rounds == 0 {
             let change = || shifted(self.workload.plainest_change(), Clock::default().origin());
-            let Some(probed) = session
-                .limits
-                .stop
-                .run_until_cancelled(probe(session.subject, target, &self.ids, change))
-                .await
+            let mut subject = session.subject.clone();
+            if session.destination.conditions.setup.reads_may_lag() {
+                subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
+            }
+            let Some(probed) =
+                session.limits.stop.run_until_cancelled(probe(&subject, target, &self.ids, change)).await
             else {
                 return Ok(None);
             };
@@ -113,31 +115,54 @@ impl Rounds<'_> {
         cell.rounds += 1;
         let shrinking = Instant::now();
         session.shrink(target, &findings, cell).await?;
+        let doubts = findings.inconclusive.clone();
         cell.findings.absorb(findings);
+        // Good rounds do not make up for a target that a fault has put out of action.
+        if tally.stalled && !cell.faults.is_empty() {
+            cell.findings.inconclusive = doubts;
+        }
         Ok(is_whole.then(|| shrinking.elapsed()))
     }
 
-    async fn drive(&self, target: &Arc<dyn Target>, recorder: &Arc<Recorder>, cell: &Cell) -> Result<Tally> {
-        let Session { subject, seed, limits, .. } = self.session;
-        let plan = self.workload.plan(*seed, cell.rounds, cell.clients);
-        let mut tally = Tally { planned: plan.docs.len(), ..Tally::default() };
+    async fn drive(
+        &self,
+        target: &Arc<dyn Target>,
+        recorder: &Arc<Recorder>,
+        cell: &mut Cell,
+    ) -> Result<Tally> {
+        let Session { subject, seed, limits, destination, .. } = self.session;
+        let (faults, stage) = (&destination.conditions.faults, self.session.stage());
+        let traffic =
+            (!faults.is_empty()).then(|| Traffic::new(faults, recorder.clone(), *seed, cell.rounds));
+        let plan =
+            |number: u64| self.workload.plan(seed.wrapping_add(number << 32), cell.rounds, cell.clients);
+        let mut tally = None;
         let driving = async {
-            let mut driver = Driver::connect(
+            let mut driver = Driver::connect(Round {
                 target,
-                &subject.settings,
-                cell.clients,
-                *seed,
-                self.ids.clone(),
-                recorder.clone(),
-                &limits.stop,
-            )
+                settings: &subject.settings,
+                clients: cell.clients,
+                seed: *seed,
+                ids: self.ids.clone(),
+                recorder: recorder.clone(),
+                traffic: traffic.clone(),
+                stop: &limits.stop,
+            })
             .await?;
-            driver.run(plan).await?;
-            tally = driver.tally.clone();
+            driver.run_on(&stage, limits.share.map(|share| share.until), plan).await?;
+            tally = Some(driver.tally.clone());
+            stage.settle().await?;
             driver.final_reads().await
         };
-        limits.abandon.run_until_cancelled(driving).await.transpose()?;
-        Ok(tally)
+        let driven = limits.abandon.run_until_cancelled(Box::pin(driving)).await.transpose()?;
+        // The next cell needs the server whole.
+        if driven.is_none() && destination.conditions.has_outages() {
+            self.session.run.interrupt.run_until_cancelled(stage.restore()).await.transpose()?;
+        }
+        for (name, count) in traffic.iter().flat_map(|traffic| traffic.effects()) {
+            *cell.fault_effects.entry(name).or_default() += count;
+        }
+        Ok(tally.unwrap_or(Tally { planned: 1, ..Tally::default() }))
     }
 
     /// Why a round without a violation is still no pass.
@@ -172,7 +197,12 @@ impl Rounds<'_> {
                 self.session.run.why_cut_short().to_owned(),
             ),
         ];
-        doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt).collect()
+        doubts
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, doubt)| doubt)
+            .chain(tally.fault_doubts.clone())
+            .collect()
     }
 
     /// Keeps the first few failing rounds and the last one, so that disk use stays flat.

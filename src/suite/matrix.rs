@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::{Itertools, iproduct};
 use md5::{Digest, Md5};
 
@@ -15,6 +15,7 @@ use super::file::{Group, Suite, SuiteFile};
 use super::summary::{Cell, Shard, Sweep};
 use crate::check::AnomalyKind;
 use crate::driver::MOST_CLIENTS;
+use crate::fault::{Conditions, Fault};
 use crate::source::{Source, did_you_mean};
 use crate::target::guard::Guard;
 use crate::target::{Dialect, Form, Params, Settings, Subject};
@@ -33,6 +34,8 @@ pub struct Overrides {
     pub clients: Option<usize>,
     pub allow: Vec<AnomalyKind>,
     pub params: Params,
+    pub faults: Vec<Fault>,
+    pub server: Params,
 }
 
 /// A cell that has yet to run.
@@ -201,6 +204,7 @@ impl Builder<'_> {
                     subject.name, subject.model
                 ));
             }
+            let Some(destination) = &self.under_faults(destination, group, folder)? else { continue };
             let own_allowances =
                 if let Form::Guard(guard, _) = &subject.form { guard.allow() } else { Vec::new() };
             let allowed = [&own_allowances, &file.allow, &group.allow, &overrides.allow]
@@ -236,6 +240,27 @@ impl Builder<'_> {
             }
         }
         Ok(subjects.into_iter().map(|(name, _)| name).collect())
+    }
+
+    /// The destination with its faults and server settings. It is left out if the group's own cannot
+    /// apply there, and it is an error if those of the command line cannot.
+    fn under_faults(
+        &mut self,
+        destination: &Destination,
+        group: &Group,
+        folder: &Path,
+    ) -> Result<Option<Destination>> {
+        let mut faults = group.faults.0.iter().map(|fault| fault.clone().run_in(folder)).collect_vec();
+        let mut server = group.server.clone();
+        if let Err(reason) = Conditions::fit(&faults, &server, destination.venue()) {
+            self.matrix.notes.insert(format!("cells are left out on {}: {reason:#}", destination.name));
+            return Ok(None);
+        }
+        faults.extend(self.overrides.faults.clone());
+        server.extend(self.overrides.server.clone());
+        let conditions = Conditions::fit(&faults, &server, destination.venue());
+        let conditions = conditions.with_context(|| format!("on {}", destination.name))?;
+        Ok(Some(Destination { conditions, ..destination.clone() }))
     }
 
     /// The guard, compiled for each destination that it runs on.
@@ -347,7 +372,8 @@ pub fn blank_cell(destination: &Destination, subject: &Subject) -> Cell {
         database: destination.kind(),
         guard: subject.name.clone(),
         model: subject.model,
-        params: subject.params.iter().map(shown).collect(),
+        faults: destination.conditions.faults.iter().map(|fault| fault.name.clone()).collect(),
+        params: subject.params.iter().chain(&destination.conditions.setup.shown()).map(shown).collect(),
         ..Cell::default()
     }
 }

@@ -59,8 +59,10 @@ impl Run<'_> {
         }
         let mut waiting = VecDeque::from(matrix.cells);
         while let Some(first) = waiting.front() {
-            let target = first.cell.target.clone();
-            let (here, later) = waiting.into_iter().partition(|plan| plan.cell.target == target);
+            let place =
+                |plan: &CellPlan| (plan.cell.target.clone(), plan.destination.conditions.setup.clone());
+            let first = place(first);
+            let (here, later) = waiting.into_iter().partition(|plan| place(plan) == first);
             waiting = later;
             self.on_one_server(here, waiting.len(), &mut summary.cells).await?;
         }

@@ -12,6 +12,7 @@ use super::destination::{Destination, Reached};
 use super::runner::Run;
 use super::summary::Cell;
 use crate::check::Findings;
+use crate::fault::Stage;
 use crate::secret::scrub;
 use crate::target::{Subject, Target};
 
@@ -34,6 +35,15 @@ impl Session<'_> {
     /// A file in the cell's folder, as the summary names it.
     pub fn relative(&self, name: &str) -> String {
         format!("cells/{}/{name}", self.number)
+    }
+
+    pub fn stage(&self) -> Stage<'_> {
+        let Reached { address, server } = self.reached;
+        Stage {
+            server: server.as_ref(),
+            proxy: address.proxy.as_deref(),
+            log: self.folder.join("faults.log"),
+        }
     }
 
     /// Sets the subject up in a fresh place, unless the time runs out first.

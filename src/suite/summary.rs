@@ -77,6 +77,9 @@ pub struct Cell {
     pub workload: String,
     #[serde(default)]
     pub faults: Vec<String>,
+    /// How many times each fault took effect.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fault_effects: BTreeMap<String, u64>,
     /// Tells apart cells that differ only in their settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,

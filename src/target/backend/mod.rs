@@ -69,6 +69,8 @@ impl std::fmt::Display for Dialect {
 #[derive(Clone, Default)]
 pub struct Address {
     pub url: String,
+    /// For faults on the wire. The URL already leads through it, unless the URL is empty.
+    pub proxy: Option<std::sync::Arc<crate::server::Proxy>>,
 }
 
 impl Address {
@@ -195,7 +197,7 @@ pub async fn open(
 /// Marks an error that every cell on the same server would meet.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {0}")]
-pub struct ServerDown(String);
+pub struct ServerDown(pub String);
 
 /// Enough of someone else's text to quote, without secrets.
 pub fn excerpt(text: &str) -> String {

@@ -161,7 +161,10 @@ async fn service_address(
     if let Some(service) = &program.service {
         service.start_once(&url, database, folder).await?;
     }
-    Ok(Address { url })
+    match database.proxy.as_ref().filter(|_| database.url.is_empty()) {
+        Some(proxy) => Ok(Address { url: proxy.reroute(&url)?, proxy: Some(proxy.clone()) }),
+        None => Ok(Address { url, proxy: None }),
+    }
 }
 
 #[async_trait]

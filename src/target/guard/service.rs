@@ -62,9 +62,13 @@ impl Service {
         command.env("PORT", self.port()?.to_string()).envs(database.as_variable());
         let raw_log = tempfile::NamedTempFile::new()?.into_temp_path();
         let mut process = Supervised::spawn(command, &raw_log)?;
-        let service =
-            backend::open(Dialect::Http, &Address { url: url.to_owned() }, &Settings::default(), true)
-                .await?;
+        let service = backend::open(
+            Dialect::Http,
+            &Address { url: url.to_owned(), proxy: None },
+            &Settings::default(),
+            true,
+        )
+        .await?;
         let mut connection = service.connect().await.map_err(|error| error.failure.into_error())?;
         let deadline = Instant::now() + self.timeout;
         while !self.is_ready(&mut *connection).await {

@@ -1,0 +1,43 @@
+//! The options that bring in faults.
+
+use super::options::parse_param;
+use crate::fault::{Commands, Fault};
+use crate::target::Params;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Faults")]
+pub struct FaultArgs {
+    /// delay, duplicate, drop-reply, cut, latency, reset, black-hole, kill, pause, partition or lag,
+    /// with options if need be: kill:every=5s,for=1s,times=2 or drop-reply:rate=0.3
+    #[arg(long, value_name = "KIND")]
+    fault: Vec<Fault>,
+    /// A shell command that breaks your own stack, such as 'docker compose pause db'
+    #[arg(long = "break", value_name = "COMMAND", requires = "heal")]
+    cause: Option<String>,
+    /// The command that undoes --break. It also runs after an error or Ctrl-C
+    #[arg(long, value_name = "COMMAND", requires = "cause")]
+    heal: Option<String>,
+    /// A command that succeeds while --break is in force [default: clients must notice the fault]
+    #[arg(long, value_name = "COMMAND", requires = "cause")]
+    confirm: Option<String>,
+    /// A setting of the database server, such as synchronous_commit=off, or MongoDB's members=3 or w=1
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_param)]
+    server: Vec<(String, serde_json::Value)>,
+}
+
+impl FaultArgs {
+    pub fn faults(&self) -> Vec<Fault> {
+        let pair = self.cause.clone().zip(self.heal.clone());
+        let commands = pair.map(|(cause, heal)| Commands {
+            cause,
+            heal,
+            confirm: self.confirm.clone(),
+            ..Commands::default()
+        });
+        self.fault.iter().cloned().chain(commands.map(Fault::from)).collect()
+    }
+
+    pub fn server(&self) -> Params {
+        self.server.iter().cloned().collect()
+    }
+}

@@ -1,0 +1,239 @@
+//! What a cell's faults and server settings ask of its target.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{Fault, Outage};
+use crate::database::Database;
+use crate::server::Proxy;
+use crate::target::Params;
+
+/// MongoDB settings that are the client's, and so go in the URL.
+const URL_OPTIONS: [&str; 5] = ["w", "journal", "wtimeoutMS", "readConcernLevel", "readPreference"];
+
+/// Where a cell runs, as far as faults care.
+#[derive(Clone, Copy)]
+pub enum Venue<'a> {
+    Sqlite,
+    /// A server that lostwrite starts.
+    Started(Database),
+    Url(&'a str),
+    /// An HTTP service at its guard's own address.
+    Service,
+    /// A program that finds its own storage.
+    Program,
+}
+
+/// How the target is to be started and reached. Cells with equal set-ups share a server.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Setup {
+    pub settings: BTreeMap<String, String>,
+    pub members: usize,
+    pub url_options: BTreeMap<String, String>,
+    pub is_proxied: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Conditions {
+    pub faults: Vec<Fault>,
+    pub setup: Setup,
+}
+
+impl Conditions {
+    /// An error says why these faults or settings cannot apply here.
+    pub fn fit(faults: &[Fault], settings: &Params, venue: Venue<'_>) -> Result<Self> {
+        let outages = || faults.iter().filter_map(Fault::outage);
+        let needs_set = outages().any(|outage| matches!(outage, Outage::Partition | Outage::Lag));
+        let mut setup = Setup::default();
+        if settings.is_empty() && (needs_set || outages().any(|outage| *outage == Outage::Kill)) {
+            setup = Setup::safe(venue, needs_set);
+        } else if needs_set {
+            setup.members = 3;
+        }
+        for (name, value) in settings {
+            setup
+                .set(name, value, venue)
+                .with_context(|| format!("the server setting {name} cannot apply"))?;
+        }
+        // The members of a replica set have their own proxies.
+        setup.is_proxied = setup.members == 0 && outages().any(is_on_the_wire);
+        if let Some(name) = faults.iter().map(|fault| &fault.name).duplicates().next() {
+            bail!("two faults are both called {name}");
+        }
+        for fault in faults {
+            let fits = fault.outage().map_or(Ok(()), |outage| check(outage, venue, setup.members));
+            fits.with_context(|| format!("the fault {} cannot apply", fault.name))?;
+        }
+        Ok(Self { faults: faults.to_vec(), setup })
+    }
+
+    pub fn has_outages(&self) -> bool {
+        self.faults.iter().any(|fault| fault.outage().is_some())
+    }
+}
+
+impl Setup {
+    /// The settings under which a crash or a failover undoes nothing that anyone has seen.
+    fn safe(venue: Venue<'_>, needs_set: bool) -> Self {
+        let map = |pairs: &[(&str, &str)]| {
+            pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect()
+        };
+        let mut setup = Self::default();
+        match venue {
+            Venue::Started(Database::Postgres) => setup.settings = map(&[("synchronous_commit", "on")]),
+            Venue::Started(Database::Mysql) => {
+                setup.settings = map(&[
+                    ("innodb_flush_log_at_trx_commit", "1"),
+                    ("log-bin", "binlog"),
+                    ("sync_binlog", "1"),
+                ]);
+            }
+            Venue::Started(Database::Mongodb) => {
+                let (members, level) = if needs_set { (3, "linearizable") } else { (1, "majority") };
+                setup.members = members;
+                setup.url_options =
+                    map(&[("w", "majority"), ("journal", "true"), ("readConcernLevel", level)]);
+            }
+            _ => {}
+        }
+        setup
+    }
+
+    fn set(&mut self, name: &str, value: &Value, venue: Venue<'_>) -> Result<()> {
+        let text = match value {
+            Value::String(text) => text.clone(),
+            Value::Bool(_) | Value::Number(_) => value.to_string(),
+            _ => bail!("its value must be text, a number, true or false"),
+        };
+        let is_mongodb = match venue {
+            Venue::Started(database) => database == Database::Mongodb,
+            Venue::Url(url) => url.starts_with("mongodb"),
+            _ => false,
+        };
+        if is_mongodb && URL_OPTIONS.contains(&name) {
+            self.url_options.insert(name.to_owned(), text);
+            return Ok(());
+        }
+        ensure!(matches!(venue, Venue::Started(_)), "it is for a server that lostwrite starts");
+        if name == "members" {
+            ensure!(is_mongodb, "only mongodb has replica sets");
+            self.members =
+                text.parse().ok().filter(|count| *count <= 7).context("it is a count from 0 to 7")?;
+        } else {
+            self.settings.insert(name.to_owned(), text);
+        }
+        Ok(())
+    }
+
+    /// The URL with this set-up's options, in place of any that it had of the same names.
+    pub fn complete(&self, url: &str) -> String {
+        if self.url_options.is_empty() {
+            return url.to_owned();
+        }
+        // A MongoDB URL may list several hosts, which no general parser takes.
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let is_replaced = |pair: &str| {
+            self.url_options
+                .keys()
+                .any(|name| pair.split('=').next().is_some_and(|old| old.eq_ignore_ascii_case(name)))
+        };
+        let kept = query.split_terminator('&').filter(|pair| !is_replaced(pair)).join("&");
+        let query =
+            url::form_urlencoded::Serializer::for_suffix(kept, 0).extend_pairs(&self.url_options).finish();
+        format!("{base}{}?{query}", if base.matches('/').count() < 3 { "/" } else { "" })
+    }
+
+    /// Whether a read may rightly miss a write that was acknowledged a moment ago.
+    pub fn reads_may_lag(&self) -> bool {
+        let option = |name: &str| self.url_options.get(name).map(String::as_str);
+        option("readPreference").is_some_and(|preference| !preference.starts_with("primary"))
+            || option("readConcernLevel") == Some("majority") && option("w").is_some_and(|w| w != "majority")
+    }
+
+    /// Every setting in force, for the summary.
+    pub fn shown(&self) -> Params {
+        let members = (self.members > 0).then(|| ("server.members".to_owned(), self.members.into()));
+        let settings = self.settings.iter().chain(&self.url_options);
+        settings
+            .map(|(name, value)| (format!("server.{name}"), value.as_str().into()))
+            .chain(members)
+            .collect()
+    }
+}
+
+fn is_on_the_wire(outage: &Outage) -> bool {
+    matches!(outage, Outage::Latency | Outage::Reset | Outage::BlackHole)
+}
+
+fn check(outage: &Outage, venue: Venue<'_>, members: usize) -> Result<()> {
+    match (outage, venue) {
+        (Outage::Commands(_), _) => Ok(()),
+        (Outage::Partition | Outage::Lag, Venue::Started(Database::Mongodb)) if members >= 3 => Ok(()),
+        (Outage::Partition | Outage::Lag, _) => {
+            bail!("it needs a replica set of three or more members that lostwrite starts (--db mongodb)")
+        }
+        (_, Venue::Started(_)) => Ok(()),
+        (_, Venue::Sqlite) => bail!("SQLite is embedded, with no server and no network"),
+        (Outage::Kill | Outage::Pause, _) => {
+            bail!(
+                "lostwrite signals only database servers that it started; for your own, give --break and --heal"
+            )
+        }
+        (_, Venue::Url(url)) => Proxy::check(url),
+        (_, Venue::Service) => Ok(()),
+        (_, Venue::Program) => bail!("the proxy needs a --db to stand before"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fit(fault: &str, settings: Value, venue: Venue<'_>) -> Result<Setup> {
+        let settings = serde_json::from_value(settings).unwrap();
+        Conditions::fit(&[fault.parse().unwrap()], &settings, venue).map(|conditions| conditions.setup)
+    }
+
+    #[test]
+    fn a_crash_gets_safe_settings_unless_some_are_given() {
+        let mongodb = Venue::Started(Database::Mongodb);
+        let safe = fit("kill", json!({}), mongodb).unwrap();
+        assert_eq!(safe.members, 1);
+        assert_eq!(
+            safe.complete("mongodb://a/"),
+            "mongodb://a/?journal=true&readConcernLevel=majority&w=majority"
+        );
+        let given = fit("partition", json!({"w": 1}), mongodb).unwrap();
+        assert_eq!((given.members, given.url_options.len()), (3, 1));
+        assert_eq!(fit("pause", json!({}), mongodb).unwrap(), Setup::default());
+    }
+
+    #[test]
+    fn url_options_replace_those_of_the_same_name() {
+        let setup = fit("cut", json!({"w": 1}), Venue::Url("mongodb://a,b")).unwrap();
+        assert_eq!(setup.complete("mongodb://a,b"), "mongodb://a,b/?w=1");
+        assert_eq!(setup.complete("mongodb://a,b/db?W=3&tls=true"), "mongodb://a,b/db?tls=true&w=1");
+    }
+
+    #[test]
+    fn what_cannot_apply_is_refused() {
+        let (postgres, mongodb) = (Venue::Url("postgres://127.0.0.1/db"), Venue::Started(Database::Mongodb));
+        for (fault, settings, venue, complaint) in [
+            ("kill", json!({}), postgres, "signals only"),
+            ("reset", json!({}), Venue::Sqlite, "embedded"),
+            ("reset", json!({}), Venue::Url("mongodb://a,b/"), "one TCP host"),
+            ("latency", json!({}), Venue::Program, "needs a --db"),
+            ("partition", json!({"members": 2}), mongodb, "three or more"),
+            ("lag", json!({}), Venue::Started(Database::Mysql), "replica set"),
+            ("cut", json!({"fsync": "off"}), postgres, "that lostwrite starts"),
+        ] {
+            let error = format!("{:#}", fit(fault, settings, venue).unwrap_err());
+            assert!(error.contains(complaint), "{fault}: {error}");
+        }
+    }
+}

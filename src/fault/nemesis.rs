@@ -1,0 +1,95 @@
+//! Plays one round's schedule of outages while its clients work.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::schedule::schedule;
+use super::stage::Scene;
+use super::{Stage, Traffic};
+
+/// Lets the schema reach the disk, even under settings that do not wait for it.
+const WARM_UP: Duration = Duration::from_millis(500);
+
+/// How long a healed target may take to acknowledge a write.
+const RECOVERY: Duration = Duration::from_secs(60);
+
+pub struct Nemesis<'a> {
+    stage: &'a Stage<'a>,
+    traffic: &'a Traffic,
+    /// When the round should be over, if its time is limited.
+    until: Option<Instant>,
+    /// Why a fault's last strike had no effect, by its name.
+    misses: BTreeMap<&'a str, String>,
+}
+
+impl<'a> Nemesis<'a> {
+    pub fn new(stage: &'a Stage<'a>, traffic: &'a Traffic, until: Option<Instant>) -> Self {
+        Self { stage, traffic, until, misses: BTreeMap::new() }
+    }
+
+    /// Returns with everything healed. Tells whether the target is working, which it has
+    /// `patience` to show before the first strike.
+    pub async fn play(&mut self, patience: Duration, stop: &CancellationToken) -> Result<bool> {
+        let traffic = self.traffic;
+        let mut longest = Duration::ZERO;
+        for (number, strike) in schedule(&traffic.faults, traffic.random("outages")).enumerate() {
+            let fault = &traffic.faults[strike.fault];
+            let Some(outage) = fault.outage() else { continue };
+            // A fault that has done its work must leave time for the final reads.
+            let is_late = self
+                .until
+                .is_some_and(|until| Instant::now() + strike.calm + longest * 2 + WARM_UP * 4 > until);
+            if is_late && traffic.effects()[&fault.name] > 0 {
+                continue;
+            }
+            let calm = strike.calm + if number == 0 { WARM_UP } else { Duration::ZERO };
+            stop.run_until_cancelled(sleep(calm)).await;
+            if !self.acknowledges(patience, stop).await {
+                return Ok(stop.is_cancelled());
+            }
+            let began = Instant::now();
+            traffic.is_disturbed.store(true, Relaxed);
+            traffic.recorder.fault(&fault.name, true);
+            let scene = Scene { stage: self.stage, traffic, stop, hold: strike.hold, by: fault.by };
+            match scene.play(outage).await? {
+                Ok(()) => traffic.took_effect(strike.fault),
+                Err(miss) => drop(self.misses.insert(&fault.name, format!("{miss:#}"))),
+            }
+            traffic.recorder.fault(&fault.name, false);
+            let has_recovered = self.acknowledges(RECOVERY.max(patience), stop).await;
+            traffic.is_disturbed.store(false, Relaxed);
+            if !has_recovered {
+                return Ok(stop.is_cancelled());
+            }
+            longest = longest.max(began.elapsed());
+        }
+        Ok(true)
+    }
+
+    /// Why the round is no pass, even without a violation.
+    pub fn doubts(&self) -> Vec<String> {
+        let idle = self.traffic.tally().filter(|(_, count)| *count == 0);
+        idle.map(|(fault, _)| {
+            let cause =
+                self.misses.get(fault.name.as_str()).map(|miss| format!(": {miss}")).unwrap_or_default();
+            format!("the fault {} never took effect{cause}", fault.name)
+        })
+        .collect()
+    }
+
+    /// Waits for the next acknowledged write.
+    async fn acknowledges(&self, patience: Duration, stop: &CancellationToken) -> bool {
+        let before = self.traffic.acknowledged.load(Relaxed);
+        let next = async {
+            while self.traffic.acknowledged.load(Relaxed) == before {
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        matches!(stop.run_until_cancelled(timeout(patience, next)).await, Some(Ok(())))
+    }
+}

@@ -1,0 +1,218 @@
+//! Mishaps that befall single writes. They wrap the client trait, so they work on any target.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rand::RngExt;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::{Kind, Mishap, Traffic};
+use crate::target::{Ack, Client, Failure, Gate, Sent, Target, Turn, Write};
+use crate::workload::Random;
+
+/// Four copies of an add would look like one add of the next amount.
+const MOST_COPIES: u32 = 3;
+
+/// The target as one client sees it.
+pub struct UnluckyTarget {
+    target: Arc<dyn Target>,
+    luck: Arc<Luck>,
+}
+
+impl UnluckyTarget {
+    pub fn new(target: Arc<dyn Target>, traffic: Arc<Traffic>, random: Random) -> Self {
+        let state = State { random, struck: Vec::new(), write: None, copies: 0 };
+        Self { target, luck: Arc::new(Luck { traffic, state: Mutex::new(state) }) }
+    }
+}
+
+#[async_trait]
+impl Target for UnluckyTarget {
+    async fn connect(&self, gate: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure> {
+        let gate = Arc::new(UnluckyGate { gate, luck: self.luck.clone() });
+        let client = self.luck.traffic.count(self.target.connect(gate).await).await?;
+        Ok(Box::new(UnluckyClient { client, luck: self.luck.clone(), is_sound: true }))
+    }
+}
+
+/// One client's fortunes, which outlast its connections.
+struct Luck {
+    traffic: Arc<Traffic>,
+    state: Mutex<State>,
+}
+
+struct State {
+    random: Random,
+    /// The faults that strike the attempt under way.
+    struck: Vec<usize>,
+    /// The document and request of that attempt, and how many of its deliveries may have landed.
+    write: Option<(String, u32)>,
+    copies: u32,
+}
+
+impl Luck {
+    fn draw(&self, write: Write<'_>) {
+        let state = &mut *lock(&self.state);
+        let mishaps = self.traffic.faults.iter().enumerate().filter(|(_, fault)| fault.outage().is_none());
+        state.struck = mishaps
+            .filter(|(_, fault)| state.random.random_bool(fault.rate))
+            .map(|(index, _)| index)
+            .collect();
+        if state
+            .write
+            .as_ref()
+            .is_none_or(|(doc, request)| (doc.as_str(), *request) != (write.doc, write.request))
+        {
+            (state.write, state.copies) = (Some((write.doc.to_owned(), write.request)), 0);
+        }
+    }
+
+    fn struck_by(&self, mishap: Mishap) -> Option<usize> {
+        let is_it = |index: &usize| self.traffic.faults[*index].kind == Kind::Request(mishap);
+        lock(&self.state).struck.iter().copied().find(is_it)
+    }
+
+    async fn delay(&self) {
+        if let Some(fault) = self.struck_by(Mishap::Delay) {
+            let share = lock(&self.state).random.random_range(0.5..1.5);
+            sleep(self.traffic.faults[fault].by.mul_f64(share)).await;
+            self.traffic.took_effect(fault);
+        }
+    }
+
+    fn cut(&self, fault: usize) -> Failure {
+        self.traffic.took_effect(fault);
+        Failure::Unknown("fault: the connection was cut".to_owned())
+    }
+}
+
+struct UnluckyClient {
+    client: Box<dyn Client>,
+    luck: Arc<Luck>,
+    /// Whether the connection is fit for another request, whatever the caller was told of the last.
+    is_sound: bool,
+}
+
+impl UnluckyClient {
+    fn note<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
+        self.is_sound = result.as_ref().err().is_none_or(|failure| self.client.survives(failure));
+        result
+    }
+
+    /// Sends the write once.
+    async fn deliver(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
+        let luck = self.luck.clone();
+        let traffic = &luck.traffic;
+        if lock(&luck.state).copies == MOST_COPIES {
+            return Err(Failure::NoEffect(format!("fault: already delivered {MOST_COPIES} times")));
+        }
+        lock(&luck.state).copies += 1;
+        self.is_sound = false;
+        let cut = luck.struck_by(Mishap::Cut);
+        if let Some(fault) = cut.filter(|_| !traffic.has_steps.load(Relaxed)) {
+            // With no gap between steps to cut in, the cut comes while the request is under way.
+            if let Ok(Err(failure @ Failure::BadGuard(_))) =
+                timeout(Duration::ZERO, self.client.write(write)).await
+            {
+                return Err(failure);
+            }
+            return Err(luck.cut(fault));
+        }
+        let result = tokio::select! {
+            result = self.client.write(write) => result,
+            () = traffic.give_up.notified() => return Err(Failure::Unknown("fault: no reply".to_owned())),
+        };
+        if result.as_ref().is_err_and(|failure| !failure.may_have_landed()) {
+            lock(&luck.state).copies -= 1;
+        }
+        traffic.acknowledged.fetch_add(result.is_ok().into(), Relaxed);
+        self.note(if cut.is_some() { result } else { traffic.count(result).await })
+    }
+}
+
+#[async_trait]
+impl Client for UnluckyClient {
+    async fn create(&mut self, doc: &str) -> Result<(), Failure> {
+        let result = self.client.create(doc).await;
+        let result = self.luck.traffic.count(result).await;
+        self.note(result)
+    }
+
+    async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
+        self.luck.draw(write);
+        self.luck.delay().await;
+        let ack = self.deliver(write).await?;
+        if let Some(fault) = self.luck.struck_by(Mishap::Duplicate) {
+            // The sender hears the first reply, and knows nothing of the copy.
+            match self.deliver(write).await {
+                Ok(_) => self.luck.traffic.took_effect(fault),
+                Err(failure) if !self.is_sound => return Err(Failure::Unknown(failure.message().to_owned())),
+                Err(_) => {}
+            }
+        }
+        if let Some(fault) = self.luck.struck_by(Mishap::DropReply) {
+            self.luck.traffic.took_effect(fault);
+            return Err(Failure::Unknown("fault: the reply was dropped".to_owned()));
+        }
+        Ok(ack)
+    }
+
+    async fn read(&mut self, doc: &str) -> Result<Value, Failure> {
+        let result = self.client.read(doc).await;
+        let result = self.luck.traffic.count(result).await;
+        self.note(result)
+    }
+
+    fn survives(&self, _: &Failure) -> bool {
+        self.is_sound
+    }
+}
+
+struct UnluckyGate {
+    gate: Arc<dyn Gate>,
+    luck: Arc<Luck>,
+}
+
+#[async_trait]
+impl Gate for UnluckyGate {
+    async fn before(&self, turn: Turn) -> Result<(), Failure> {
+        if turn != Turn::Statement(0) {
+            self.luck.traffic.has_steps.store(true, Relaxed);
+            self.luck.delay().await;
+            // A toss at each gap lets the cut fall in any of them.
+            if let Some(fault) = self.luck.struck_by(Mishap::Cut)
+                && (turn == Turn::Commit || lock(&self.luck.state).random.random_bool(0.5))
+            {
+                return Err(self.luck.cut(fault));
+            }
+        }
+        self.gate.before(turn).await
+    }
+
+    fn holds_commit(&self) -> bool {
+        self.gate.holds_commit()
+    }
+
+    fn connected(&self, session: u64) {
+        self.gate.connected(session);
+    }
+
+    fn listens(&self) -> bool {
+        self.gate.listens()
+    }
+
+    fn sent(&self, sent: Sent) {
+        self.gate.sent(sent);
+    }
+
+    fn received(&self, result: String) {
+        self.gate.received(result);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,158 @@
+//! Brings about one outage, and heals it.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::commands::Breakage;
+use super::{Commands, Outage, Traffic};
+use crate::exit::Unreachable;
+use crate::server::{Callers, Link, Proxy, ReplicaSet, Server};
+use crate::target::ServerDown;
+
+/// What outages have to work with.
+pub struct Stage<'a> {
+    pub server: Option<&'a Server>,
+    pub proxy: Option<&'a Proxy>,
+    /// Where the output of break and heal commands goes.
+    pub log: PathBuf,
+}
+
+/// One outage, from its cause to its healing.
+pub(super) struct Scene<'a> {
+    pub stage: &'a Stage<'a>,
+    pub traffic: &'a Traffic,
+    /// Cuts the outage short.
+    pub stop: &'a CancellationToken,
+    pub hold: Duration,
+    pub by: Duration,
+}
+
+impl Stage<'_> {
+    /// Heals every outage but the user's own, and tells how much traffic the proxies had held or cut.
+    pub async fn restore(&self) -> Result<u64> {
+        let hits = self.proxies().map(Proxy::clear).sum();
+        for node in self.server.iter().flat_map(|server| server.nodes()) {
+            node.revive().await.map_err(down)?;
+        }
+        self.settle().await?;
+        Ok(hits)
+    }
+
+    /// Lets the members of a replica set catch up.
+    pub async fn settle(&self) -> Result<()> {
+        match self.replica_set() {
+            Some(set) => set.settle().await.map_err(down),
+            None => Ok(()),
+        }
+    }
+
+    fn replica_set(&self) -> Option<&ReplicaSet> {
+        self.server?.replica_set()
+    }
+
+    /// Clients reach a replica set through its members' own proxies.
+    fn proxies(&self) -> impl Iterator<Item = &Proxy> {
+        self.replica_set().into_iter().flat_map(ReplicaSet::proxies).chain(self.proxy)
+    }
+}
+
+impl Scene<'_> {
+    /// The outer error is a target that could not be healed. The inner one says why the outage had no effect.
+    pub async fn play(&self, outage: &Outage) -> Result<Result<()>> {
+        let caused = match outage {
+            Outage::Commands(commands) => return self.break_and_heal(commands).await,
+            Outage::Latency => self.on_the_wire(Link::Slow(self.by)).await,
+            Outage::Reset => self.on_the_wire(Link::Reset).await,
+            Outage::BlackHole => self.on_the_wire(Link::BlackHole).await,
+            Outage::Kill | Outage::Pause | Outage::Partition | Outage::Lag => {
+                self.on_the_server(outage).await
+            }
+        };
+        let hits = self.stage.restore().await?;
+        Ok(caused.and_then(|()| {
+            ensure!(
+                hits > 0 || matches!(outage, Outage::Kill | Outage::Pause),
+                "no traffic went through the proxy"
+            );
+            Ok(())
+        }))
+    }
+
+    async fn on_the_wire(&self, link: Link) -> Result<()> {
+        self.stage.proxies().for_each(|proxy| proxy.set(link, Callers::Clients));
+        self.wait(self.hold).await;
+        if link == Link::BlackHole {
+            self.time_out_open_writes().await;
+        }
+        Ok(())
+    }
+
+    async fn on_the_server(&self, outage: &Outage) -> Result<()> {
+        let server = self.stage.server.context("lostwrite did not start this server")?;
+        let (nodes, set) = (server.nodes(), server.replica_set());
+        let primary = match set {
+            Some(set) => set.primary().await?,
+            None => 0,
+        };
+        match (outage, set) {
+            (Outage::Partition, Some(set)) => set.isolate(primary, Link::BlackHole),
+            (Outage::Lag, Some(set)) => set.isolate((primary + 1) % nodes.len(), Link::Slow(self.by)),
+            (Outage::Pause, _) => nodes[primary].pause().await?,
+            _ => nodes[primary].kill().await?,
+        }
+        if let Some(set) = set.filter(|_| nodes.len() >= 3 && *outage != Outage::Lag) {
+            self.stop.run_until_cancelled(set.successor(primary)).await.transpose()?;
+        }
+        self.wait(self.hold).await;
+        if *outage == Outage::Pause {
+            self.time_out_open_writes().await;
+        }
+        Ok(())
+    }
+
+    async fn break_and_heal(&self, commands: &Commands) -> Result<Result<()>> {
+        let breakage = Breakage::new(commands, &self.stage.log)?;
+        let effect = async {
+            let broken = self.traffic.broken.load(Relaxed);
+            breakage.cause().await?;
+            self.wait(self.hold / 2).await;
+            let answered = self.traffic.answered.load(Relaxed);
+            self.wait(self.hold / 2).await;
+            let is_silent = self.traffic.answered.load(Relaxed) == answered && !self.stop.is_cancelled();
+            if is_silent {
+                self.time_out_open_writes().await;
+            }
+            breakage.confirm().await.unwrap_or_else(|| {
+                ensure!(
+                    is_silent || self.traffic.broken.load(Relaxed) > broken,
+                    "no client met an error or silence (if none should, give a `confirm` command)"
+                );
+                Ok(())
+            })
+        };
+        let effect = effect.await;
+        breakage.heal().await.context("the target may still be broken").map_err(down)?;
+        Ok(effect)
+    }
+
+    /// A silence matters when it outlasts the clients' timeout, since what they sent can then land
+    /// after they have moved on. This brings that about without waiting for as long.
+    async fn time_out_open_writes(&self) {
+        self.traffic.give_up.notify_waiters();
+        self.wait(Duration::from_millis(50)).await;
+    }
+
+    async fn wait(&self, time: Duration) {
+        self.stop.run_until_cancelled(sleep(time)).await;
+    }
+}
+
+fn down(error: anyhow::Error) -> anyhow::Error {
+    anyhow::Error::new(Unreachable(format!("{error:#}")))
+        .context(ServerDown("the target after a fault".to_owned()))
+}

@@ -1,0 +1,111 @@
+//! What the clients of one round share with its nemesis.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use super::Fault;
+use super::request::UnluckyTarget;
+use crate::history::Recorder;
+use crate::target::{Failure, Target};
+use crate::workload::{Random, random_for};
+
+/// Keeps clients from racing through the plan while the target is down.
+const BREAKDOWN_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Traffic {
+    pub(super) faults: Vec<Fault>,
+    pub(super) recorder: Arc<Recorder>,
+    pub(super) acknowledged: AtomicU64,
+    /// Requests that the target answered, in whatever way.
+    pub(super) answered: AtomicU64,
+    /// Requests that broke down, through no doing of a mishap.
+    pub(super) broken: AtomicU64,
+    /// Makes every open write time out now.
+    pub(super) give_up: Notify,
+    /// Whether writes have been seen to take more than one step.
+    pub(super) has_steps: AtomicBool,
+    /// From the start of a strike until writes are acknowledged again.
+    pub(super) is_disturbed: AtomicBool,
+    /// How often each fault has taken effect.
+    effects: Vec<AtomicU64>,
+    seed: u64,
+    round: u64,
+}
+
+impl Traffic {
+    pub fn new(faults: &[Fault], recorder: Arc<Recorder>, seed: u64, round: u64) -> Arc<Self> {
+        Arc::new(Self {
+            faults: faults.to_vec(),
+            recorder,
+            acknowledged: AtomicU64::new(0),
+            answered: AtomicU64::new(0),
+            broken: AtomicU64::new(0),
+            give_up: Notify::new(),
+            has_steps: AtomicBool::new(false),
+            is_disturbed: AtomicBool::new(false),
+            effects: faults.iter().map(|_| AtomicU64::new(0)).collect(),
+            seed,
+            round,
+        })
+    }
+
+    /// The target as one client is to see it.
+    pub fn wrap(self: &Arc<Self>, target: Arc<dyn Target>, client: usize) -> Arc<dyn Target> {
+        Arc::new(UnluckyTarget::new(target, self.clone(), self.random(&format!("mishaps {client}"))))
+    }
+
+    /// Whether an outage accounts for the target's errors or silence.
+    pub fn is_disturbed(&self) -> bool {
+        self.is_disturbed.load(Relaxed)
+    }
+
+    /// How often each fault has taken effect, by name.
+    pub fn effects(&self) -> BTreeMap<String, u64> {
+        self.tally().map(|(fault, count)| (fault.name.clone(), count)).collect()
+    }
+
+    /// Whether every mishap has struck some write.
+    pub fn has_met_every_mishap(&self) -> bool {
+        self.tally().all(|(fault, count)| fault.outage().is_some() || count > 0)
+    }
+
+    /// Closes the history's span of each mishap, which its first strike opened.
+    pub fn end_mishaps(&self) {
+        for (fault, _) in self.tally().filter(|(fault, count)| fault.outage().is_none() && *count > 0) {
+            self.recorder.fault(&fault.name, false);
+        }
+    }
+
+    pub(super) fn tally(&self) -> impl Iterator<Item = (&Fault, u64)> {
+        self.faults.iter().zip(self.effects.iter().map(|count| count.load(Relaxed)))
+    }
+
+    pub(super) fn random(&self, purpose: &str) -> Random {
+        random_for(self.seed, &format!("{purpose} {}", self.round))
+    }
+
+    pub(super) fn took_effect(&self, index: usize) {
+        let fault = &self.faults[index];
+        if self.effects[index].fetch_add(1, Relaxed) == 0 && fault.outage().is_none() {
+            self.recorder.fault(&fault.name, true);
+        }
+    }
+
+    pub(super) async fn count<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+        if matches!(result, Ok(_) | Err(Failure::Conflict(_) | Failure::NoEffect(_))) {
+            self.answered.fetch_add(1, Relaxed);
+        } else {
+            self.broken.fetch_add(1, Relaxed);
+        }
+        if self.is_disturbed() && !matches!(result, Ok(_) | Err(Failure::Conflict(_))) {
+            sleep(BREAKDOWN_PAUSE).await;
+        }
+        result
+    }
+}
