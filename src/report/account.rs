@@ -45,6 +45,7 @@ pub fn stamp(anomaly: &Anomaly, operation: &Operation) -> String {
     // Every digit is kept: a microsecond can decide which write wins.
     match (ts - oldest) as f64 {
         offset @ 1e6.. => format!("t+{}s", offset / 1e6),
+        offset @ 1.0..1e3 => format!("t+{offset}µs"),
         offset => format!("t+{}ms", offset / 1e3),
     }
 }

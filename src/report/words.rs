@@ -131,7 +131,14 @@ pub fn extent(cell: &Cell, kind: AnomalyKind) -> String {
 
 /// Why a cell stands where it does, in a line.
 pub fn gist(cell: &Cell) -> String {
-    let anomalies = || kinds(cell).into_iter().map(|kind| extent(cell, kind)).join(", ");
+    let anomalies = || {
+        // Only the first says out of how many documents.
+        let of_all = format!(" of {}", count(cell.findings.evidence.docs, "document"));
+        let extents = kinds(cell).into_iter().map(|kind| extent(cell, kind)).enumerate();
+        extents
+            .map(|(place, extent)| if place == 0 { extent } else { extent.replace(&of_all, "") })
+            .join(", ")
+    };
     match cell.standing() {
         Standing::Failed | Standing::ExpectedFailure => anomalies(),
         Standing::UnexpectedPass => "the suite expects a failure, and none was found".to_owned(),

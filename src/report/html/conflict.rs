@@ -198,7 +198,8 @@ fn orders(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
         operations.iter().filter(|operation| operation.ts.is_some() && operation.outcome != Outcome::Fail);
     let writes = writes.sorted_by_key(|write| write.role == Role::Context).take(6);
     let arrived = writes.sorted_by_key(|write| write.completed.unwrap_or(write.invoked)).collect_vec();
-    let stamped = arrived.iter().enumerate().sorted_by_key(|(_, write)| write.ts).collect_vec();
+    let stamped =
+        arrived.iter().enumerate().sorted_by_key(|(_, write)| (write.ts, &write.label)).collect_vec();
     let overtaken = stamped.iter().enumerate().any(|(place, (arrival, _))| place != *arrival);
     let writes = stamped.iter().map(|(arrival, write)| {
         json!({ "label": shorten(&write.label, 3), "role": write.role, "stamp": account::stamp(anomaly, write), "arrival": arrival })

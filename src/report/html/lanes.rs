@@ -19,10 +19,9 @@ const COLUMN: f64 = 7.3;
 const LINE: usize = 16;
 const PADDING: usize = 8;
 const STEP: usize = 14;
-const GUTTER: usize = 28;
+const GUTTER: usize = 30;
 
 const KEYS_SHOWN: usize = 3;
-const LINE_CHARACTERS: usize = 36;
 
 #[derive(Clone, Copy, Default)]
 struct Bar {
@@ -37,7 +36,9 @@ struct Bar {
 type Line = (String, &'static str);
 
 pub fn timeline(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
-    let clients: IndexSet<&String> = operations.iter().map(|operation| &operation.process).collect();
+    // The clients that the proof names sit together at the top, which keeps the arrows short.
+    let by_part = operations.iter().sorted_by_key(|operation| operation.role == Role::Context);
+    let clients: IndexSet<&String> = by_part.map(|operation| &operation.process).collect();
     let names = clients.iter().map(|client| format!("client {}", shorten(client, 12))).collect_vec();
     let texts = operations.iter().map(|operation| text(anomaly, operation)).collect_vec();
     let lane_of = |operation: &&Operation| clients.get_index_of(&operation.process).unwrap_or_default();
@@ -47,7 +48,7 @@ pub fn timeline(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
     let margin = names.iter().map(|name| pixels(name)).max()? + PADDING;
     let width = spread(operations, &texts, &mut bars, margin) + STEP;
     let mut lanes = Vec::new();
-    let mut top = GUTTER / 2;
+    let mut top = PADDING;
     for (lane, name) in names.iter().enumerate() {
         let height = |text: &Vec<Line>| text.len() * LINE + PADDING + 2;
         let tallest = bars
@@ -61,22 +62,30 @@ pub fn timeline(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
             bar.bottom = bar.top + height(text);
         }
         lanes.push((name, top + tallest / 2, top..top + tallest));
-        top += tallest + GUTTER;
+        let named =
+            operations.iter().any(|operation| lane_of(operation) == lane && operation.role != Role::Context);
+        top += tallest + if named { GUTTER } else { PADDING };
     }
 
     let links = links(anomaly, operations);
     let arrows = links.iter().map(|link| {
         let (from, to) = (bars[link.from], bars[link.to]);
-        // Each class keeps to a track of its own in the gutter beside the lane where it ends.
-        let track = link.meaning as usize;
-        let lane = &lanes[to.lane].2;
-        let (gutter, tip) = if from.lane < to.lane {
-            (lane.start - 12 - 5 * track, to.top - 1)
+        // Each meaning keeps to a track of its own in the gutter beside the lane where it starts.
+        let (track, lane) = (link.meaning as usize, &lanes[from.lane].2);
+        let (tail, gutter) = if to.lane < from.lane {
+            (from.top, lane.start - 6 - 5 * track)
         } else {
-            (lane.end + 12 + 5 * track, to.bottom + 1)
+            (from.bottom, lane.end + 6 + 5 * track)
         };
-        let tail = if from.lane > to.lane { from.top } else { from.bottom };
-        let (start, end) = (from.right - 10 - 12 * track.min(1), to.left + 10 + 12 * track.min(1));
+        let tip = if to.lane > from.lane { to.top - 1 } else { to.bottom + 1 };
+        let (start, end) = match link.meaning {
+            Meaning::Shown => (from.right - 12, to.left + 12),
+            Meaning::Missed => (from.right - 12, to.left + 28),
+            Meaning::Overwrote => (
+                (from.left + 14).max(to.right - 30).min(from.right - 26),
+                (to.right - 30).min(from.right - 26).max(to.left + 8),
+            ),
+        };
         json!({ "class": link.meaning.class(), "path": format!("M{start} {tail}V{gutter}H{end}V{tip}") })
     });
     let legend = links
@@ -132,7 +141,7 @@ fn spread(operations: &[&Operation], texts: &[Vec<Line>], bars: &mut [Bar], marg
             .position(|&other| if is_end { other == index } else { bars[other].lane == bars[index].lane });
         if let Some(ended) = ending.map(|place| open.swap_remove(place)) {
             let needed = texts[ended].iter().map(|(line, _)| pixels(line)).max().unwrap_or(0) + 2 * PADDING;
-            x = (x + STEP).max(bars[ended].left + needed.max(32));
+            x = (x + STEP).max(bars[ended].left + needed.max(48));
             bars[ended].right = x;
         }
         if !is_end {
@@ -145,23 +154,26 @@ fn spread(operations: &[&Operation], texts: &[Vec<Line>], bars: &mut [Bar], marg
 }
 
 fn text(anomaly: &Anomaly, operation: &Operation) -> Vec<Line> {
-    let (is_read, aside) = (operation.f == "read", operation.role == Role::Context);
-    let kind = if is_read { "read".to_owned() } else { account::stamp(anomaly, operation) };
-    let mut lines = vec![(format!("{} {kind}", operation.label).trim_end().to_owned(), "head")];
+    let (label, is_read) = (&operation.label, operation.f == "read");
     let keyed =
         operation.value.is_object() || operation.ts.is_some() || (is_read && !anomaly.path.is_empty());
-    if is_read && operation.outcome != Outcome::Ok {
-        // It returned nothing.
-    } else if !keyed {
-        lines = vec![(format!("{} {}", operation.label, account::action(operation)), "head")];
-    } else if !(is_read && aside) {
-        lines.extend(keys(anomaly, operation));
-    }
-    lines.push((account::outcome(operation), "foot"));
+    let (head, keys) = match keyed && !(is_read && operation.outcome != Outcome::Ok) {
+        true if is_read => (format!("{label} read"), keys(anomaly, operation)),
+        true => (format!("{label} {}", account::stamp(anomaly, operation)), keys(anomaly, operation)),
+        false => (format!("{label} {}", account::action(operation)), Vec::new()),
+    };
+    let outcome = account::outcome(operation);
+    let lines = match operation.role {
+        Role::Context => {
+            vec![(format!("{head} {outcome}"), "head"), (keys.iter().map(|(key, _)| key).join(", "), "")]
+        }
+        _ => [vec![(head, "head")], keys, vec![(outcome, "foot")]].concat(),
+    };
+    let lines = lines.into_iter().filter(|(line, _)| !line.is_empty());
     lines
-        .into_iter()
-        .filter(|(line, _)| !line.is_empty())
-        .map(|(line, class)| (shorten(&line, LINE_CHARACTERS), class))
+        .map(|(line, class)| {
+            (shorten(line.trim_end(), if operation.role == Role::Context { 26 } else { 38 }), class)
+        })
         .collect()
 }
 

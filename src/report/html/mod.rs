@@ -58,7 +58,9 @@ impl Pages {
 /// The parts of a cell's view that a large run has no room for.
 #[derive(Default)]
 struct Extras {
+    /// The first of each kind.
     conflicts: Vec<String>,
+    further_conflicts: Vec<String>,
     charts: String,
 }
 
@@ -91,7 +93,8 @@ pub fn run(summary: &Summary) -> Result<String> {
         }
         let kept = extras.entry(cell.number).or_default();
         match extra {
-            Extra::Conflict(_) => kept.conflicts.push(html),
+            Extra::Conflict(Conflict { nth: 1, .. }) => kept.conflicts.push(html),
+            Extra::Conflict(_) => kept.further_conflicts.push(html),
             Extra::Charts => kept.charts = html,
         }
     }

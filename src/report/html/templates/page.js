@@ -66,8 +66,7 @@ addEventListener("click", ({ target }) => { followed = target.closest(".home a")
 function arrive() {
   tip.hidden = true;
   const place = document.getElementById(location.hash.slice(1));
-  const conflict = place?.closest("details");
-  if (conflict) conflict.open = true;
+  for (const fold of all("details")) if (fold.contains(place)) fold.open = true;
   if (place?.id === "overview" && followed) {
     followed.focus({ preventScroll: true });
     followed.scrollIntoView({ block: "center" });
