@@ -1,8 +1,10 @@
 //! Keeps passwords and tokens out of everything that lostwrite prints or saves.
 
+use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
 
 pub const MASK: &str = "***";
 
@@ -91,6 +93,16 @@ pub fn mask_argument(argument: &str) -> String {
             format!("{kept}{MASK}{}", &spaced[word.len()..])
         })
         .collect()
+}
+
+/// Named values as they may be shown.
+pub fn mask_params<'a>(params: impl IntoIterator<Item = (&'a String, &'a Value)>) -> BTreeMap<String, Value> {
+    let shown = |(name, value): (&String, &Value)| {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let is_harmless = mask_argument(&format!("{name}={text}")).ends_with(&text);
+        (name.clone(), if is_harmless { value.clone() } else { MASK.into() })
+    };
+    params.into_iter().map(shown).collect()
 }
 
 #[cfg(test)]

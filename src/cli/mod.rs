@@ -2,12 +2,14 @@
 
 mod check;
 mod compare;
+mod explore;
 mod faults;
 mod list;
 mod options;
 mod output;
 mod progress;
 mod prune;
+mod replay;
 mod report;
 mod run;
 mod trend;
@@ -42,6 +44,10 @@ enum Command {
     Run(run::Args),
     /// Judge a recorded history
     Check(check::Args),
+    /// Try every small schedule on the real target
+    Explore(explore::Args),
+    /// Run a saved counterexample again
+    Replay(replay::Args),
     /// Render a saved run again, or merge several
     Report(report::Args),
     /// Compare two runs, and fail on a regression
@@ -80,6 +86,8 @@ fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Run(args) => block_on(run::run(args)),
         Command::Check(args) => check::run(&args),
+        Command::Explore(args) => block_on(explore::run(args)),
+        Command::Replay(args) => block_on(replay::run(args)),
         Command::Report(args) => report::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Trend(args) => trend::run(args),

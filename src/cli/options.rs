@@ -1,6 +1,6 @@
 //! Options that several commands share, and what those commands do alike.
 
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -17,7 +17,7 @@ use crate::suite::matrix::{Matrix, Overrides};
 use crate::suite::runner::{Progress, Run};
 use crate::suite::store::RunFolder;
 use crate::suite::summary::Summary;
-use crate::target::Params;
+use crate::target::{Params, Span};
 
 /// What to test, and where.
 #[derive(clap::Args)]
@@ -104,20 +104,29 @@ pub fn interrupt() -> Result<CancellationToken> {
 pub async fn run_and_publish(
     matrix: Matrix,
     mut summary: Summary,
-    seed: u64,
-    duration: Option<Duration>,
+    duration: Option<Span>,
     output: &OutputArgs,
 ) -> Result<Exit> {
-    let end = duration.map(|duration| tokio::time::Instant::now() + duration);
-    let interrupt = interrupt()?;
     let folder = RunFolder::create(output.out.as_deref())?;
     let progress = Display::new(matrix.cells.len());
     if !summary.seed.is_empty() {
-        progress.tell(&format!("seed {seed}"));
+        progress.tell(&format!("seed {}", summary.seed));
     }
-    Run { folder: folder.path(), seed, end, interrupt, progress: &progress, notes: Default::default() }
-        .all(matrix, &mut summary)
-        .await?;
+    run_cells(matrix, &mut summary, duration, folder.path(), &progress).await?;
     drop(progress);
     publish(&summary, Some(&folder), output.json)
+}
+
+pub async fn run_cells(
+    matrix: Matrix,
+    summary: &mut Summary,
+    duration: Option<Span>,
+    folder: &Path,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let end = duration.map(|duration| tokio::time::Instant::now() + duration.0);
+    let seed = summary.seed.parse().unwrap_or_default();
+    Run { folder, seed, end, interrupt: interrupt()?, progress, notes: Default::default() }
+        .all(matrix, summary)
+        .await
 }

@@ -9,6 +9,16 @@ use crate::report::words::{look, printable, title};
 use crate::suite::runner::Progress;
 use crate::suite::summary::Cell;
 
+/// Only what must be said, such as that a server is being installed.
+pub struct Messages;
+
+impl Progress for Messages {
+    fn tell(&self, message: &str) {
+        // Progress is a courtesy: a closed standard error must not end the run.
+        writeln!(std::io::stderr(), "{message}").ok();
+    }
+}
+
 pub struct Display {
     bar: Option<ProgressBar>,
     total: usize,
@@ -31,11 +41,9 @@ impl Display {
 
 impl Progress for Display {
     fn tell(&self, message: &str) {
-        // Progress is a courtesy: a closed standard error must not end the run.
-        let print = || drop(writeln!(std::io::stderr(), "{message}"));
         match &self.bar {
-            Some(bar) => bar.suspend(print),
-            None => print(),
+            Some(bar) => bar.suspend(|| Messages.tell(message)),
+            None => Messages.tell(message),
         }
     }
 

@@ -74,6 +74,5 @@ pub async fn run(args: Args) -> Result<Exit> {
         shard: args.shard.map(|(index, count)| matrix.keep_shard(index, count)),
         ..Summary::new(seed.to_string(), command)
     };
-    run_and_publish(matrix, summary, seed, args.duration.or(file.duration).map(|span| span.0), &args.output)
-        .await
+    run_and_publish(matrix, summary, args.duration.or(file.duration), &args.output).await
 }

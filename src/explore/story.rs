@@ -1,9 +1,12 @@
 //! What happened when a counterexample ran, as data that the reports render.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::check::Anomaly;
+use super::shape::stamp;
+use super::stage::{Exchange, Trial};
+use crate::check::{Anomaly, AnomalyKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Story {
@@ -24,4 +27,47 @@ pub struct StoryStep {
     pub params: Vec<Value>,
     /// In a few words: `1 row`, `waits for a lock`, an error.
     pub result: String,
+}
+
+impl Story {
+    /// Nothing if the trial shows no violation.
+    pub fn of(trial: &Trial, allowed: &[AnomalyKind]) -> Option<Self> {
+        let violations = trial.findings.examples.iter().filter(|anomaly| !allowed.contains(&anomaly.kind));
+        let anomaly = violations.min_by_key(|anomaly| anomaly.kind)?.clone();
+        let steps = &trial.exchanges[trial.creation..];
+        Some(Self { steps: StoryStep::all(steps, labels(steps, &anomaly)), anomaly, reproduced: None })
+    }
+}
+
+impl StoryStep {
+    /// What a trial sent, where there is no anomaly to take labels from.
+    pub fn of(trial: &Trial) -> Vec<Self> {
+        let writes = &trial.case.writes;
+        let by_age = (0..writes.len()).sorted_by_key(|write| stamp(&writes[*write])).collect_vec();
+        let label = |exchange: &Exchange| match by_age.iter().position(|write| write + 1 == exchange.place) {
+            Some(age) => ('A'..).nth(age).unwrap_or_default().to_string(),
+            None => "read".to_owned(),
+        };
+        let steps = &trial.exchanges[trial.creation..];
+        Self::all(steps, steps.iter().map(label).collect())
+    }
+
+    fn all(exchanges: &[Exchange], labels: Vec<String>) -> Vec<Self> {
+        let step = |(exchange, request): (&Exchange, String)| Self {
+            request,
+            statement: exchange.sent.statement.clone(),
+            params: exchange.sent.params.clone(),
+            result: exchange.outcome(),
+        };
+        exchanges.iter().zip(labels).map(step).collect()
+    }
+}
+
+/// What the anomaly calls the sender of each exchange.
+pub(super) fn labels(exchanges: &[Exchange], anomaly: &Anomaly) -> Vec<String> {
+    let label = |exchange: &Exchange| {
+        let mut own = anomaly.operations.iter().filter(|op| op.process == exchange.place.to_string());
+        own.nth(exchange.request).map_or_else(|| "read".to_owned(), |op| op.label.clone())
+    };
+    exchanges.iter().map(label).collect()
 }

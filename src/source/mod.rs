@@ -61,8 +61,8 @@ pub struct Source {
     /// The file's stem.
     pub name: String,
     pub text: String,
-    /// Absent for a built-in file, or for a copy kept in a counterexample.
-    #[serde(skip)]
+    /// Absent for a built-in file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
 }
 

@@ -8,26 +8,23 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::cost::{CostMeter, Timeline};
+use super::schedules;
 use super::session::Session;
 use super::summary::Cell;
 use crate::check::{self, Findings};
-use crate::driver::{Clock, Driver, Round, Tally, shifted};
+use crate::driver::{Driver, Round, Tally};
+use crate::explore::Specimen;
 use crate::fault::Traffic;
 use crate::history::{History, Recorder};
-use crate::target::{DocIds, Target, probe};
+use crate::target::Target;
 use crate::workload::{Fitted, Need};
 
 /// Histories of failing rounds to keep, besides the last round's.
 const FAILING_ROUNDS_KEPT: usize = 3;
 
 pub async fn run(session: &Session<'_>, workload: &Fitted, cell: &mut Cell) -> Result<()> {
-    let mut rounds = Rounds {
-        session,
-        workload,
-        ids: Arc::new(DocIds::new(session.subject.id_kind)),
-        meter: CostMeter::default(),
-        spare: None,
-    };
+    let mut rounds =
+        Rounds { session, workload, specimens: Vec::new(), meter: CostMeter::default(), spare: None };
     loop {
         let started = Instant::now();
         // Each round has a fresh schema, so that a long run does not fill the server's disk.
@@ -51,7 +48,7 @@ pub async fn run(session: &Session<'_>, workload: &Fitted, cell: &mut Cell) -> R
 struct Rounds<'a> {
     session: &'a Session<'a>,
     workload: &'a Fitted,
-    ids: Arc<DocIds>,
+    specimens: Vec<Specimen>,
     meter: CostMeter,
     /// The last round's history, if it is kept only for being the last.
     spare: Option<PathBuf>,
@@ -61,19 +58,10 @@ impl Rounds<'_> {
     /// Returns the time that went into shrinking, or nothing if no further round should follow.
     async fn round(&mut self, target: &Arc<dyn Target>, cell: &mut Cell) -> Result<Option<Duration>> {
         let session = self.session;
-        if cell.rounds == 0 {
-            let change = || shifted(self.workload.plainest_change(), Clock::default().origin());
-            let mut subject = session.subject.clone();
-            if session.destination.conditions.setup.reads_may_lag() {
-                subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
-            }
-            let Some(probed) =
-                session.limits.stop.run_until_cancelled(probe(&subject, target, &self.ids, change)).await
-            else {
-                return Ok(None);
-            };
-            probed?;
+        if cell.rounds == 0 && !session.probe(target, &self.workload.plainest_change()).await? {
+            return Ok(None);
         }
+        let began = jiff::Timestamp::now().as_microsecond();
         let name = if cell.rounds == 0 {
             "history.jsonl".to_owned()
         } else {
@@ -114,7 +102,10 @@ impl Rounds<'_> {
         self.keep(path, &name, is_failing, cell)?;
         cell.rounds += 1;
         let shrinking = Instant::now();
-        session.shrink(target, &findings, cell).await?;
+        // A later round is worth shrinking only for a kind of anomaly that is new.
+        if is_failing && findings.anomalies.keys().any(|kind| !cell.findings.anomalies.contains_key(kind)) {
+            schedules::shrink(session, target, &findings.examples, began, &mut self.specimens, cell).await?;
+        }
         let doubts = findings.inconclusive.clone();
         cell.findings.absorb(findings);
         // Good rounds do not make up for a target that a fault has put out of action.
@@ -143,7 +134,7 @@ impl Rounds<'_> {
                 settings: &subject.settings,
                 clients: cell.clients,
                 seed: *seed,
-                ids: self.ids.clone(),
+                ids: self.session.ids.clone(),
                 recorder: recorder.clone(),
                 traffic: traffic.clone(),
                 stop: &limits.stop,

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use tokio::time::Instant;
@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::budget::{Limits, Share};
 use super::destination::Reached;
-use super::load;
 use super::matrix::{CellPlan, Matrix, Work};
 use super::session::Session;
 use super::summary::{Cell, Summary};
+use super::{load, schedules};
 use crate::exit::Unreachable;
 use crate::server;
-use crate::target::{Form, ServerDown};
+use crate::target::{DocIds, Form, ServerDown};
 
 /// Hears how a run is going.
 pub trait Progress: Sync {
@@ -148,9 +148,13 @@ impl Run<'_> {
             folder,
             seed: self.seed,
             limits,
+            ids: Arc::new(DocIds::new(subject.id_kind)),
+            setup: Arc::default(),
         };
         match work {
-            Work::Load(workload) => load::run(&session, workload, cell).await,
+            Work::Load(workload) => Box::pin(load::run(&session, workload, cell)).await,
+            Work::Explore(writes) => Box::pin(schedules::explore(&session, *writes, cell)).await,
+            Work::Replay(counterexample) => Box::pin(schedules::replay(&session, counterexample, cell)).await,
         }
     }
 }

@@ -11,10 +11,11 @@ use super::budget::Limits;
 use super::destination::{Destination, Reached};
 use super::runner::Run;
 use super::summary::Cell;
-use crate::check::Findings;
+use crate::driver::{Clock, shifted};
 use crate::fault::Stage;
+use crate::history::Change;
 use crate::secret::scrub;
-use crate::target::{Subject, Target};
+use crate::target::{DocIds, Subject, Target, Transcript, probe};
 
 /// For dropping a schema once the time is up.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
@@ -29,6 +30,9 @@ pub struct Session<'a> {
     pub folder: PathBuf,
     pub seed: u64,
     pub limits: Limits,
+    pub ids: Arc<DocIds>,
+    /// What the last `open` ran.
+    pub setup: Arc<Transcript>,
 }
 
 impl Session<'_> {
@@ -51,7 +55,8 @@ impl Session<'_> {
         if self.limits.stop.is_cancelled() {
             return Ok(None);
         }
-        let opening = self.subject.open(&self.reached.address, &self.folder);
+        self.setup.take();
+        let opening = self.subject.open(&self.reached.address, &self.folder, self.setup.clone());
         let target = self.limits.abandon.run_until_cancelled(opening).await.transpose()?;
         cell.server_version =
             target.as_ref().and_then(|target| target.server_version()).or(cell.server_version.take());
@@ -76,12 +81,14 @@ impl Session<'_> {
         }
     }
 
-    pub async fn shrink(
-        &self,
-        _target: &Arc<dyn Target>,
-        _findings: &Findings,
-        _cell: &mut Cell,
-    ) -> Result<()> {
-        Ok(())
+    /// One plain write and read-back. False if the time ran out first.
+    pub async fn probe(&self, target: &Arc<dyn Target>, change: &Change) -> Result<bool> {
+        let mut subject = self.subject.clone();
+        if self.destination.conditions.setup.reads_may_lag() {
+            subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
+        }
+        let stamped = || shifted(change.clone(), Clock::default().origin());
+        let probed = self.limits.stop.run_until_cancelled(probe(&subject, target, &self.ids, stamped)).await;
+        Ok(probed.transpose()?.is_some())
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cost::{Cost, Timeline};
 use crate::check::{AnomalyKind, Findings, Model};
 use crate::exit::Exit;
-use crate::explore::Story;
+use crate::explore::{Story, StoryStep};
 
 pub const FORMAT: u32 = 1;
 
@@ -118,6 +118,9 @@ pub struct Cell {
     pub findings: Findings,
     #[serde(default)]
     pub counterexamples: Vec<CounterexampleEntry>,
+    /// What a replay sent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StoryStep>,
     /// What `explore` covered, in sentences.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub coverage: Vec<String>,

@@ -22,6 +22,8 @@ pub struct Sent {
     pub params: Vec<Value>,
     /// The same with its values written out, for the database's own shell.
     pub script: Option<String>,
+    /// It neither writes nor locks, so its order among others like it cannot matter.
+    pub is_plain_read: bool,
 }
 
 #[async_trait]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::guard::{Guard, GuardTarget, Program};
-use super::{Address, Dialect, Gate, IdKind, Params, Settings, Target, Transcript, process};
-use crate::check::Model;
+use super::{Address, Dialect, Gate, IdKind, Params, Settings, Target, process};
+use crate::check::{AnomalyKind, Model};
 use crate::workload::Abilities;
 
 #[derive(Clone)]
@@ -63,6 +63,11 @@ impl Subject {
         Ok(Self { name: name.to_owned(), model, abilities, id_kind, settings, params, form })
     }
 
+    /// The anomalies that its own file allows.
+    pub fn allow(&self) -> Vec<AnomalyKind> {
+        if let Form::Guard(guard, _) = &self.form { guard.allow() } else { Vec::new() }
+    }
+
     pub fn program(&self) -> Option<&Program> {
         match &self.form {
             Form::Guard(_, program) => Some(program),
@@ -71,12 +76,8 @@ impl Subject {
     }
 
     /// Sets the subject up in a fresh place. Logs go to `folder`. Call `close` on the result.
-    pub async fn open(&self, address: &Address, folder: &Path) -> Result<Arc<dyn Target>> {
-        self.open_with(address, folder, Arc::new(Transcript::default())).await
-    }
-
-    /// The same, with a gate that hears the set-up statements.
-    pub async fn open_with(
+    /// The gate hears the set-up statements.
+    pub async fn open(
         &self,
         address: &Address,
         folder: &Path,

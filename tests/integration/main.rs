@@ -1,7 +1,7 @@
 //! One binary for all integration tests, because linking is the slow part.
 
-mod check;
 mod browser;
+mod check;
 mod compare;
 mod report;
 mod saved;

@@ -15,7 +15,6 @@ use self::screen::{BOLD, Screen, WIDTH, plain, style, width};
 use super::account::Account;
 use super::matrix::group;
 use super::words::{self, count, look};
-use crate::explore::Story;
 use crate::suite::summary::{Cell, Standing, Summary};
 
 /// Up to this many cells, each has its own lines. Beyond, those that hold no surprise are summed up.
@@ -62,11 +61,25 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
     screen.styled()
 }
 
-/// A counterexample's run, as plain text.
-pub fn story(story: &Story) -> String {
+/// Every statement of a replay, with its parameters and its result, and then the verdict.
+pub fn replay(summary: &Summary) -> String {
     let mut screen = Screen::default();
-    explain::story(&mut screen, story);
-    screen.unstyled()
+    for cell in summary.cells.iter().filter(|cell| !cell.steps.is_empty()) {
+        screen.spans(0, [(BOLD, words::title(cell))]);
+        screen.gap();
+        for step in &cell.steps {
+            for (number, line) in step.statement.lines().enumerate() {
+                let sender = if number == 0 { step.request.as_str() } else { "" };
+                screen.spans(2, [(BOLD, format!("{sender:6}")), plain(line)]);
+            }
+            if !step.params.is_empty() {
+                screen.line(8, format!("with  {}", step.params.iter().join(", ")));
+            }
+            screen.line(8, format!("=>    {}", step.result));
+            screen.gap();
+        }
+    }
+    screen.styled() + &run(summary, None)
 }
 
 /// One cell in full, as plain text.

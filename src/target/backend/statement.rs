@@ -164,23 +164,36 @@ impl Statement {
         }
     }
 
+    fn is_plain_read(&self) -> bool {
+        let Self::Sql(sql) = self else { return self.only_reads() };
+        let locks = || {
+            sql.text
+                .split_whitespace()
+                .any(|word| word.eq_ignore_ascii_case("FOR") || word.eq_ignore_ascii_case("LOCK"))
+        };
+        sql.text == "BEGIN" || self.only_reads() && !locks()
+    }
+
     pub fn show(&self, dialect: Dialect) -> Sent {
+        let is_plain_read = self.is_plain_read();
         match self {
             Self::Sql(sql) => Sent {
                 statement: without_blank_lines(&sql.text),
                 params: sql.params.iter().map(Param::to_json).collect(),
                 script: Some(sql.with_literals(dialect)),
+                is_plain_read,
             },
             Self::Command(command) => Sent {
                 statement: command.to_string(),
                 params: Vec::new(),
                 script: Some(format!("printjson(db.runCommand(EJSON.deserialize({command})));")),
+                is_plain_read,
             },
             Self::Http(HttpRequest { method, url, headers, body }) => {
                 let headers =
                     headers.iter().map(|(name, value)| format!("\n{name}: {value}")).collect::<String>();
                 let body = body.as_ref().map(|body| format!("\n{}", body.trim())).unwrap_or_default();
-                Sent { statement: format!("{method} {url}{headers}{body}"), ..Sent::default() }
+                Sent { statement: format!("{method} {url}{headers}{body}"), is_plain_read, ..Sent::default() }
             }
         }
     }

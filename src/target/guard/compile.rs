@@ -140,6 +140,14 @@ impl Program {
         self.dialect.is_sql() && self.begin.is_none() && self.write.len() == 1
     }
 
+    pub fn has_transaction(&self) -> bool {
+        self.begin.is_some()
+    }
+
+    pub fn works_in_existing_tables(&self) -> bool {
+        self.existing_tables
+    }
+
     pub fn mentions(&self, variable: &str) -> bool {
         self.uses.contains(variable)
     }

@@ -33,7 +33,11 @@ impl Guard {
     pub fn from_sources(sources: &[Source]) -> Result<Arc<Self>> {
         let mut sources = sources.iter().cloned();
         let mut next = || sources.next().context("a guard's text is missing");
-        Self::new(next()?.with_ancestors_from(|file: &GuardFile| file.extends.as_ref(), |_, _| next())?)
+        let mut layers =
+            next()?.with_ancestors_from(|file: &GuardFile| file.extends.as_ref(), |_, _| next())?;
+        // A sample may be a file of its own, and only new workloads need it.
+        layers.iter_mut().for_each(|(_, file)| file.sample = None);
+        Self::new(layers)
     }
 
     fn new(layers: Vec<(Source, GuardFile)>) -> Result<Arc<Self>> {

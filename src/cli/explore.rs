@@ -1,0 +1,36 @@
+//! `lostwrite explore`.
+
+use anyhow::{Context, Result};
+
+use super::options::{SubjectArgs, command_line, run_and_publish};
+use super::output::OutputArgs;
+use crate::exit::Exit;
+use crate::explore::MOST_WRITES;
+use crate::suite::matrix::{Matrix, Overrides};
+use crate::suite::summary::Summary;
+use crate::target::Span;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    subject: SubjectArgs,
+    /// The most writes in one case
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=MOST_WRITES as i64))]
+    writes: u8,
+    /// End the search after this long, which makes it inconclusive [default: 10m for each cell]
+    #[arg(long, value_name = "TIME")]
+    duration: Option<Span>,
+    /// Accepted as `run` accepts it. The search is exhaustive, so it changes nothing
+    #[arg(long, value_name = "N", hide = true)]
+    seed: Option<u64>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let suite = args.subject.own_suite().context("say what to explore, with --guard or --exec")?;
+    let matrix =
+        Matrix::of(&suite, &Overrides { explore: Some(args.writes.into()), ..args.subject.overrides() })?;
+    let seed = args.seed.map(|seed| seed.to_string()).unwrap_or_default();
+    run_and_publish(matrix, Summary::new(seed, command_line()), args.duration, &args.output).await
+}

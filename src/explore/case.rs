@@ -1,0 +1,79 @@
+//! A few writes to one document, and an order for their steps.
+
+use serde::{Deserialize, Serialize};
+
+use crate::history::Change;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    /// A patch's `ts` counts from a whole second shortly after the document's creation.
+    pub writes: Vec<Change>,
+    /// Whatever is unfinished after these moves runs to its end, one write at a time.
+    pub schedule: Vec<Move>,
+    /// A write of one statement runs in a transaction, and its COMMIT is a step of its own.
+    /// That holds open the moment between a statement's read and its end.
+    #[serde(default)]
+    pub holds_commit: bool,
+}
+
+/// Writes go by their place in the list, from 0. A move that a write cannot make is skipped, so a
+/// schedule also fits a guard with other steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Move {
+    /// The write takes its next step.
+    Step(usize),
+    /// The write takes all the steps that it has left.
+    Finish(usize),
+    /// Another client reads the document.
+    Read,
+    /// All unfinished writes run at once, in no chosen order.
+    Burst,
+}
+
+impl Move {
+    pub fn write(self) -> Option<usize> {
+        match self {
+            Self::Step(write) | Self::Finish(write) => Some(write),
+            Self::Read | Self::Burst => None,
+        }
+    }
+}
+
+impl Case {
+    pub fn of(writes: Vec<Change>) -> Self {
+        Self { writes, ..Self::default() }
+    }
+
+    pub fn with_schedule(&self, schedule: impl IntoIterator<Item = Move>) -> Self {
+        Self { schedule: schedule.into_iter().collect(), ..self.clone() }
+    }
+
+    pub fn has_burst(&self) -> bool {
+        self.schedule.contains(&Move::Burst)
+    }
+
+    /// Whether one write starts before another has ended.
+    pub fn is_interleaved(&self) -> bool {
+        self.schedule.iter().any(|step| matches!(step, Move::Step(_) | Move::Burst))
+    }
+
+    /// The writes in the order that they first move.
+    pub fn arrivals(&self) -> Vec<usize> {
+        itertools::Itertools::unique(
+            self.schedule.iter().filter_map(|step| step.write()).chain(0..self.writes.len()),
+        )
+        .collect()
+    }
+
+    pub fn without_write(&self, gone: usize) -> Self {
+        let renumber = |write: usize| (write != gone).then(|| write - usize::from(write > gone));
+        let mut smaller = self.with_schedule(self.schedule.iter().filter_map(|step| match *step {
+            Move::Step(write) => renumber(write).map(Move::Step),
+            Move::Finish(write) => renumber(write).map(Move::Finish),
+            other => Some(other),
+        }));
+        smaller.writes.remove(gone);
+        smaller
+    }
+}

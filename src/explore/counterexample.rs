@@ -1,0 +1,195 @@
+//! A smallest failure, and the file that replays it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::case::Case;
+use super::script::script;
+use super::shape::{Shape, stamp};
+use super::shrink::BURST_TRIES;
+use super::stage::{Stage, Trial};
+use super::story::Story;
+use crate::check::{AnomalyKind, Model};
+use crate::history::Change;
+use crate::secret::{MASK, mask_argument, mask_params};
+use crate::source::{Source, read_text};
+use crate::target::{Form, Params, Sent, Subject};
+
+const FORMAT: u32 = 1;
+const MOST_WRITES: usize = 64;
+const MOST_MOVES: usize = 10_000;
+
+/// A guard that reads the server's clock can pass by luck, when a second ends between two steps.
+const CLOCK_TRIES: usize = 3;
+/// The n in "reproduced k of n".
+const RECOUNTS: u32 = 10;
+
+const YEAR: i64 = 365 * 86_400 * 1_000_000;
+
+/// A smallest failure that has yet to be saved.
+pub struct Specimen {
+    shape: Shape,
+    case: Case,
+    pub story: Story,
+    /// The run that a script is made from, where there can be one.
+    scripted: Option<Trial>,
+}
+
+impl Specimen {
+    /// Adds a failure to the others, unless one of its shape is among them.
+    pub(super) async fn collect(
+        stage: &mut Stage<'_>,
+        trial: Trial,
+        specimens: &mut Vec<Self>,
+    ) -> Result<()> {
+        let Some(mut story) = Story::of(&trial, &stage.options.allow) else { return Ok(()) };
+        let (shape, case) = (Shape::of(&trial.case, &story.anomaly), trial.case.clone());
+        if specimens.iter().any(|known| known.shape == shape) {
+            return Ok(());
+        }
+        if case.has_burst() || !stage.sees_every_step() {
+            let (mut failures, mut tries) = (1, 1);
+            while tries < RECOUNTS && !stage.stop.is_cancelled() {
+                failures += u32::from(stage.run(&case).await?.fails());
+                tries += 1;
+            }
+            story.reproduced = Some((failures, tries));
+        }
+        let scripted = if stage.sees_every_step() { Some(Self::lasting(stage, trial).await?) } else { None };
+        specimens.push(Self { shape, case, story, scripted });
+        specimens.sort_by_key(Self::writes);
+        Ok(())
+    }
+
+    /// A script's stamps cannot move with the clock. Set years ahead, they stay later than the row's creation.
+    async fn lasting(stage: &mut Stage<'_>, trial: Trial) -> Result<Trial> {
+        if trial.case.has_burst()
+            || stage.options.model == Model::Counter
+            || trial.case.writes.iter().any(|write| stamp(write) < 0)
+        {
+            return Ok(trial);
+        }
+        stage.shift = 8 * YEAR;
+        let ahead = stage.run(&trial.case).await;
+        stage.shift = 0;
+        Ok(Some(ahead?).filter(|ahead| ahead.findings.anomalies == trial.findings.anomalies).unwrap_or(trial))
+    }
+
+    pub fn writes(&self) -> usize {
+        self.case.writes.len()
+    }
+
+    /// The script's file extension and text. `setup` is what made the tables.
+    pub fn script(&self, stage: &Stage<'_>, setup: &[Sent]) -> Option<(&'static str, String)> {
+        script(stage, setup, self.scripted.as_ref()?)
+    }
+
+    pub fn counterexample(&self, subject: &Subject, db: String, allow: &[AnomalyKind]) -> Counterexample {
+        let tested = match &subject.form {
+            Form::Guard(guard, _) => Tested::Guard(guard.sources()),
+            Form::Exec(command) => {
+                Tested::Exec { name: subject.name.clone(), command: mask_argument(command) }
+            }
+            Form::Rust(_) => Tested::Rust(subject.name.clone()),
+        };
+        Counterexample {
+            format: FORMAT,
+            kind: self.story.anomaly.kind,
+            model: subject.model,
+            db,
+            case: self.case.clone(),
+            allow: allow.to_vec(),
+            params: mask_params(&subject.params).into_iter().filter(|(_, value)| *value != MASK).collect(),
+            tested,
+        }
+    }
+}
+
+/// All that it takes to run one failure again. It holds no URL and no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counterexample {
+    format: u32,
+    pub kind: AnomalyKind,
+    pub model: Model,
+    /// The kind of target, with its version if one was asked for.
+    pub db: String,
+    #[serde(flatten)]
+    case: Case,
+    #[serde(default)]
+    pub allow: Vec<AnomalyKind>,
+    #[serde(default)]
+    pub params: Params,
+    pub tested: Tested,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tested {
+    /// The guard file, and then each file that it extends.
+    Guard(Vec<Source>),
+    Exec {
+        name: String,
+        command: String,
+    },
+    Rust(String),
+}
+
+impl Counterexample {
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&read_text(path)?)
+            .with_context(|| format!("{} is not a counterexample that can be replayed", path.display()))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+        let Version { format } = serde_json::from_str(text)?;
+        ensure!(
+            format <= FORMAT.into(),
+            "format {format} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite"
+        );
+        let counterexample: Self = serde_json::from_str(text)?;
+        let Case { writes, schedule, .. } = &counterexample.case;
+        ensure!(
+            (1..=MOST_WRITES).contains(&writes.len()),
+            "`writes` must hold from 1 to {MOST_WRITES} writes"
+        );
+        ensure!(schedule.len() <= MOST_MOVES, "`schedule` must hold at most {MOST_MOVES} moves");
+        if let Some(write) =
+            schedule.iter().filter_map(|step| step.write()).find(|write| *write >= writes.len())
+        {
+            bail!("`schedule` moves write {write}, but the writes count from 0 to {}", writes.len() - 1);
+        }
+        for (index, write) in writes.iter().enumerate() {
+            let fits = match write {
+                Change::Patch { ts, value } => {
+                    counterexample.model == Model::Properties
+                        && value.is_object()
+                        && ts.abs_diff(0) < YEAR as u64
+                }
+                Change::Add { .. } => counterexample.model == Model::Counter,
+            };
+            ensure!(
+                fits,
+                "write {index} does not fit the {} model, or its `ts` is over a year from 0",
+                counterexample.model
+            );
+        }
+        Ok(counterexample)
+    }
+
+    pub fn writes(&self) -> usize {
+        self.case.writes.len()
+    }
+
+    /// Runs it until it fails, as often as luck could hide the failure. Returns the last try.
+    pub async fn replay(&self, stage: &mut Stage<'_>) -> Result<Trial> {
+        stage
+            .run_until_failure(&self.case, if self.case.has_burst() { 8 * BURST_TRIES } else { CLOCK_TRIES })
+            .await
+    }
+}

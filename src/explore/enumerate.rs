@@ -1,0 +1,199 @@
+//! Every small case, once: those that are the same up to renaming are left out.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::case::Case;
+use super::shape::{Paths, Relation, relation};
+use crate::check::Model;
+use crate::history::Change;
+use crate::patch;
+use crate::workload::{Abilities, Properties, Property, TimeUnit};
+
+/// Five writes have millions of schedules.
+pub const MOST_WRITES: usize = 4;
+
+/// Cases this small also vary deletes, nesting, subsets and the distance between stamps.
+pub const FINE_WRITES: usize = 2;
+
+const SECOND: i64 = 1_000_000;
+
+/// Places among the properties.
+type KeySet = Vec<usize>;
+
+/// The cases with exactly so many writes, simplest first.
+pub fn cases(model: Model, abilities: &Abilities, writes: usize) -> Vec<Case> {
+    if model == Model::Counter {
+        return vec![Case::of((0..writes).map(|power| Change::Add { value: 1 << (2 * power) }).collect())];
+    }
+    let (properties, key_sets) = universe(abilities.properties.as_ref(), writes);
+    let paths: Vec<Paths<'_>> = key_sets
+        .iter()
+        .map(|set| set.iter().map(|key| properties[*key].path.iter().map(String::as_str).collect()).collect())
+        .collect();
+    let is_fine = writes <= FINE_WRITES;
+    let links =
+        paths.iter().map(|a| paths.iter().map(|b| Link::between(a, b, is_fine)).collect_vec()).collect_vec();
+    let size = |choice: &Vec<usize>| choice.iter().map(|set| key_sets[*set].len()).sum::<usize>();
+    let pattern =
+        |choice: &[usize]| choice.iter().array_combinations().map(|[a, b]| links[*a][*b]).collect_vec();
+    let choices = every(key_sets.len(), writes).sorted_by_key(size).unique_by(|choice| pattern(choice));
+
+    let stampings = stampings(writes, abilities.time_unit);
+    let deleters =
+        (0..if is_fine && abilities.deletes { writes + 1 } else { 1 }).map(|write| write.checked_sub(1));
+    let mut seen = HashSet::new();
+    let mut cases = Vec::new();
+    for (deleter, choice, stamps) in itertools::iproduct!(deleters, choices, &stampings) {
+        let renamings = (0..writes).permutations(writes).map(|order| {
+            let sets = order.iter().map(|write| choice[*write]).collect_vec();
+            (
+                pattern(&sets),
+                order.iter().map(|write| (stamps[*write], Some(*write) == deleter)).collect_vec(),
+            )
+        });
+        if seen.insert(renamings.min()) {
+            let write = |write: usize| {
+                let mut value = json!({});
+                for property in key_sets[choice[write]].iter().map(|key| &properties[*key]) {
+                    let is_delete = Some(write) == deleter;
+                    *patch::place(&mut value, &property.path) =
+                        if is_delete { Value::Null } else { property.value(write as u32 + 1) };
+                }
+                Change::Patch { ts: stamps[write], value }
+            };
+            cases.push(Case::of((0..writes).map(write).collect()));
+        }
+    }
+    cases
+}
+
+/// How one key set relates to another, as finely as the case's size allows.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Link {
+    relation: Relation,
+    is_subset: bool,
+    is_superset: bool,
+    shares_a_parent: bool,
+}
+
+impl Link {
+    fn between(a: &Paths<'_>, b: &Paths<'_>, is_fine: bool) -> Self {
+        let shares_a_parent =
+            a.iter().cartesian_product(b).any(|(a, b)| a.len() > 1 && b.len() > 1 && a[0] == b[0]);
+        Self {
+            relation: relation(a, b),
+            is_subset: is_fine && a.is_subset(b),
+            is_superset: is_fine && a.is_superset(b),
+            shares_a_parent: is_fine && shares_a_parent,
+        }
+    }
+}
+
+/// Enough properties and key sets for every way that so many writes can relate.
+fn universe(own: Option<&Properties>, writes: usize) -> (Vec<Property>, Vec<KeySet>) {
+    let subsets = |keys: std::ops::Range<usize>, most: usize| {
+        (1..=most).flat_map(move |size| keys.clone().combinations(size))
+    };
+    if let Some(own) = own {
+        // Flat ones first, and then two siblings, if there are any.
+        let flat = own.0.iter().filter(|property| property.path.len() == 1).take(4);
+        let nested = own
+            .0
+            .iter()
+            .filter(|property| property.path.len() > 1)
+            .into_group_map_by(|property| &property.path[0]);
+        let siblings = nested
+            .into_iter()
+            .sorted_by_key(|(parent, family)| (family.len() < 2, *parent))
+            .flat_map(|(_, family)| family);
+        let properties = flat.chain(siblings).take(6).cloned().collect_vec();
+        let sets = subsets(0..properties.len(), 2).collect();
+        return (properties, sets);
+    }
+    let flat = ["x", "y", "z", "w"].map(|name| Property::counting(&[name]));
+    let nested = ["in", "out", "attic"]
+        .into_iter()
+        .cartesian_product(["temp", "hum", "lux"])
+        .map(|path| Property::counting(&[path.0, path.1]));
+    let at = |parent: usize, name: usize| flat.len() + 3 * parent + name;
+    let mut sets = subsets(0..flat.len(), 2).collect_vec();
+    sets.extend([vec![at(0, 0)], vec![at(0, 1)], vec![at(0, 0), at(1, 1)], vec![at(0, 1), at(1, 0)]]);
+    if writes > 2 {
+        sets.push(vec![at(0, 0), at(0, 1)]);
+        sets.extend((0..3).map(|turn| (0..3).map(|parent| at(parent, (parent + turn) % 3)).collect()));
+    }
+    (flat.into_iter().chain(nested).collect(), sets)
+}
+
+/// Every order of stamps, ties included.
+fn stampings(writes: usize, unit: TimeUnit) -> Vec<Vec<i64>> {
+    let has_no_gap = |ranks: &Vec<usize>| ranks.iter().all(|rank| *rank == 0 || ranks.contains(&(rank - 1)));
+    let orders = every(writes, writes)
+        .filter(has_no_gap)
+        .sorted_by_key(|ranks| writes - ranks.iter().unique().count())
+        .collect_vec();
+    let spaced = |start: i64, gap: i64| {
+        orders.iter().map(move |ranks| ranks.iter().map(|rank| start + gap * *rank as i64).collect_vec())
+    };
+    let mut stampings = spaced(0, usual_gap(unit)).collect_vec();
+    match writes {
+        1 => stampings.push(vec![-62 * SECOND]),
+        FINE_WRITES if unit == TimeUnit::Microseconds => {
+            stampings.extend(spaced(100, 300).filter(|stamps| stamps.iter().all_unique()))
+        }
+        _ => {}
+    }
+    stampings
+}
+
+/// Between two stamps whose distance is not the point.
+pub fn usual_gap(unit: TimeUnit) -> i64 {
+    unit.micros().max(2_000)
+}
+
+/// All lists of so many numbers below `limit`.
+fn every(limit: usize, length: usize) -> impl Iterator<Item = Vec<usize>> {
+    std::iter::repeat_n(0..limit, length).multi_cartesian_product()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::shape::{paths, stamp};
+    use super::*;
+
+    #[test]
+    fn three_writes_come_in_every_possible_pattern_and_never_twice() {
+        let signature = |writes: [&Change; 3]| {
+            let pairs = writes.into_iter().array_combinations();
+            pairs.map(|[a, b]| (relation(&paths(a), &paths(b)), stamp(a).cmp(&stamp(b)))).collect_vec()
+        };
+        let cases = cases(Model::Properties, &Abilities::default(), 3);
+        let renamed = |case: &Case| {
+            case.writes
+                .iter()
+                .permutations(3)
+                .map(|order| signature([order[0], order[1], order[2]]))
+                .collect::<HashSet<_>>()
+        };
+        let all = cases.iter().flat_map(renamed).collect_vec();
+        assert!(all.iter().all_unique());
+
+        // Equal sets relate alike to a third, and sets with the same names as a third have the same names.
+        use Relation::{Disjoint, Equal, Overlapping, SameNames};
+        let is_possible = |three: &Vec<Relation>| match three.iter().sorted().collect_vec()[..] {
+            [Equal, b, c] => b == c,
+            [Disjoint, SameNames, SameNames] => false,
+            _ => true,
+        };
+        let kinds = [Equal, Disjoint, Overlapping, SameNames];
+        let possible = every(4, 3)
+            .map(|three| three.iter().map(|kind| kinds[*kind]).collect_vec())
+            .filter(is_possible)
+            .count();
+        let orders_with_ties = 13;
+        assert_eq!(all.len(), possible * orders_with_ties);
+    }
+}

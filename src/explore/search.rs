@@ -1,0 +1,140 @@
+//! Walks through the schedules of one case, by replaying a prefix and then choosing differently.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::case::{Case, Move};
+use super::play::Play;
+use super::stage::{Stage, Trial};
+
+/// Two writes that wait for one lock may wake in either order, so a prefix may take a few tries.
+const REPLAY_TRIES: usize = 4;
+
+/// A point at which the schedule could go several ways.
+struct Fork {
+    /// The last is the one being followed.
+    taken: Vec<Taken>,
+    untried: Vec<usize>,
+    /// Writes whose next step is a plain read that an earlier branch took first. Plain reads
+    /// commute, so taking it after other plain reads would only repeat that branch.
+    asleep: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Taken {
+    write: usize,
+    only_read: bool,
+}
+
+pub struct Interleavings<'c> {
+    case: &'c Case,
+    /// Whether another client reads after each step that may have written.
+    watches: bool,
+    forks: Vec<Fork>,
+    has_begun: bool,
+    /// Branches that the server would not go down again.
+    pub unreachable: usize,
+}
+
+impl<'c> Interleavings<'c> {
+    /// The first schedule takes the writes one at a time, in their order.
+    pub fn of(case: &'c Case, watches: bool) -> Self {
+        Self { case, watches, forks: Vec::new(), has_begun: false, unreachable: 0 }
+    }
+
+    pub async fn next(&mut self, stage: &mut Stage<'_>) -> Result<Option<Trial>> {
+        if std::mem::replace(&mut self.has_begun, true) && !self.turn_back() {
+            return Ok(None);
+        }
+        let mut tries = 1;
+        loop {
+            let mut play = Play::begin(stage, self.case).await?;
+            let strayed_at = self.follow(&mut play).await?;
+            let trial = play.end().await?;
+            match strayed_at {
+                Some(_) if tries < REPLAY_TRIES && !trial.fails() => tries += 1,
+                Some(depth) => {
+                    self.forks.truncate(depth + 1);
+                    self.unreachable += 1;
+                    return Ok(Some(trial));
+                }
+                None => return Ok(Some(trial)),
+            }
+        }
+    }
+
+    /// Switches to the deepest branch that is untried, if there is one.
+    fn turn_back(&mut self) -> bool {
+        while let Some(fork) = self.forks.last_mut() {
+            if let Some(write) = fork.untried.pop() {
+                fork.taken.push(Taken { write, only_read: false });
+                return true;
+            }
+            self.forks.pop();
+        }
+        false
+    }
+
+    /// Replays the prefix, then goes on by the first choices. Returns the depth at which the prefix
+    /// could not be followed, if it could not.
+    async fn follow(&mut self, play: &mut Play<'_, '_>) -> Result<Option<usize>> {
+        let mut asleep = Vec::new();
+        for depth in 0.. {
+            let movable = play.movable().await?;
+            if depth == self.forks.len() {
+                let mut untried =
+                    movable.iter().copied().filter(|write| !asleep.contains(write)).rev().collect_vec();
+                let Some(write) = untried.pop() else { break };
+                self.forks.push(Fork { taken: vec![Taken { write, only_read: false }], untried, asleep });
+            }
+            let fork = &mut self.forks[depth];
+            let Some((current, earlier)) =
+                fork.taken.split_last_mut().filter(|(current, _)| movable.contains(&current.write))
+            else {
+                return Ok(Some(depth));
+            };
+            current.only_read = play.make(Move::Step(current.write)).await?;
+            asleep = Vec::new();
+            if current.only_read {
+                asleep.extend(
+                    fork.asleep
+                        .iter()
+                        .copied()
+                        .chain(earlier.iter().filter(|taken| taken.only_read).map(|taken| taken.write)),
+                );
+            } else if self.watches {
+                play.make(Move::Read).await?;
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Every order of whole requests, with a read after each if it watches.
+pub fn sequences(case: &Case, watches: bool) -> impl Iterator<Item = Case> {
+    (0..case.writes.len()).permutations(case.writes.len()).map(move |order| {
+        case.with_schedule(
+            order
+                .into_iter()
+                .flat_map(|write| [Some(Move::Finish(write)), watches.then_some(Move::Read)])
+                .flatten(),
+        )
+    })
+}
+
+/// Ways to send requests at once: all together; all together after each has taken its first step,
+/// which is where a client fetches its token; and the rest together after the first has ended.
+pub fn bursts(case: &Case, has_steps: bool) -> Vec<Case> {
+    let count = case.writes.len();
+    let openings = [
+        (count > 1 && has_steps).then(|| (0..count).map(Move::Step).collect_vec()),
+        (count > 1).then(Vec::new),
+        (count > 2).then(|| vec![Move::Finish(0)]),
+    ];
+    let case = Case { holds_commit: false, ..case.clone() };
+    openings
+        .into_iter()
+        .flatten()
+        .map(|opening| case.with_schedule(opening.into_iter().chain([Move::Burst])))
+        .collect()
+}

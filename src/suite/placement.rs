@@ -1,0 +1,94 @@
+//! Which of a run's targets a guard or a program runs on, and under which faults.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::destination::Destination;
+use super::file::Group;
+use super::group::Builder;
+use super::matrix::is_selected;
+use crate::fault::Conditions;
+use crate::target::guard::Guard;
+use crate::target::{Dialect, Params, Subject};
+
+impl Builder<'_> {
+    /// The guard, compiled for each destination that it runs on. `only` limits their kinds, unless it is empty.
+    pub fn place_guard(
+        &mut self,
+        guard: &Arc<Guard>,
+        only: &[Dialect],
+        params: &Params,
+    ) -> Result<Vec<(Destination, Subject)>> {
+        self.known_params.extend(guard.params().into_keys());
+        let dialects = guard.dialects();
+        let is_http = dialects == [Dialect::Http];
+        let is_wanted = |dialect: &Dialect| only.is_empty() || only.contains(dialect);
+        let needed =
+            guard.service_database().filter(|_| is_http).map_or(dialects, |database| vec![database.into()]);
+        let mut places = self.matching(|dialect| needed.contains(&dialect) && is_wanted(&dialect));
+        if places.is_empty() {
+            // With no `--db`, that is SQLite, unless the guard was written for something else.
+            let own = needed
+                .iter()
+                .copied()
+                .find(is_wanted)
+                .filter(|dialect| *dialect == Dialect::Http || self.destinations.is_empty());
+            places.extend(own.map(Destination::from));
+        }
+        if needed != [Dialect::Http] && is_selected(&self.overrides.guards, guard.name()) {
+            for missed in self.matching(|dialect| is_wanted(&dialect) && !needed.contains(&dialect)) {
+                let note = format!(
+                    "{} is left out on {}: it runs on {}",
+                    guard.name(),
+                    missed.kind(),
+                    needed.iter().join(", ")
+                );
+                self.matrix.notes.insert(note);
+            }
+        }
+        let compile = |place: Destination| {
+            let dialect = place.dialect.filter(|_| !is_http).unwrap_or(Dialect::Http);
+            Ok((place, Subject::guard(guard, dialect, params)?))
+        };
+        places.into_iter().map(compile).collect()
+    }
+
+    /// A program runs once for each server that it can be told of, or else once by itself.
+    pub fn place_program(&self, subject: &Subject, only: &[Dialect]) -> Vec<(Destination, Subject)> {
+        let is_server = |dialect| !matches!(dialect, Dialect::Sqlite | Dialect::Http);
+        let mut places =
+            self.matching(|dialect| is_server(dialect) && (only.is_empty() || only.contains(&dialect)));
+        if places.is_empty() && only.is_empty() {
+            places.push(Destination::own("exec"));
+        }
+        places.into_iter().map(|place| (place, subject.clone())).collect()
+    }
+
+    fn matching(&self, fits: impl Fn(Dialect) -> bool) -> Vec<Destination> {
+        self.destinations.iter().filter(|place| place.dialect.is_some_and(&fits)).cloned().collect()
+    }
+
+    /// The destination with its faults and server settings. It is left out if the group's own cannot
+    /// apply there, and it is an error if those of the command line cannot.
+    pub fn under_faults(
+        &mut self,
+        destination: &Destination,
+        group: &Group,
+        folder: &Path,
+    ) -> Result<Option<Destination>> {
+        let mut faults = group.faults.0.iter().map(|fault| fault.clone().run_in(folder)).collect_vec();
+        let mut server = group.server.clone();
+        if let Err(reason) = Conditions::fit(&faults, &server, destination.venue()) {
+            self.matrix.notes.insert(format!("cells are left out on {}: {reason:#}", destination.name));
+            return Ok(None);
+        }
+        faults.extend(self.overrides.faults.clone());
+        server.extend(self.overrides.server.clone());
+        let conditions = Conditions::fit(&faults, &server, destination.venue());
+        let conditions = conditions.with_context(|| format!("on {}", destination.name))?;
+        Ok(Some(Destination { conditions, ..destination.clone() }))
+    }
+}
