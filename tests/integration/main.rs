@@ -3,6 +3,11 @@
 mod browser;
 mod check;
 mod compare;
+mod recipes;
+mod replay;
 mod report;
+mod run;
 mod saved;
 mod store;
+mod suites;
+mod support;

@@ -1,0 +1,78 @@
+//! Counterexample files.
+
+use lostwrite::explore::Counterexample;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::support::Folder;
+
+const SAVED: &str = include_str!("../fixtures/format-1/counterexample.json");
+
+#[test]
+fn a_counterexample_needs_no_other_file_and_is_gone_with_the_fix() {
+    let (first, elsewhere) = (Folder::new(), Folder::new());
+    first
+        .write("mine.toml", "extends = 'read-merge-write'")
+        .run("run --guard mine.toml --workload disjoint")
+        .exits(1);
+    elsewhere.write("bug.json", &first.read(first.saved(&first.cells()[0]["counterexamples"][0]["file"])));
+    drop(first);
+    for _ in 0..5 {
+        elsewhere
+            .run("replay bug.json")
+            .exits(1)
+            .says("UPDATE status SET properties = ?")
+            .says("=> 1 row")
+            .says("lost-key");
+    }
+    elsewhere.run("replay bug.json --guard row-lock").exits(0);
+    elsewhere.run("replay bug.json --guard version-counter").exits(2).says("model");
+}
+
+#[test]
+fn a_replay_that_tests_nothing_is_no_pass() {
+    let folder = Folder::new();
+    folder
+        .write("bug.json", SAVED)
+        .write("refuses.toml", "extends = 'unguarded'\n[[write]]\nrun = 'SELECT 1'\nfail_if = 'true'");
+    folder.run("replay bug.json --guard refuses.toml").exits(3);
+}
+
+#[test]
+fn a_search_that_is_cut_short_is_inconclusive() {
+    Folder::new().run("explore --guard version-merge --writes 4 --duration 1s").exits(3);
+}
+
+#[test]
+fn a_file_is_read_as_saved_or_refused_with_the_cause() {
+    let folder = Folder::new();
+    folder
+        .write("bug.json", &format!("\u{feff}{}", SAVED.trim_end().replace('\n', "\r\n\r\n")))
+        .run("replay bug.json")
+        .exits(1);
+    for (right, wrong, cause) in [
+        (r#""format": 1"#, r#""format": 2"#, "newer"),
+        (r#""finish": 1"#, r#""finish": 9"#, "moves write 9"),
+        (r#""kind""#, "kind", "line 3"),
+    ] {
+        folder
+            .write("bug.json", &SAVED.replace(right, wrong))
+            .run("replay bug.json")
+            .exits(2)
+            .says("bug.json")
+            .says(cause);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn damaged_text_is_refused_or_reads_back_the_same(at in 0..600usize, cut in 0..20usize, noise in r#"[-0-9a-z\[\]{}",:]{0,8}"#) {
+        let mut text = SAVED.to_owned();
+        text.replace_range(at..at + cut, &noise);
+        if let Ok(read) = Counterexample::parse(&text) {
+            prop_assert_eq!(Counterexample::parse(&serde_json::to_string(&read).unwrap()).unwrap(), read);
+        }
+    }
+}
