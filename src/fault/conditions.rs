@@ -70,6 +70,11 @@ impl Conditions {
         Ok(Self { faults: faults.to_vec(), setup })
     }
 
+    /// A counterexample holds a schedule of steps, with no faults and no lag.
+    pub fn can_be_replayed(&self) -> bool {
+        self.faults.is_empty() && !self.setup.reads_may_lag()
+    }
+
     pub fn has_outages(&self) -> bool {
         self.faults.iter().any(|fault| fault.outage().is_some())
     }

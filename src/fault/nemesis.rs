@@ -15,6 +15,8 @@ use super::{Stage, Traffic};
 /// Lets the schema reach the disk, even under settings that do not wait for it.
 const WARM_UP: Duration = Duration::from_millis(500);
 
+const WRITES_PER_CALM: u64 = 100;
+
 /// How long a healed target may take to acknowledge a write.
 const RECOVERY: Duration = Duration::from_secs(60);
 
@@ -48,7 +50,9 @@ impl<'a> Nemesis<'a> {
                 continue;
             }
             let calm = strike.calm + if number == 0 { WARM_UP } else { Duration::ZERO };
-            stop.run_until_cancelled(sleep(calm)).await;
+            // A slow target gets a longer calm, so that every strike has something to undo.
+            let writes = traffic.acknowledged.load(Relaxed) + WRITES_PER_CALM;
+            tokio::join!(stop.run_until_cancelled(sleep(calm)), self.reaches(writes, calm * 4, stop));
             if !self.acknowledges(patience, stop).await {
                 return Ok(stop.is_cancelled());
             }
@@ -84,9 +88,13 @@ impl<'a> Nemesis<'a> {
 
     /// Waits for the next acknowledged write.
     async fn acknowledges(&self, patience: Duration, stop: &CancellationToken) -> bool {
-        let before = self.traffic.acknowledged.load(Relaxed);
+        self.reaches(self.traffic.acknowledged.load(Relaxed) + 1, patience, stop).await
+    }
+
+    /// Waits until this many writes have been acknowledged in all.
+    async fn reaches(&self, writes: u64, patience: Duration, stop: &CancellationToken) -> bool {
         let next = async {
-            while self.traffic.acknowledged.load(Relaxed) == before {
+            while self.traffic.acknowledged.load(Relaxed) < writes {
                 sleep(Duration::from_millis(5)).await;
             }
         };

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bson::{Document, doc};
-use mongodb::options::{ClientOptions, ServerAddress};
+use bson::doc;
+use mongodb::options::{ClientOptions, ServerAddress, ServerMonitoringMode};
 use nix::sys::signal::Signal;
 use sqlx::{Connection, MySqlConnection, PgConnection};
 
@@ -134,6 +134,8 @@ impl Recipe {
                 command.arg("--dbpath=data").args(MONGODB);
                 if *members > 0 {
                     command.args(["--replSet", REPLICA_SET, "--oplogSize=256"]);
+                    // Only with this does a member say who it is, which partitions depend on.
+                    command.arg("--setParameter=enableTestCommands=1");
                 }
             }
         }
@@ -161,7 +163,7 @@ impl Recipe {
             Database::Postgres => PgConnection::connect(&self.url(port)).await?.close().await?,
             Database::Mysql => MySqlConnection::connect(&self.url(port)).await?.close().await?,
             _ => {
-                let status = ask_mongod(port, doc! {"serverStatus": 1}).await?;
+                let status = mongod_admin(port)?.run_command(doc! {"serverStatus": 1}).await?;
                 ensure!(same_group(status.get_i64("pid")?, pid), "another mongod has port {port}");
             }
         }
@@ -195,12 +197,13 @@ fn option(name: &str, value: &str) -> String {
     }
 }
 
-/// Runs an administrative command on one mongod, whatever its role.
-pub async fn ask_mongod(port: u16, command: Document) -> Result<Document> {
+/// The `admin` database of one mongod, whatever its role.
+pub fn mongod_admin(port: u16) -> Result<mongodb::Database> {
     let options = ClientOptions::builder()
         .hosts(vec![ServerAddress::Tcp { host: "127.0.0.1".to_owned(), port: Some(port) }])
         .direct_connection(true)
+        .server_monitoring_mode(ServerMonitoringMode::Poll)
         .server_selection_timeout(Duration::from_secs(5))
         .build();
-    Ok(mongodb::Client::with_options(options)?.database("admin").run_command(command).await?)
+    Ok(mongodb::Client::with_options(options)?.database("admin"))
 }

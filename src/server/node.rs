@@ -14,7 +14,7 @@ use super::watchdog::Scratch;
 use super::{Supervised, programs};
 
 /// How long a server may take to start or recover, on a busy machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Node {
     // Dropped in this order: the process, and then its data.

@@ -8,9 +8,11 @@ use futures_util::future::try_join_all;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::launch::{REPLICA_SET, ask_mongod};
-use super::node::PATIENCE;
+use super::launch::{REPLICA_SET, mongod_admin};
 use super::{Callers, Link, Node, Proxy};
+
+/// How long an election or a rollback may take, on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct ReplicaSet {
     /// In the order of the server's nodes.
@@ -20,6 +22,8 @@ pub struct ReplicaSet {
 struct Member {
     port: u16,
     proxy: Proxy,
+    /// Goes round the proxy.
+    admin: mongodb::Database,
 }
 
 impl Member {
@@ -28,7 +32,7 @@ impl Member {
     }
 
     async fn hello(&self) -> Result<Document> {
-        ask_mongod(self.port, doc! {"isMaster": 1}).await
+        Ok(self.admin.run_command(doc! {"isMaster": 1}).await?)
     }
 }
 
@@ -38,14 +42,19 @@ impl ReplicaSet {
         for port in nodes.iter().map(Node::port) {
             let proxy = Proxy::start().await?;
             proxy.aim("127.0.0.1", port);
-            members.push(Member { port, proxy: proxy });
+            members.push(Member { port, proxy, admin: mongod_admin(port)? });
         }
         let hosts =
             (0..).zip(&members).map(|(id, member): (i32, _)| doc! {"_id": id, "host": member.address()});
-        let settings =
-            doc! {"electionTimeoutMillis": 1000, "heartbeatIntervalMillis": 200, "catchUpTimeoutMillis": 500};
+        let settings = doc! {
+            "electionTimeoutMillis": 1000,
+            "heartbeatIntervalMillis": 200,
+            "catchUpTimeoutMillis": 500,
+            // One slow secondary must not hold back the other.
+            "chainingAllowed": false,
+        };
         let config = doc! {"_id": REPLICA_SET, "members": hosts.collect_vec(), "settings": settings};
-        ask_mongod(members[0].port, doc! {"replSetInitiate": config}).await?;
+        members[0].admin.run_command(doc! {"replSetInitiate": config}).await?;
         let set = Self { members };
         set.settle().await?;
         Ok(set)

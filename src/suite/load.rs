@@ -103,7 +103,8 @@ impl Rounds<'_> {
         cell.rounds += 1;
         let shrinking = Instant::now();
         // A later round is worth shrinking only for a kind of anomaly that is new.
-        if is_failing && findings.anomalies.keys().any(|kind| !cell.findings.anomalies.contains_key(kind)) {
+        let is_new = findings.anomalies.keys().any(|kind| !cell.findings.anomalies.contains_key(kind));
+        if is_failing && is_new && session.destination.conditions.can_be_replayed() {
             schedules::shrink(session, target, &findings.examples, began, &mut self.specimens, cell).await?;
         }
         let doubts = findings.inconclusive.clone();
