@@ -28,6 +28,12 @@ impl<'a> Account<'a> {
         })
     }
 
+    /// Lower is easier to follow: a counterexample, then whichever has the least to read.
+    pub fn difficulty(&self) -> (bool, usize) {
+        let length = |operation: &Operation| 40 + patch::leaves(&operation.value).len() * 10;
+        (self.story.is_none(), self.anomaly.operations.iter().map(length).sum())
+    }
+
     pub fn told_by(saved: &'a CounterexampleEntry) -> Option<Self> {
         let story = saved.story.as_ref()?;
         Some(Self { anomaly: &story.anomaly, story: Some(story), saved: Some(saved) })
@@ -61,6 +67,29 @@ pub fn action(operation: &Operation) -> String {
     }
 }
 
+/// The same in about `limit` characters. A document too long for that is cut down to the key at fault.
+pub fn short_action(anomaly: &Anomaly, operation: &Operation, limit: usize) -> String {
+    let whole = action(operation);
+    let at_fault = patch::at(&operation.value, &anomaly.path);
+    let lead = if operation.f == "read" { "read → " } else { "" };
+    let leaves = patch::leaves(&operation.value);
+    let touches = |leaf: &&patch::Leaf| leaf.parts.iter().zip(&anomaly.path).all(|(a, b)| a == b);
+    let text = match leaves.iter().find(touches) {
+        _ if whole.chars().count() <= limit || anomaly.path.is_empty() || !operation.value.is_object() => {
+            whole
+        }
+        Some(leaf) => {
+            let part = patch::nest(&leaf.parts, leaf.value.clone()).to_string();
+            format!("{lead}{}{}}}", &part[..part.len() - 1], if leaves.len() > 1 { ",…" } else { "" })
+        }
+        None if operation.f == "read" && at_fault.is_null() => {
+            format!("{lead}no {}", patch::dotted(&anomaly.path))
+        }
+        None => whole,
+    };
+    words::shorten(&text, limit)
+}
+
 /// What its client was told.
 pub fn outcome(operation: &Operation) -> String {
     let told = match (operation.outcome, operation.applied) {
@@ -84,6 +113,7 @@ pub fn expected_and_found(anomaly: &Anomaly) -> Option<[String; 2]> {
         let path = patch::dotted(&anomaly.path);
         let text = words::shorten(&value.to_string(), 200);
         let claim = match value {
+            _ if anomaly.kind == AnomalyKind::MissedConflict => format!("the second add saw {text}"),
             _ if anomaly.path.is_empty() => text,
             Value::Null => format!("{path} is absent"),
             _ => format!("{path} = {text}"),

@@ -9,8 +9,11 @@ use crate::exit::Exit;
 use crate::suite::compare::{Change, Comparison, Pair};
 use crate::suite::summary::{Cell, FORMAT, Standing};
 
-/// A smaller change in goodput, in percent, is within what two runs of the same code show.
-pub const NOTABLE: f64 = 25.0;
+/// Whether goodput moved by more than it does between two runs of the same code.
+pub fn is_notable(pair: &Pair) -> bool {
+    let long_enough = pair.costs().is_some_and(|costs| costs.iter().all(|cost| cost.seconds >= 1.0));
+    long_enough && pair.goodput_change().is_some_and(|percent| percent.abs() >= 25.0)
+}
 
 /// Follows a number of cells.
 fn told(change: Change) -> &'static str {
@@ -112,10 +115,10 @@ fn cost_columns(pair: &Pair) -> Option<[String; 3]> {
     ])
 }
 
-/// Each cell whose goodput moved by at least `percent`, with its figures. The greatest loss is first.
-pub fn costs(comparison: &Comparison, percent: f64) -> Vec<(String, [String; 3])> {
+/// The wanted cells with their figures. The greatest loss is first.
+pub fn costs(comparison: &Comparison, wanted: fn(&Pair) -> bool) -> Vec<(String, [String; 3])> {
     let moved = comparison.pairs.iter().filter_map(|pair| Some((pair, pair.goodput_change()?)));
-    let moved = moved.filter(|(_, change)| change.abs() >= percent).sorted_by(|a, b| a.1.total_cmp(&b.1));
+    let moved = moved.filter(|(pair, _)| wanted(pair)).sorted_by(|a, b| a.1.total_cmp(&b.1));
     moved.filter_map(|(pair, _)| Some((title(pair), cost_columns(pair)?))).collect()
 }
 
@@ -145,6 +148,15 @@ pub fn notes(comparison: &Comparison) -> Vec<String> {
         (!new.cells.iter().any(Cell::is_conclusive))
             .then(|| "No cell of the new run reached a verdict.".to_owned()),
     );
+    let strays =
+        pairs.iter().filter(|pair| pair.change == Change::StillFailing && !pair.new_kinds.is_empty());
+    let strays = strays.flat_map(|pair| &pair.new_kinds).counts().into_iter().sorted();
+    notes.extend(strays.map(|(kind, cells)| {
+        format!(
+            "{kind} is new in {} that already failed. It is rare or expected there, so it does not count.",
+            count(cells as u64, "cell")
+        )
+    }));
     let edited =
         new.guards.iter().filter(|(name, text)| base.guards.get(*name).is_some_and(|old| old != *text));
     notes.extend(edited.map(|(name, _)| format!("The guard {name} was edited.")));

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::changes::{self, COST_HEADINGS, NOTABLE};
+use super::changes::{self, COST_HEADINGS, is_notable};
 use super::matrix::{Matrix, matrices};
 use super::sweep::{Sweep, sweeps};
 use super::terminal;
@@ -74,7 +74,7 @@ pub fn comparison(comparison: &Comparison) -> String {
         blocks.push(table(["Cell", "What happened"].map(String::from), rows));
     }
     blocks.extend(changes::cost_sentence(comparison));
-    let costs = changes::costs(comparison, NOTABLE);
+    let costs = changes::costs(comparison, is_notable);
     if !costs.is_empty() {
         let rows = costs
             .into_iter()

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::matrix::{group, target_of};
 use super::words::{self, count, figure};
 use crate::suite::cost::Cost;
-use crate::suite::summary::{Cell, Summary, Verdict};
+use crate::suite::summary::{Cell, Summary, Sweep as Load, Verdict};
 
 /// Figures closer than this are called level, since two runs of one policy differ as much.
 const NOISE: f64 = 0.1;
@@ -23,13 +23,12 @@ pub struct Policy<'a> {
     pub cells: Vec<Option<&'a Cell>>,
 }
 
-pub fn sweeps(summary: &Summary) -> Vec<Sweep<'_>> {
+pub fn sweeps<'a>(summary: &'a Summary) -> Vec<Sweep<'a>> {
     let swept = summary.cells.iter().filter_map(|cell| Some((cell, cell.sweep?)));
     let tables = group(swept, |(cell, sweep)| {
         (&cell.target, &cell.workload, sweep.write_share.map(words::write_share))
     });
-    let table = |((_, workload, share), cells): ((_, &String, Option<String>), Vec<_>)| {
-        let cells: Vec<(&Cell, crate::suite::summary::Sweep)> = cells;
+    let table = |((_, workload, share), cells): ((_, &String, Option<String>), Vec<(&'a Cell, Load)>)| {
         let clients = cells.iter().map(|(_, sweep)| sweep.clients).sorted().dedup().collect_vec();
         let target = target_of(&cells.iter().map(|(cell, _)| *cell).collect_vec());
         let policies = group(cells, |(cell, _)| words::variant(cell)).into_iter().map(|(name, cells)| {
@@ -53,6 +52,13 @@ impl Policy<'_> {
         self.cells[load]?.cost.as_ref()
     }
 
+    /// The percentage of writes whose callers were told that they failed.
+    pub fn given_up(&self, load: usize) -> Option<f64> {
+        let evidence = &self.cells[load]?.findings.evidence;
+        let (failed, acknowledged) = (evidence.failed_writes as f64, evidence.acknowledged_writes as f64);
+        (failed + acknowledged > 0.0).then(|| 100.0 * failed / (failed + acknowledged))
+    }
+
     /// A policy that loses writes at any load is no choice, however fast.
     fn is_correct(&self) -> bool {
         self.cells.iter().flatten().all(|cell| cell.verdict != Verdict::Fail)
@@ -67,7 +73,8 @@ impl Policy<'_> {
 impl<'a> Sweep<'a> {
     /// Whether this is the correct policy with the most goodput, at the load with this index.
     pub fn is_best(&self, policy: &Policy, load: usize) -> bool {
-        self.best_among(load, |_| true).is_some_and(|(best, _)| best.name == policy.name)
+        self.policies.len() > 1
+            && self.best_among(load, |_| true).is_some_and(|(best, _)| best.name == policy.name)
     }
 
     fn best_among(&self, load: usize, wanted: impl Fn(&Policy) -> bool) -> Option<(&Policy<'a>, f64)> {
@@ -76,56 +83,75 @@ impl<'a> Sweep<'a> {
         measured.filter(|(_, goodput)| *goodput > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
+    pub fn gives_up(&self) -> bool {
+        self.policies
+            .iter()
+            .any(|policy| (0..self.clients.len()).any(|load| policy.given_up(load) > Some(0.0)))
+    }
+
     /// What the figures say, in sentences.
     pub fn lessons(&self) -> Vec<String> {
         self.crossover().into_iter().chain(self.backfires()).collect()
     }
 
-    /// Where the best optimistic policy stands against the best that waits.
+    /// Where the best optimistic policy stands against the best that waits. Giving writes up is cheaper than
+    /// finishing them, so policies that finish nearly all are preferred for the comparison.
     fn crossover(&self) -> Option<String> {
-        let ratios = (0..self.clients.len()).filter_map(|load| {
-            let (_, optimistic) = self.best_among(load, |policy| policy.meets_conflicts())?;
-            let (_, waiting) = self.best_among(load, |policy| !policy.meets_conflicts())?;
-            Some((self.clients[load], optimistic / waiting))
+        let loads = 0..self.clients.len();
+        let finishes = |policy: &Policy| loads.clone().all(|load| policy.given_up(load).unwrap_or(0.0) < 1.0);
+        let fair = self
+            .policies
+            .iter()
+            .any(|policy| policy.is_correct() && policy.meets_conflicts() && finishes(policy));
+        let contests = loads.clone().filter_map(|load| {
+            let (best, optimistic) =
+                self.best_among(load, |policy| policy.meets_conflicts() && (!fair || finishes(policy)))?;
+            let (rival, waiting) = self.best_among(load, |policy| !policy.meets_conflicts())?;
+            Some((self.clients[load], optimistic / waiting, best, rival))
         });
-        let ratios = ratios.collect_vec();
-        let &(most, last_ratio) = ratios.last()?;
-        let (rival, _) = (0..self.clients.len())
-            .rev()
-            .find_map(|load| self.best_among(load, |policy| !policy.meets_conflicts()))?;
-        let stretches = ratios.iter().chunk_by(|(_, ratio)| match ratio {
-            ratio if *ratio > 1.0 + NOISE => "ahead",
-            ratio if *ratio < 1.0 - NOISE => "behind",
+        let contests = contests.collect_vec();
+        let &(most, last_ratio, best, rival) = contests.last()?;
+        let stretches = contests.iter().chunk_by(|(_, ratio, ..)| match *ratio {
+            ratio if ratio > 1.0 + NOISE => "ahead",
+            ratio if ratio < 1.0 - NOISE => "behind",
             _ => "level",
         });
         let stretches = stretches.into_iter().map(|(place, loads)| {
-            match loads.map(|(clients, _)| *clients).collect_vec()[..] {
+            match loads.map(|(clients, ..)| *clients).collect_vec()[..] {
                 [first, .., last] => format!("{place} from {first} to {last} clients"),
                 ref one => format!("{place} at {}", count(one[0] as u64, "client")),
             }
         });
         Some(format!(
-            "Against {}, which meets no conflicts, the best optimistic policy is {}; at {most} it has {} times the goodput.",
+            "Against {}, which meets no conflicts, the best optimistic policy{} is {}. At {most} that is {}, with {} times the goodput.",
             rival.name,
+            if fair { " that finishes its writes" } else { "" },
             words::list(stretches),
+            best.name,
             figure(last_ratio)
         ))
     }
 
-    /// Policies whose retries, under the most load, buy less goodput than they had with fewer clients.
+    /// Policies whose retries, under the most load, leave them short of their own peak and of another policy.
+    /// Where every policy slows alike, the load is to blame and not the retrying.
     fn backfires(&self) -> impl Iterator<Item = String> {
         self.policies.iter().filter_map(|policy| {
-            let measured = (0..self.clients.len()).filter_map(|load| Some((self.clients[load], policy.cost(load)?))).collect_vec();
+            let measured = (0..self.clients.len()).filter_map(|load| Some((load, policy.cost(load)?))).collect_vec();
             let &(most, last) = measured.last()?;
-            let &(peak_clients, peak) = measured.iter().max_by(|a, b| a.1.goodput.total_cmp(&b.1.goodput))?;
-            let &(turn, _) = measured.iter().rev().take_while(|(_, cost)| cost.goodput < peak.goodput * (1.0 - 2.0 * NOISE)).last()?;
+            let &(best_load, peak) = measured.iter().max_by(|a, b| a.1.goodput.total_cmp(&b.1.goodput))?;
+            let wasteful = |cost: &Cost| cost.attempts_per_success >= 2.0 && cost.goodput < peak.goodput * (1.0 - 2.0 * NOISE);
+            let &(turn, _) = measured.iter().rev().take_while(|(_, cost)| wasteful(cost)).last()?;
+            let (_, best) = self.best_among(most, |_| true)?;
             let retries = last.attempts.keys().any(|&attempts| attempts > 1);
-            (retries && last.attempts_per_success >= 2.0).then(|| {
+            (retries && last.goodput < best * (1.0 - 2.0 * NOISE)).then(|| {
                 format!(
-                    "Retrying backfires for {} from {turn} clients: goodput falls from {} a second at {peak_clients} to {} at {most}, where a success takes {} attempts and p99 is {}.",
+                    "Retrying backfires for {} from {} clients: goodput falls from {} a second at {} to {} at {}, where a success takes {} attempts and p99 is {}.",
                     policy.name,
+                    self.clients[turn],
                     figure(peak.goodput),
+                    self.clients[best_load],
                     figure(last.goodput),
+                    self.clients[most],
                     figure(last.attempts_per_success),
                     words::duration(last.latency_ms.p99 * 1e6)
                 )

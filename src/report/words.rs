@@ -60,9 +60,10 @@ pub fn verdict(summary: &Summary) -> Standing {
 /// The whole run in a sentence, surprises first.
 pub fn headline(summary: &Summary) -> String {
     let tally = summary.cells.iter().counts_by(|cell| cell.standing() as usize);
-    let mut parts = STANDINGS
-        .iter()
-        .filter_map(|&standing| Some((*tally.get(&(standing as usize))?, look(standing).told)));
+    let calm = verdict(summary) == Standing::Passed;
+    let order = if calm { &[Standing::Passed, Standing::ExpectedFailure][..] } else { &STANDINGS };
+    let mut parts =
+        order.iter().filter_map(|&standing| Some((*tally.get(&(standing as usize))?, look(standing).told)));
     let sentence = match parts.next() {
         None => "No cell was run.".to_owned(),
         Some((cells, told)) => {
@@ -278,7 +279,11 @@ pub fn figure(value: f64) -> String {
 
 /// A length of time, in the unit that suits it.
 pub fn duration(nanoseconds: f64) -> String {
-    let units = [(3.6e12, "h"), (6e10, "min"), (1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    if nanoseconds >= 1e11 {
+        return humantime::format_duration(std::time::Duration::from_secs((nanoseconds / 1e9) as u64))
+            .to_string();
+    }
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
     let (size, unit) = units.into_iter().find(|&(size, _)| nanoseconds.abs() >= size).unwrap_or((1.0, "ns"));
     let digits = figure(nanoseconds / size);
     let digits =

@@ -182,11 +182,11 @@ fn change(base: Option<&Cell>, new: &Cell, new_kinds: &[AnomalyKind]) -> Change 
             _ => Change::StillInconclusive,
         };
     };
-    // Which of a broken guard's anomalies a run catches is partly chance, so those that both suites name are not new.
-    let foreseen = |kind| base.expected_kinds.contains(kind) && new.expected_kinds.contains(kind);
+    let foreseen = |kind| base.expected_kinds.contains(&kind) && new.expected_kinds.contains(&kind);
+    let known = |&kind: &AnomalyKind| foreseen(kind) || is_stray_read(kind, base, new);
     match (failed(base), failed(new)) {
         (false, true) => Change::NewFailure,
-        (true, true) if !new_kinds.iter().all(foreseen) => Change::NewAnomaly,
+        (true, true) if !new_kinds.iter().all(known) => Change::NewAnomaly,
         _ if base.is_conclusive() && !new.is_conclusive() => Change::BecameInconclusive,
         (true, true) => Change::StillFailing,
         (true, false) if base.violations().any(|kind| new.findings.anomalies.contains_key(&kind)) => {
@@ -195,4 +195,15 @@ fn change(base: Option<&Cell>, new: &Cell, new_kinds: &[AnomalyKind]) -> Change 
         (true, false) => Change::Fixed,
         (false, false) => Change::Unchanged,
     }
+}
+
+/// A guard that ends with wrong documents also shows them to the odd reader on the way, and whether a run
+/// catches that is chance. It is news only once it makes up a twentieth of the cell's anomalies.
+fn is_stray_read(kind: AnomalyKind, base: &Cell, new: &Cell) -> bool {
+    use AnomalyKind::{LostKey, LostUpdate, ResurrectedKey, StaleRead, StaleValue, TornRead};
+    let anomalies = &new.findings.anomalies;
+    let total: f64 = anomalies.values().map(|&times| times as f64).sum();
+    matches!(kind, StaleRead | TornRead)
+        && base.violations().any(|kind| matches!(kind, LostKey | StaleValue | ResurrectedKey | LostUpdate))
+        && (anomalies[&kind] as f64) < total / 20.0
 }

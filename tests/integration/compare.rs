@@ -1,6 +1,8 @@
 //! The release gate.
 
-use lostwrite::check::AnomalyKind::{LostKey, StaleValue};
+use lostwrite::check::AnomalyKind::{
+    self, FailedWriteVisible, LostKey, MissedConflict, StaleRead, StaleValue, TornRead,
+};
 use lostwrite::exit::Exit;
 use lostwrite::suite::compare::Change::{self, *};
 use lostwrite::suite::compare::Comparison;
@@ -50,6 +52,24 @@ fn each_change_of_a_cell_is_named_and_gated() {
         let (base, new) = (summary(base.cloned()), summary(new.cloned()));
         let comparison = Comparison::new(&base, &new, None).unwrap();
         assert_eq!((comparison.pairs[0].change, comparison.exit() as i32), (change, exit));
+    }
+}
+
+#[test]
+fn a_stray_read_of_a_document_known_to_go_wrong_is_no_regression() {
+    let showing = |anomalies: &[(AnomalyKind, u64)]| {
+        let mut cell = failing("g", "w");
+        cell.findings.anomalies = anomalies.iter().copied().collect();
+        [cell]
+    };
+    for (known, fresh, times, change) in [
+        (StaleValue, TornRead, 2, StillFailing),
+        (StaleValue, TornRead, 30, NewAnomaly),
+        (StaleValue, LostKey, 1, NewAnomaly),
+        (StaleValue, FailedWriteVisible, 1, NewAnomaly),
+        (MissedConflict, StaleRead, 1, NewAnomaly),
+    ] {
+        assert_eq!(changes(showing(&[(known, 200)]), showing(&[(known, 200), (fresh, times)])), [change]);
     }
 }
 

@@ -73,7 +73,7 @@ pub fn on(target: &str, version: &str, cell: Cell) -> Cell {
 }
 
 pub fn costing(goodput: f64, cell: Cell) -> Cell {
-    Cell { cost: Some(Cost { goodput, attempts_per_success: 1.0, ..Cost::default() }), ..cell }
+    Cell { cost: Some(Cost { goodput, seconds: 10.0, attempts_per_success: 1.0, ..Cost::default() }), ..cell }
 }
 
 /// Adds all that a real run's cell can have: files, a counterexample's story, a cost and a timeline.

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::conflict::Conflict;
 use super::{Pages, badge, facts, filters, href};
-use crate::report::changes::{self, COST_HEADINGS, NOTABLE};
+use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::words::{self, moment, shorten};
 use crate::suite::compare::{Change, Comparison};
 use crate::suite::summary::Summary;
@@ -51,8 +51,8 @@ pub fn comparison(comparison: &Comparison) -> Result<String> {
             "sections": sections,
             "cost": changes::cost_sentence(comparison),
             "cost_headings": COST_HEADINGS,
-            "costs": changes::costs(comparison, 0.0),
-            "notable_costs": changes::costs(comparison, NOTABLE).len(),
+            "costs": changes::costs(comparison, |_| true),
+            "notable_costs": changes::costs(comparison, is_notable).len(),
             "runs": [("Base", run(comparison.base)), ("New", run(comparison.new))],
         }),
     )

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{advice, href, lanes};
-use crate::check::{Anomaly, Operation, Role};
+use crate::check::{Anomaly, AnomalyKind, Operation, Role};
 use crate::explore::Story;
 use crate::history::Outcome;
 use crate::patch;
@@ -59,7 +59,7 @@ impl<'a> Conflict<'a> {
                 "label": operation.label,
                 "role": operation.role,
                 "stamp": account::stamp(anomaly, operation),
-                "action": shorten(&account::action(operation), 90),
+                "action": account::short_action(anomaly, operation, 56),
                 "outcome": account::outcome(operation),
             })
         });
@@ -181,7 +181,11 @@ fn documents(anomaly: &Anomaly) -> Option<Value> {
         .collect_vec();
     let rows = paths.iter().take(KEYS_SHOWN).map(|path| {
         json!({
-            "key": shorten(&patch::dotted(path), 120),
+            "key": match anomaly.kind {
+                _ if !path.is_empty() => shorten(&patch::dotted(path), 120),
+                AnomalyKind::MissedConflict => "what the second add saw".to_owned(),
+                _ => "value".to_owned(),
+            },
             "differs": differs(path),
             "sides": [side(path, expected.get(*path), Role::Expected), side(path, found.get(*path), Role::Found)],
         })

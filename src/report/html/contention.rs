@@ -23,6 +23,7 @@ fn view(sweep: &Sweep) -> Result<Value> {
             Some(json!({
                 "number": cell.number,
                 "badge": (cell.standing() != Standing::Passed).then(|| badge(cell.standing())),
+                "given_up": policy.given_up(load).filter(|percent| *percent > 0.0).map(figure),
                 "best": sweep.is_best(policy, load),
                 "goodput": policy.cost(load).map(|cost| figure(cost.goodput)),
                 "attempts": policy.cost(load).map(|cost| figure(cost.attempts_per_success)),

@@ -46,6 +46,9 @@ pub fn view(summary: &Summary) -> Result<Value> {
 fn findings<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<Value> {
     let alike = group(cells, |cell| {
         let (subject, cause) = match cell.standing() {
+            Standing::ExpectedFailure if cell.expected_reason.is_some() => {
+                (words::variant(cell), cell.expected_reason.clone())
+            }
             Standing::Failed | Standing::ExpectedFailure => {
                 (words::variant(cell), words::kinds(cell).first().map(ToString::to_string))
             }
@@ -56,7 +59,7 @@ fn findings<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<Value> {
     });
     let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&Cell>)| {
         let conflicts = cells.iter().filter_map(|cell| Conflict::all(cell).into_iter().next());
-        let clearest = conflicts.min_by_key(|conflict| conflict.account.story.is_none());
+        let clearest = conflicts.min_by_key(|conflict| conflict.account.difficulty());
         let cell = clearest.as_ref().map_or(cells[0], |conflict| conflict.cell);
         let failed = matches!(cell.standing(), Standing::Failed | Standing::ExpectedFailure);
         let places = group(cells.iter().copied(), |cell| &cell.target).into_values().map(|cells| {

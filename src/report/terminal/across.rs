@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::explain::explain;
 use super::screen::{BOLD, DIM, Screen, plain, style};
 use crate::report::account::Account;
-use crate::report::changes::{self, COST_HEADINGS, NOTABLE};
+use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::words::{self, count, look};
 use crate::suite::compare::{Change, Comparison};
 use crate::suite::trend::Trend;
@@ -41,7 +41,7 @@ pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path
     if let Some(sentence) = changes::cost_sentence(comparison) {
         screen.gap();
         screen.paragraph(0, &sentence);
-        let costs = changes::costs(comparison, NOTABLE);
+        let costs = changes::costs(comparison, is_notable);
         for (title, columns) in costs.iter().take(LISTED) {
             screen.line(2, title);
             screen.spans(

@@ -79,7 +79,7 @@ fn operations(screen: &mut Screen, anomaly: &Anomaly, operations: &[&Operation],
         vec![
             plain(if numbered { format!("{}. {label}", place + 1) } else { label.clone() }),
             plain(account::stamp(anomaly, operation)),
-            plain(shorten(&account::action(operation), 56)),
+            plain(account::short_action(anomaly, operation, 56)),
             plain(account::outcome(operation)),
         ]
     });

@@ -146,7 +146,7 @@ fn tell(screen: &mut Screen, cell: &Cell, accounts: &[Account], folder: Option<&
 fn samples(screen: &mut Screen, cells: &[&Cell], folder: Option<&Path>) {
     let accounts =
         cells.iter().flat_map(|&cell| accounts(cell).into_iter().map(move |account| (cell, account)));
-    let accounts = accounts.sorted_by_key(|(_, account)| (account.anomaly.kind, account.story.is_none()));
+    let accounts = accounts.sorted_by_key(|(_, account)| (account.anomaly.kind, account.difficulty()));
     for (cell, account) in accounts.unique_by(|(_, account)| account.anomaly.kind) {
         heading(screen, cell, &words::extent(cell, account.anomaly.kind));
         explain::explain(screen, &account, folder);

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, Span, WIDTH, plain, style, width};
 use crate::report::matrix::{Matrix, matrices};
-use crate::report::sweep::{Sweep, sweeps};
+use crate::report::sweep::{Policy, Sweep, sweeps};
 use crate::report::words::{STANDINGS, figure, look};
-use crate::suite::cost::Cost;
+
 use crate::suite::summary::{Cell, Standing, Summary};
 
 /// A mark and the space after it.
@@ -89,9 +89,18 @@ pub fn costs(screen: &mut Screen, summary: &Summary) {
     for sweep in &sweeps {
         screen.gap();
         screen.spans(0, [(BOLD, sweep.title.clone())]);
-        let mut rows = measure(sweep, "writes a second, by clients", true, |cost| cost.goodput);
-        rows.extend(measure(sweep, "attempts for each success", false, |cost| cost.attempts_per_success));
-        rows.extend(measure(sweep, "p99 latency, ms", false, |cost| cost.latency_ms.p99));
+        let mut rows = measure(sweep, "writes a second, by clients", true, |policy, load| {
+            Some(policy.cost(load)?.goodput)
+        });
+        rows.extend(measure(sweep, "attempts for each success", false, |policy, load| {
+            Some(policy.cost(load)?.attempts_per_success)
+        }));
+        rows.extend(measure(sweep, "p99 latency, ms", false, |policy, load| {
+            Some(policy.cost(load)?.latency_ms.p99)
+        }));
+        if sweep.gives_up() {
+            rows.extend(measure(sweep, "writes given up, %", false, |policy, load| policy.given_up(load)));
+        }
         screen.table(2, 1, &rows);
         for lesson in sweep.lessons() {
             screen.gap();
@@ -110,12 +119,17 @@ pub fn costs(screen: &mut Screen, summary: &Summary) {
     }
 }
 
-fn measure(sweep: &Sweep, name: &str, leading: bool, pick: fn(&Cost) -> f64) -> Vec<Vec<Span>> {
+fn measure(
+    sweep: &Sweep,
+    name: &str,
+    leading: bool,
+    pick: fn(&Policy, usize) -> Option<f64>,
+) -> Vec<Vec<Span>> {
     let loads = sweep.clients.iter().map(|clients| (DIM, clients.to_string()));
     let mut rows = vec![[(DIM, name.to_owned())].into_iter().chain(loads).collect()];
     for policy in &sweep.policies {
         let entry = |load: usize| {
-            let value = policy.cost(load).map(|cost| figure(pick(cost))).unwrap_or_default();
+            let value = pick(policy, load).map(figure).unwrap_or_default();
             match policy.cells[load].map(Cell::standing) {
                 None => mark(&None),
                 Some(_) if leading && sweep.is_best(policy, load) => (BOLD, format!("*{value}")),
