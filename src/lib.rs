@@ -17,6 +17,8 @@ pub mod explore;
 
 pub mod fault;
 
+mod harness;
+
 pub mod history;
 
 pub mod patch;
@@ -34,3 +36,10 @@ pub mod suite;
 pub mod target;
 
 pub mod workload;
+
+pub use async_trait::async_trait;
+pub use check::{AnomalyKind, Model};
+pub use harness::{Harness, Report};
+pub use history::Change;
+pub use serde_json::Value;
+pub use target::{Ack, Client, Failure, Write};

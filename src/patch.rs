@@ -56,6 +56,11 @@ pub fn at<'a>(doc: &'a Value, parts: &[impl AsRef<str>]) -> &'a Value {
     parts.iter().fold(doc, |inner, key| &inner[key.as_ref()])
 }
 
+/// Whether two leaves are equal, as `1` and `1.0` are.
+pub fn same(a: &Value, b: &Value) -> bool {
+    a == b || a.as_f64().is_some_and(|number| Some(number) == b.as_f64())
+}
+
 /// A path for people to read. A key that could be misread is quoted.
 pub fn dotted(parts: &[impl AsRef<str>]) -> String {
     let show = |key: &str| {

@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod explore;
 mod faults;
+mod init;
 mod list;
 mod options;
 mod output;
@@ -12,6 +13,7 @@ mod prune;
 mod replay;
 mod report;
 mod run;
+mod schema;
 mod trend;
 
 use std::io::Write;
@@ -20,6 +22,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub(crate) use self::output::save;
 use crate::exit::Exit;
 
 const EXIT_CODES: &str = "\
@@ -56,6 +59,10 @@ enum Command {
     Trend(trend::Args),
     /// Remove old runs
     Prune(prune::Args),
+    /// Write a starter for your own SQL, service or code into this folder
+    Init(init::Args),
+    /// Print the JSON Schema of a guard, workload or suite file
+    Schema(schema::Args),
     /// Show the built-in guards, workloads and suites
     List(list::Args),
     /// Print a completion script for a shell
@@ -92,6 +99,8 @@ fn execute(command: Command) -> Result<Exit> {
         Command::Compare(args) => compare::run(args),
         Command::Trend(args) => trend::run(args),
         Command::Prune(args) => prune::run(args),
+        Command::Init(args) => init::run(&args),
+        Command::Schema(args) => schema::run(&args),
         Command::List(args) => list::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

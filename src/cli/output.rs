@@ -24,10 +24,14 @@ pub struct OutputArgs {
 pub fn publish(summary: &Summary, folder: Option<&RunFolder>, json: bool) -> Result<Exit> {
     let folder = folder.map(RunFolder::path);
     if let Some(folder) = folder {
-        write_file(&folder.join(SUMMARY), &to_json(summary)?)?;
-        save_views(summary, folder)?;
+        save(summary, folder)?;
     }
     show(summary, folder, json)
+}
+
+pub fn save(summary: &Summary, folder: &Path) -> Result<()> {
+    write_file(&folder.join(SUMMARY), &to_json(summary)?)?;
+    save_views(summary, folder)
 }
 
 pub fn save_views(summary: &Summary, folder: &Path) -> Result<()> {

@@ -2,11 +2,12 @@
 
 mod one_or_many;
 
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
@@ -14,10 +15,14 @@ use serde::{Deserialize, Serialize};
 
 pub use one_or_many::OneOrMany;
 
+use crate::secret::{is_sensitive, mask_argument, scrub};
+
 /// The newest format of these files that this release reads.
 const FORMAT: i64 = 1;
 
 const LONGEST_CHAIN: usize = 16;
+
+const LARGEST_FILE: u64 = 1 << 20;
 
 /// Finds a file's `extends` key.
 type Extends<T> = fn(&T) -> Option<&toml::Spanned<String>>;
@@ -82,7 +87,7 @@ impl Source {
                 kind.noun()
             );
         }
-        Ok(Self { name: stem(&path), text: read_text(&path)?, path: Some(path) })
+        Ok(Self { name: stem(&path), text: read_small_text(&path)?, path: Some(path) })
     }
 
     /// The folder that paths in this file count from.
@@ -162,6 +167,12 @@ impl Source {
             .no_name()
             .primary_title(format!("{origin}, line {line}: {message}"))
             .element(snippet);
+        // The renderer may cut a long line anywhere, so a line that may hold a password is not quoted.
+        let quoted = self.text.lines().nth(line - 1).unwrap_or_default();
+        if mask_argument(quoted) != quoted || quoted.split_once('=').is_some_and(|(key, _)| is_sensitive(key))
+        {
+            return anyhow!(scrub(&format!("{origin}, line {line}: {message}")));
+        }
         anyhow!(Renderer::plain().render(&[report]))
     }
 }
@@ -169,7 +180,25 @@ impl Source {
 /// Reads a text file as editors save it.
 pub fn read_text(path: &Path) -> Result<String> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(normalised(&text))
+}
+
+/// The same for a file that people write, which may not be endless.
+pub fn read_small_text(path: &Path) -> Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over {LARGEST_FILE} bytes");
+        String::from_utf8(bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'))
+            .context("it is not UTF-8 text; save it as UTF-8")
+    };
+    Ok(normalised(&read().with_context(|| format!("cannot read {}", path.display()))?))
+}
+
+fn normalised(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// A hint to append to an error, or nothing if no candidate is close.

@@ -20,6 +20,9 @@ const MOST_UNKNOWN_ATTEMPTS: u32 = 3;
 /// Keeps a client whose server is down from spinning through the plan.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 
+/// Well within what a history can hold.
+const DEEPEST_DOCUMENT: usize = 64;
+
 pub struct Caller {
     target: Arc<dyn Target>,
     gate: Arc<dyn Gate>,
@@ -74,11 +77,12 @@ impl Caller {
         if let Some(client) = self.client.take() {
             return Ok(client);
         }
-        let reason = match timeout(self.settings.timeout, self.target.connect(self.gate.clone())).await {
+        let limit = self.target.time_to_connect(self.settings.timeout);
+        let reason = match timeout(limit, self.target.connect(self.gate.clone())).await {
             Ok(Ok(client)) => return Ok(client),
             Ok(Err(failure @ Failure::BadGuard(_))) => return Err(failure),
             Ok(Err(failure)) => failure.message().to_owned(),
-            Err(_) => no_reply(self.settings.timeout),
+            Err(_) => no_reply(limit),
         };
         sleep(RECONNECT_PAUSE).await;
         Err(Failure::Rejected(format!("could not connect: {reason}")))
@@ -91,7 +95,13 @@ impl Caller {
     }
 
     pub async fn try_read(&mut self, doc: &str) -> Result<Value, Failure> {
-        request!(self, client => client.read(doc))
+        let found = request!(self, client => client.read(doc))?;
+        if is_deeper_than(&found, DEEPEST_DOCUMENT) {
+            return Err(Failure::Unknown(format!(
+                "the document is nested over {DEEPEST_DOCUMENT} levels deep"
+            )));
+        }
+        Ok(found)
     }
 
     async fn attempt(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
@@ -157,6 +167,15 @@ impl Caller {
         if !self.settings.settle.is_zero() {
             sleep(self.settings.settle).await;
         }
+    }
+}
+
+fn is_deeper_than(value: &Value, levels: usize) -> bool {
+    let is_too_deep = |inner| levels == 0 || is_deeper_than(inner, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().any(is_too_deep),
+        Value::Object(members) => members.values().any(is_too_deep),
+        _ => false,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The client trait, and the target that hands out clients.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -44,6 +45,7 @@ pub enum Failure {
     /// The write may land at any later time, or never.
     Unknown(String),
     /// The guard file is at fault, so the run cannot go on.
+    #[doc(hidden)]
     BadGuard(String),
 }
 
@@ -98,6 +100,11 @@ pub trait Client: Send {
 #[async_trait]
 pub trait Target: Send + Sync {
     async fn connect(&self, gate: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure>;
+
+    /// How long `connect` may take, where a request may take `timeout`.
+    fn time_to_connect(&self, timeout: Duration) -> Duration {
+        timeout
+    }
 
     fn server_version(&self) -> Option<String> {
         None

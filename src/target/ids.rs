@@ -29,7 +29,8 @@ impl DocIds {
     pub fn next(&self) -> String {
         let number = self.issued.fetch_add(1, Ordering::Relaxed);
         match self.kind {
-            IdKind::Text => format!("d{number}-{:012x}", self.salt >> 16),
+            // Some are prefixes of others, which a careless scan or a short column mixes up.
+            IdKind::Text => format!("d{:010x}-{number}", self.salt >> 24),
             IdKind::Integer => (1_000_000_000 + self.salt % 1_000_000_000 + u64::from(number)).to_string(),
             IdKind::Uuid => uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string(),
         }

@@ -9,10 +9,11 @@ use itertools::Itertools;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Attempts, Caller, DocIds, Failure, Form, Settings, Subject, Target, Transcript, Write};
+use super::backend::excerpt;
+use super::{Attempts, Caller, Dialect, DocIds, Failure, Form, Settings, Subject, Target, Transcript, Write};
 use crate::exit::Unreachable;
 use crate::history::{Change, Outcome};
-use crate::patch::{at, leaves};
+use crate::patch::{at, leaves, same};
 use crate::secret::scrub;
 
 const TRIES: usize = 3;
@@ -27,7 +28,7 @@ pub async fn probe(
     let transcript = Arc::new(Transcript::default());
     let settings = Settings { attempts: Some(Attempts::AtMost(1)), ..subject.settings.clone() };
     let mut caller = Caller::new(target.clone(), transcript.clone(), settings, CancellationToken::new(), 0);
-    let mut problem = String::new();
+    let (mut problem, mut is_silent) = (String::new(), false);
     for _ in 0..TRIES {
         transcript.take();
         let started = std::time::Instant::now();
@@ -36,9 +37,13 @@ pub async fn probe(
             Err(Failure::BadGuard(message)) => return Err(anyhow!(scrub(&message))),
             Err(failure) => problem = failure.message().to_owned(),
         }
-        if started.elapsed() >= subject.settings.timeout {
+        is_silent = started.elapsed() >= subject.settings.timeout + subject.settings.settle * 2;
+        if is_silent {
             break;
         }
+    }
+    if is_silent && matches!(subject.form, Form::Exec(_)) {
+        problem += "\nDoes the program flush each reply? If it is slow to start, raise `--param timeout`.";
     }
     for (sent, result) in transcript.take() {
         write!(problem, "\n\n  sent:  {}", sent.statement.trim().replace('\n', "\n         "))?;
@@ -85,26 +90,42 @@ async fn try_once(
         Change::Add { value } => (Value::from(*value), found.as_f64().is_some_and(|sum| sum != 0.0)),
     };
     if !is_there {
+        let advice = match subject.program() {
+            Some(program) if program.mentions("new") && subject.abilities.properties.is_none() => {
+                "The guard uses `new`, so name its columns in [properties]."
+            }
+            Some(program) if program.dialect != Dialect::Http => {
+                "Check the write's condition, and `document` in the read."
+            }
+            _ => "If the service acknowledges before it stores, set `settle`, as in `--param settle=200ms`.",
+        };
         return Err(Failure::Rejected(format!(
-            "{TRIES} fresh documents in a row read back without their acknowledged write: sent {sent}, found {found}\n\
-             If the service acknowledges before it stores, set `settle`."
+            "{TRIES} fresh documents in a row read back without their acknowledged write: sent {sent}, found {}\n{advice}",
+            excerpt(&found.to_string())
         )));
     }
-    let unwritten = |leaf: &crate::patch::Leaf| !leaf.value.is_null() && at(&sent, &leaf.parts).is_null();
-    let added = leaves(&found)
-        .iter()
-        .filter(|leaf| unwritten(leaf))
-        .map(|leaf| Value::from(leaf.parts.join(".")))
-        .join(", ");
-    if matches!(subject.form, Form::Guard(..)) && sent.is_object() && !added.is_empty() {
-        return Err(Failure::Rejected(format!(
-            "a fresh document holds keys that nobody wrote\n\
-             If the service or a column default adds them, put `ignore = [{added}]` in the guard's last read step."
-        )));
+    if subject.program().is_some() && sent.is_object() {
+        check_nothing_is_added(subject, &sent, &found)
+    } else {
+        Ok(())
     }
-    Ok(())
 }
 
-fn same(a: &Value, b: &Value) -> bool {
-    a == b || a.as_f64().is_some_and(|number| Some(number) == b.as_f64())
+fn check_nothing_is_added(subject: &Subject, sent: &Value, found: &Value) -> Result<(), Failure> {
+    let own = subject.abilities.properties.iter().flat_map(|properties| &properties.0);
+    let (defaults, added): (Vec<_>, Vec<_>) = leaves(found)
+        .into_iter()
+        .filter(|leaf| !leaf.value.is_null() && at(sent, &leaf.parts).is_null())
+        .partition(|leaf| own.clone().any(|property| property.path == leaf.parts));
+    let advice = if !defaults.is_empty() {
+        let defaults =
+            defaults.iter().map(|leaf| format!("{} = {}", leaf.parts.join("."), leaf.value)).join(", ");
+        format!("If these are defaults, put `defaults = {{ {defaults} }}` at the top of the guard.")
+    } else if !added.is_empty() {
+        let added = added.iter().map(|leaf| Value::from(leaf.parts.join("."))).join(", ");
+        format!("If they are not properties, put `ignore = [{added}]` in the guard's last read step.")
+    } else {
+        return Ok(());
+    };
+    Err(Failure::Rejected(format!("a fresh document holds keys that nobody wrote\n{}", excerpt(&advice))))
 }

@@ -1,4 +1,4 @@
-//! What a caller does about conflicts and silence: the settings that every target has.
+//! The settings that every target has: what it can be sent, and what a caller does about conflicts and silence.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,6 +8,9 @@ use anyhow::{Context, Result};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
+
+use super::IdKind;
+use crate::workload::TimeUnit;
 
 /// Settings and a guard's own parameters, by name, as the command line or a suite gives them.
 pub type Params = BTreeMap<String, Value>;
@@ -115,6 +118,9 @@ pub struct Settings {
     pub settle: Duration,
     pub isolation: Option<Isolation>,
     pub found_rows: bool,
+    pub time_unit: TimeUnit,
+    pub id: IdKind,
+    pub deletes: Option<bool>,
 }
 
 impl Default for Settings {
@@ -129,12 +135,15 @@ impl Default for Settings {
             settle: Duration::ZERO,
             isolation: None,
             found_rows: true,
+            time_unit: TimeUnit::default(),
+            id: IdKind::default(),
+            deletes: None,
         }
     }
 }
 
 impl Settings {
-    pub const NAMES: [&str; 9] = [
+    pub const NAMES: [&str; 12] = [
         "on_conflict",
         "attempts",
         "backoff",
@@ -144,6 +153,9 @@ impl Settings {
         "settle",
         "isolation",
         "found_rows",
+        "time_unit",
+        "id",
+        "deletes",
     ];
 
     /// Takes the settings among `params`, and leaves the rest alone.
@@ -168,6 +180,9 @@ impl Settings {
             "settle" => self.settle = span()?,
             "isolation" => self.isolation = Some(Deserialize::deserialize(value)?),
             "found_rows" => self.found_rows = Deserialize::deserialize(value)?,
+            "time_unit" => self.time_unit = Deserialize::deserialize(value)?,
+            "id" => self.id = Deserialize::deserialize(value)?,
+            "deletes" => self.deletes = Some(Deserialize::deserialize(value)?),
             _ => {}
         }
         Ok(())

@@ -28,6 +28,8 @@ pub struct Subject {
     /// The settings and parameters that were given from outside.
     pub params: Params,
     pub form: Form,
+    /// A program's running copies, which go from one cell to the next.
+    children: Arc<process::Pool>,
 }
 
 impl Subject {
@@ -36,14 +38,15 @@ impl Subject {
         let params: Params = params.clone().into_iter().filter(|(name, _)| guard.knows(name)).collect();
         let mut settings = guard.settings();
         settings.apply(&params)?;
-        let program = Program::compile(guard, dialect, &params)?;
+        let program = Program::compile(guard, dialect, &params, &settings)?;
         // `new` gives NULL both for a delete and for a key that is not sent.
-        let deletes = guard.deletes().unwrap_or(!program.mentions("new"));
+        let deletes = settings.deletes.unwrap_or(!program.mentions("new"));
         Ok(Self {
             name: guard.name().to_owned(),
             model: guard.model(),
-            abilities: Abilities { time_unit: guard.time_unit(), deletes, properties: guard.properties()? },
-            id_kind: guard.id_kind(),
+            abilities: Abilities { time_unit: settings.time_unit, deletes, properties: guard.properties()? },
+            id_kind: settings.id,
+            children: Arc::default(),
             settings,
             form: Form::Guard(guard.clone(), Arc::new(program)),
             params,
@@ -59,8 +62,18 @@ impl Subject {
             params.clone().into_iter().filter(|(name, _)| Settings::NAMES.contains(&name.as_str())).collect();
         let mut settings = Settings::default();
         settings.apply(&params)?;
-        let (abilities, id_kind) = Default::default();
-        Ok(Self { name: name.to_owned(), model, abilities, id_kind, settings, params, form })
+        let deletes = settings.deletes.unwrap_or(true);
+        let abilities = Abilities { time_unit: settings.time_unit, deletes, properties: None };
+        Ok(Self {
+            name: name.to_owned(),
+            model,
+            abilities,
+            id_kind: settings.id,
+            settings,
+            params,
+            form,
+            children: Arc::default(),
+        })
     }
 
     /// The anomalies that its own file allows.
@@ -87,7 +100,13 @@ impl Subject {
             Form::Guard(_, program) => {
                 Ok(Arc::new(GuardTarget::open(program.clone(), &self.settings, address, folder, gate).await?))
             }
-            Form::Exec(command) => Ok(Arc::new(process::Program::new(command, address, folder))),
+            Form::Exec(command) => Ok(Arc::new(process::Program::open(
+                command,
+                &self.settings,
+                address,
+                folder,
+                self.children.clone(),
+            )?)),
             Form::Rust(target) => Ok(target.clone()),
         }
     }

@@ -9,7 +9,10 @@ use super::{DocPlan, Lane, Phase, PlannedOp, Random, Workload};
 use crate::history::Change;
 
 /// How far a write can stray from its place in timestamp order.
-const SHUFFLED_TOGETHER: usize = 8;
+const SHUFFLED_TOGETHER: usize = 32;
+
+/// The same on a hot document, where a write that strays far is nearly always stale.
+const SHUFFLED_WHEN_HOT: usize = 8;
 
 /// `changes` are in timestamp order.
 pub fn arrange(
@@ -20,7 +23,8 @@ pub fn arrange(
     random: &mut Random,
 ) -> DocPlan {
     let mut arrivals: Vec<(u32, Change)> = (0..).zip(changes).collect();
-    arrivals.chunks_mut(SHUFFLED_TOGETHER).for_each(|window| window.shuffle(random));
+    let window = if workload.hot { SHUFFLED_WHEN_HOT } else { SHUFFLED_TOGETHER };
+    arrivals.chunks_mut(window).for_each(|window| window.shuffle(random));
     let copies: Vec<_> = arrivals.iter().filter(|_| random.random_bool(redelivery)).cloned().collect();
     arrivals.extend(copies);
     let phases = if workload.hot || team == 1 {
@@ -75,6 +79,10 @@ fn waves(workload: &Workload, arrivals: Vec<(u32, Change)>, team: usize, random:
         }
         phases.push(phase);
         phases.extend((!between.is_empty()).then(|| vec![between]));
+    }
+    // A cache may remember that there was no document.
+    if workload.write_share < 1.0 && random.random_bool(0.15) {
+        phases.insert(0, vec![vec![PlannedOp::Read]]);
     }
     phases
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::key_sets::KeySets;
-use super::properties::{Properties, PropertiesSection, Sample};
+use super::properties::{MOST_PROPERTIES, Properties, PropertiesSection, Sample};
 use super::stamps::Stamps;
 use super::values::Values;
 use crate::check::Model;
@@ -26,10 +26,12 @@ const MOST_POWERS: usize = 15;
 pub struct WorkloadFile {
     /// The version of this format.
     pub format: Option<u32>,
+    /// One line, for `lostwrite list`.
     description: Option<String>,
     /// A built-in workload or a file. What this file leaves out comes from there.
     #[schemars(with = "Option<String>")]
     extends: Option<Spanned<String>>,
+    /// The rules to judge by.
     model: Option<Model>,
     /// Documents in one round.
     #[schemars(with = "Option<usize>")]
@@ -56,6 +58,7 @@ pub struct WorkloadFile {
     /// How a document's timestamps relate.
     #[schemars(with = "Option<OneOrMany<Stamps>>")]
     stamps: Option<Spanned<OneOrMany<Stamps>>>,
+    /// What the values are like.
     #[schemars(with = "Option<OneOrMany<Values>>")]
     values: Option<Spanned<OneOrMany<Values>>>,
     /// The share of leaves that are deletes.
@@ -65,7 +68,8 @@ pub struct WorkloadFile {
     #[schemars(with = "Option<OneOrMany<f64>>")]
     redelivery: Option<Spanned<OneOrMany<f64>>>,
     /// What a counter's adds are.
-    amounts: Option<Amounts>,
+    #[schemars(with = "Option<OneOrMany<Amounts>>")]
+    amounts: Option<Spanned<OneOrMany<Amounts>>>,
     /// What must have happened for a pass.
     needs: Option<Vec<Need>>,
     /// A document like yours, or the path of a JSON file that holds one.
@@ -81,6 +85,7 @@ pub struct WorkloadFile {
 pub enum Amounts {
     /// 1, 4, 16, ...: a sum shows which adds are in it, and how often.
     PowersOfFour,
+    /// Every add is 1, so equal requests are not copies.
     Ones,
 }
 
@@ -111,7 +116,7 @@ pub struct Workload {
     pub(super) values: Vec<Values>,
     pub(super) deletes: Vec<f64>,
     pub(super) redelivery: Vec<f64>,
-    pub(super) amounts: Amounts,
+    pub(super) amounts: Vec<Amounts>,
     pub(super) properties: Option<Properties>,
 }
 
@@ -134,7 +139,7 @@ impl Default for Workload {
             values: vec![Values::Unique],
             deletes: vec![0.0],
             redelivery: vec![0.0],
-            amounts: Amounts::PowersOfFour,
+            amounts: vec![Amounts::PowersOfFour],
             properties: None,
         }
     }
@@ -158,7 +163,8 @@ impl Workload {
         layers.into_iter().rev().try_fold(Self::default(), |base, (source, file)| base.overlay(&source, file))
     }
 
-    fn overlay(self, source: &Source, file: WorkloadFile) -> Result<Self> {
+    fn overlay(self, source: &Source, mut file: WorkloadFile) -> Result<Self> {
+        Sample::take_in(file.sample.as_mut(), source, Sample::open)?;
         let size = file
             .writes
             .as_ref()
@@ -177,12 +183,12 @@ impl Workload {
             hot: file.hot.unwrap_or(self.hot),
             pauses: file.pauses.unwrap_or(self.pauses),
             key_sets: choices(source, file.key_sets)?.unwrap_or(self.key_sets),
-            keys: each_within(source, file.keys, 3..=10_000)?.unwrap_or(self.keys),
+            keys: each_within(source, file.keys, 3..=MOST_PROPERTIES)?.unwrap_or(self.keys),
             stamps: choices(source, file.stamps)?.unwrap_or(self.stamps),
             values: choices(source, file.values)?.unwrap_or(self.values),
             deletes: each_within(source, file.deletes, 0.0..=0.9)?.unwrap_or(self.deletes),
             redelivery: each_within(source, file.redelivery, 0.0..=1.0)?.unwrap_or(self.redelivery),
-            amounts: file.amounts.unwrap_or(self.amounts),
+            amounts: choices(source, file.amounts)?.unwrap_or(self.amounts),
             properties: Properties::from_file(source, file.sample.as_ref(), file.properties.as_ref())?
                 .or(self.properties),
         };
@@ -191,14 +197,17 @@ impl Workload {
         let problem = match workload.model {
             Model::CasRegister => "a workload's model is `properties` or `counter`".to_owned(),
             Model::Counter
-                if workload.amounts == Amounts::PowersOfFour && most(&workload.writes) > MOST_POWERS =>
+                if workload.amounts.contains(&Amounts::PowersOfFour)
+                    && most(&workload.writes) > MOST_POWERS =>
             {
                 format!(
                     "a counter takes at most {MOST_POWERS} powers of four; for more adds, set `amounts = \"ones\"`"
                 )
             }
             _ if writes > MOST_WRITES
-                || writes * most(&workload.keys) > 10 * MOST_WRITES
+                || writes
+                    * workload.properties.as_ref().map_or(0, |own| own.0.len()).max(most(&workload.keys))
+                    > 10 * MOST_WRITES
                 || writes as f64 / workload.write_share > 1e7 =>
             {
                 format!(

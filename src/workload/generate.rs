@@ -1,14 +1,16 @@
 //! Fits a workload to what a target can express, and draws its plans.
 
+use std::collections::HashMap;
+
 use rand::RngExt;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Map, Value};
 
 use super::arrival::arrange;
 use super::file::Amounts;
 use super::key_sets::KeySets;
 use super::stamps::Stamps;
-use super::values::Values;
+use super::values::{Values, awkward_groups};
 use super::{DocPlan, Need, Plan, Properties, Property, Random, TimeUnit, Workload, random_for};
 use crate::check::Model;
 use crate::history::Change;
@@ -40,7 +42,10 @@ impl Workload {
     /// The error says why nothing of this workload is left.
     pub fn fit(&self, abilities: &Abilities) -> Result<Fitted, String> {
         let mut workload = self.clone();
-        workload.properties = workload.properties.or_else(|| abilities.properties.clone());
+        workload.properties = match workload.properties {
+            Some(own) => Some(own.with_defaults_of(abilities.properties.as_ref())),
+            None => abilities.properties.clone(),
+        };
         workload.stamps.retain(|stamps| stamps.fits(abilities.time_unit));
         workload.deletes.retain(|share| abilities.deletes || *share == 0.0);
         if let Some(own) = &workload.properties {
@@ -94,6 +99,7 @@ impl Fitted {
             device: Properties::device(),
             awkward: Properties::awkward(),
             values_made: 0,
+            decks: HashMap::new(),
         };
         // Every client gets work, however many there are.
         let docs =
@@ -106,20 +112,32 @@ struct Generator<'a> {
     fitted: &'a Fitted,
     random: Random,
     device: Properties,
-    awkward: Properties,
+    awkward: Vec<Properties>,
     values_made: u32,
+    /// For each setting, the choices that have yet to come up.
+    decks: HashMap<&'static str, Vec<usize>>,
 }
 
 impl Generator<'_> {
-    fn draw<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.random.random_range(0..choices.len())]
+    /// Deals like cards, so that a round never misses a choice by chance.
+    fn deal(&mut self, setting: &'static str, choices: usize) -> usize {
+        let deck = self.decks.entry(setting).or_default();
+        if deck.is_empty() {
+            deck.extend(0..choices);
+            deck.shuffle(&mut self.random);
+        }
+        deck.pop().unwrap_or_default()
+    }
+
+    fn draw<T: Copy>(&mut self, setting: &'static str, choices: &[T]) -> T {
+        choices[self.deal(setting, choices.len())]
     }
 
     fn document(&mut self, team_size: usize) -> DocPlan {
         let workload = &self.fitted.workload;
-        let writes = self.draw(&workload.writes);
+        let writes = self.draw("writes", &workload.writes);
         let writes = if workload.hot { writes.max(team_size.min(2)) } else { writes };
-        let changes = match (workload.model, workload.amounts) {
+        let changes = match (workload.model, self.draw("amounts", &workload.amounts)) {
             (Model::Counter, Amounts::Ones) => vec![Change::Add { value: 1 }; writes],
             (Model::Counter, Amounts::PowersOfFour) => {
                 (0..writes).map(|power| Change::Add { value: 1 << (2 * power) }).collect()
@@ -127,18 +145,29 @@ impl Generator<'_> {
             _ => self.patches(writes),
         };
         // To the checker, a redelivered add would be a second add.
-        let redelivery = if workload.model == Model::Counter { 0.0 } else { self.draw(&workload.redelivery) };
+        let redelivery = if workload.model == Model::Counter {
+            0.0
+        } else {
+            self.draw("redelivery", &workload.redelivery)
+        };
         arrange(workload, changes, team_size, redelivery, &mut self.random)
     }
 
     fn patches(&mut self, writes: usize) -> Vec<Change> {
         let workload = &self.fitted.workload;
-        let (values, deletes, keys) =
-            (self.draw(&workload.values), self.draw(&workload.deletes), self.draw(&workload.keys));
+        let (values, deletes, keys) = (
+            self.draw("values", &workload.values),
+            self.draw("deletes", &workload.deletes),
+            self.draw("keys", &workload.keys),
+        );
         let pool = self.pool(values, keys);
-        let (properties, key_sets) = self.draw(&workload.key_sets).draw(pool, keys, writes, &mut self.random);
-        let stamps =
-            self.draw(&workload.stamps).draw(key_sets.len(), self.fitted.time_unit, &mut self.random);
+        let (properties, key_sets) =
+            self.draw("key_sets", &workload.key_sets).draw(pool, keys, writes, &mut self.random);
+        let stamps = self.draw("stamps", &workload.stamps).draw(
+            key_sets.len(),
+            self.fitted.time_unit,
+            &mut self.random,
+        );
         let repeated: Vec<Vec<Value>> = properties
             .iter()
             .map(|property| if values == Values::Awkward { self.few_values(property) } else { Vec::new() })
@@ -159,24 +188,38 @@ impl Generator<'_> {
         changes
     }
 
-    fn pool(&self, values: Values, keys: usize) -> Vec<Property> {
-        let mut pool = match (&self.fitted.workload.properties, values) {
-            (Some(own), _) => return own.0.clone(),
-            (None, Values::Unique) => self.device.0.clone(),
-            (None, Values::Awkward) => self.awkward.0.clone(),
+    /// The properties that a document may have, the likeliest first.
+    fn pool(&mut self, values: Values, keys: usize) -> Vec<Property> {
+        let own = self.fitted.workload.properties.as_ref();
+        let mut families = match (own, values) {
+            (Some(own), _) => vec![own.0.clone()],
+            (None, Values::Unique) => vec![self.device.0.clone()],
+            // Names that get mixed up must meet in one document.
+            (None, Values::Awkward) => {
+                let mut families: Vec<_> = self.awkward.iter().map(|family| family.0.clone()).collect();
+                let first = self.deal("family", families.len());
+                families.swap(0, first);
+                families[1..].shuffle(&mut self.random);
+                families
+            }
         };
-        pool.extend(
-            (pool.len()..keys)
-                .map(|n| Property::counting(&[format!("bank{}", n % 10), format!("sensor{n}")])),
-        );
+        families.iter_mut().for_each(|family| family.shuffle(&mut self.random));
+        let mut pool = families.concat();
+        if own.is_none() {
+            let sensor = |n: usize| match n % 4 {
+                0 => Property::counting(&["bank".to_owned(), format!("sensor{n}")]),
+                _ => Property::counting(&[format!("sensor{n}")]),
+            };
+            pool.extend((pool.len()..keys).map(sensor));
+        }
         pool
     }
 
     /// Two or three, so that a key often returns to a value that it had.
     fn few_values(&mut self, property: &Property) -> Vec<Value> {
         let is_users_own = self.fitted.workload.properties.is_some();
-        let values =
-            property.awkward_values(is_users_own, self.next_number(), self.random.random_range(0..1_000));
+        let group = self.deal("group", awkward_groups());
+        let values = property.awkward_values(is_users_own, self.next_number(), group);
         let count = self.random.random_range(2..=3);
         values.sample(&mut self.random, count).cloned().collect()
     }

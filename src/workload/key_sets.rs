@@ -24,6 +24,12 @@ pub enum KeySets {
     SameNames,
 }
 
+/// A document with more keys than this gets wide writes too.
+const WIDE: usize = 16;
+
+/// A document with more writes than this has keys that are seldom written.
+const LONG: usize = 12;
+
 const PARENTS: [&str; 4] = ["in", "out", "attic", "cellar"];
 const NAMES: [&str; 4] = ["temp", "hum", "lux", "co2"];
 
@@ -35,7 +41,7 @@ impl KeySets {
         }
     }
 
-    /// The document's properties, and for each write the places of its keys among them.
+    /// The document's properties, which are the first of `pool`, and for each write the places of its keys among them.
     /// There are fewer writes than asked for where the keys run out.
     pub fn draw(
         self,
@@ -45,14 +51,14 @@ impl KeySets {
         random: &mut Random,
     ) -> (Vec<Property>, Vec<Vec<usize>>) {
         if self != Self::All {
-            pool.shuffle(random);
             pool.truncate(keys);
         }
         let count = pool.len();
-        // A wide document gets wide writes.
-        let few = (count / 2).max(1);
+        let is_wide = count > WIDE;
+        let few = if is_wide { count } else { (count / 2).max(1) };
         let sets = match self {
             Self::All => vec![(0..count).collect(); writes],
+            Self::Same if is_wide => vec![(0..count).collect(); writes],
             Self::Same => vec![(0..random.random_range(1..=few)).collect(); writes],
             Self::Disjoint => split(count, writes.min(count), random),
             Self::EqualOrDisjoint => {
@@ -92,8 +98,14 @@ fn split(keys: usize, parts: usize, random: &mut Random) -> Vec<Vec<usize>> {
 /// Sets that all hold key 0, and differ from each other as far as there are keys for it.
 fn overlapping(keys: usize, writes: usize, random: &mut Random) -> Vec<Vec<usize>> {
     let mut sets: Vec<Vec<usize>> = Vec::with_capacity(writes);
+    let chance = |key: usize| match key {
+        0 => 1.0,
+        _ if keys > WIDE => 0.85,
+        _ if writes > LONG => 0.5 / key as f64,
+        _ => 0.4,
+    };
     for _ in 0..writes {
-        let mut draw = || (0..keys).filter(|key| *key == 0 || random.random_bool(0.4)).collect::<Vec<_>>();
+        let mut draw = || (0..keys).filter(|key| random.random_bool(chance(*key))).collect::<Vec<_>>();
         let recent = &sets[sets.len().saturating_sub(4)..];
         let set = std::iter::repeat_with(&mut draw).take(16).find(|set| !recent.contains(set));
         sets.push(set.unwrap_or_else(|| recent.choose(random).cloned().unwrap_or(vec![0])));

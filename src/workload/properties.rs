@@ -2,19 +2,25 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
-use crate::patch::leaves;
-use crate::source::{Source, read_text};
+use crate::patch::{leaves, nest};
+use crate::source::{Source, read_small_text};
+
+pub(super) const MOST_PROPERTIES: usize = 10_000;
+const DEEPEST_PROPERTY: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Property {
     pub path: Vec<String>,
     pub(super) kind: Kind,
+    /// What a fresh document holds here. No write carries it, so it can stand for absence.
+    #[serde(default)]
+    pub(super) default: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +45,40 @@ pub enum Sample {
     File(String),
 }
 
+impl Sample {
+    /// Opens the JSON file that `owner` names.
+    pub fn open(path: &str, owner: &Source) -> Result<Source> {
+        Ok(Source {
+            name: "sample".to_owned(),
+            text: read_small_text(&owner.folder().join(path))?,
+            path: None,
+        })
+    }
+
+    /// Replaces a path by the document in that file, and returns the file.
+    pub fn take_in(
+        sample: Option<&mut Spanned<Self>>,
+        owner: &Source,
+        open: impl FnOnce(&str, &Source) -> Result<Source>,
+    ) -> Result<Option<Source>> {
+        let Some(sample) = sample else { return Ok(None) };
+        let Self::File(path) = sample.get_ref() else { return Ok(None) };
+        let here = |error: anyhow::Error| owner.error_at(sample.span(), &format!("{error:#}"));
+        let file = open(path, owner).map_err(here)?;
+        let document =
+            serde_json::from_str(&file.text).with_context(|| format!("{path} is not a JSON object"));
+        *sample.get_mut() = Self::Inline(document.map_err(here)?);
+        Ok(Some(file))
+    }
+
+    fn document(&self) -> Value {
+        match self {
+            Self::Inline(document) => document.clone().into(),
+            Self::File(_) => Value::Null,
+        }
+    }
+}
+
 /// For each name: `text`, `integer`, `integer 0..100`, `number`, `boolean`, `uuid`, `time` or `array`;
 /// a list of the allowed values; or a table of nested properties.
 #[derive(Deserialize, JsonSchema)]
@@ -58,7 +98,7 @@ impl Properties {
             (Some(sample), Some(_)) => {
                 return Err(source.error_at(sample.span(), "give `sample` or `properties`, not both"));
             }
-            (Some(sample), None) => (sample.span(), Self::from_sample(sample.get_ref(), source)),
+            (Some(sample), None) => (sample.span(), Ok(Self::like(&sample.get_ref().document()))),
             (None, Some(typed)) => {
                 (typed.span(), Self::from_types(&Value::Object(typed.get_ref().0.clone())))
             }
@@ -67,21 +107,16 @@ impl Properties {
             Ok(properties) if properties.0.is_empty() => {
                 Err(source.error_at(span, "there is no property here"))
             }
+            Ok(properties) if properties.0.len() > MOST_PROPERTIES => {
+                Err(source.error_at(span, &format!("there are over {MOST_PROPERTIES} properties")))
+            }
+            Ok(properties) if properties.0.iter().any(|property| property.path.len() > DEEPEST_PROPERTY) => {
+                Err(source
+                    .error_at(span, &format!("a property is nested over {DEEPEST_PROPERTY} levels deep")))
+            }
             Ok(properties) => Ok(Some(properties)),
             Err(error) => Err(source.error_at(span, &format!("{error:#}"))),
         }
-    }
-
-    fn from_sample(sample: &Sample, source: &Source) -> Result<Self> {
-        let document = match sample {
-            Sample::Inline(document) => document.clone(),
-            Sample::File(path) => {
-                let path = source.folder().join(path);
-                serde_json::from_str(&read_text(&path)?)
-                    .with_context(|| format!("{} is not a JSON object", path.display()))?
-            }
-        };
-        Ok(Self::like(&Value::Object(document)))
     }
 
     fn like(document: &Value) -> Self {
@@ -103,6 +138,28 @@ impl Properties {
         leaves(types).into_iter().map(typed).collect::<Result<_>>().map(Self)
     }
 
+    pub fn set_defaults(&mut self, defaults: &Value) -> Result<()> {
+        for leaf in leaves(defaults) {
+            let name = leaf.parts.join(".");
+            let property = self.0.iter_mut().find(|property| property.path == leaf.parts);
+            let property =
+                property.with_context(|| format!("`{name}` is not in `sample` or [properties]"))?;
+            property.default = leaf.value.clone();
+            ensure!(!property.is_default(&property.value(0)), "`{name}` has no other value than its default");
+        }
+        ensure!(!self.0.is_empty(), "`defaults` needs `sample` or [properties]");
+        Ok(())
+    }
+
+    /// Takes the defaults that `other` has at the same paths.
+    pub(super) fn with_defaults_of(mut self, other: Option<&Self>) -> Self {
+        for property in &mut self.0 {
+            let same = other.and_then(|other| other.0.iter().find(|other| other.path == property.path));
+            property.default = same.map(|same| same.default.clone()).unwrap_or_default();
+        }
+        self
+    }
+
     /// A device's status, in which no two leaves share a name.
     pub fn device() -> Self {
         Self::like(&json!({
@@ -115,14 +172,23 @@ impl Properties {
         .with_any_length()
     }
 
-    /// Names that trip up paths, collations and prefix tests.
-    pub(super) fn awkward() -> Self {
-        Self::like(&json!({
-            "温度": 0.5, "风扇": {"模式": "自动", "转速": 0}, "fan-speed": 0, "last seen": "at",
-            "fan": "on", "fanMode": "auto", "FanMode": "AUTO", "tags": ["tag"],
-            "zone": {"floor": {"room": {"lamp": {"level": 0}}}}, "value": 0,
-        }))
-        .with_any_length()
+    /// Families of names that paths, collations, prefix tests or limits mix up. No path is a prefix of another.
+    pub(super) fn awkward() -> Vec<Self> {
+        let long = |end: &str| "aVeryLongName".repeat(6) + end;
+        let deep = |levels: usize| nest(&vec!["zone"; levels], json!({"left": 0, "right": "on"}));
+        let families = [
+            json!({"温度": 0.5, "湿度": 0.5, "风扇": {"模式": "自动", "转速": 0}}),
+            json!({"fanMode": "auto", "FanMode": "AUTO", "fanmode": "Auto"}),
+            json!({"fan": "on", "fanSpeed": 0, "fans": {"front": "off"}}),
+            json!({"pump": {"rate": 0}, "pump_rate": 0, "pump-rate": 0, "pumprate": 0, "pump rate": 0}),
+            json!({"cafe": "open", "café": "shut"}),
+            json!({"ports": {"0": "up", "1": "up", "10": "up", "01": "up"}}),
+            json!({"value": 0, "tags": ["tag"], "meta": {"_hidden": 0, "type": "lamp"}}),
+            json!({long("One"): 0, long("Two"): 0}),
+            json!({"house": deep(3)}),
+            json!({"campus": deep(10)}),
+        ];
+        families.iter().map(|family| Self::like(family).with_any_length()).collect()
     }
 
     fn with_any_length(mut self) -> Self {
@@ -146,7 +212,7 @@ impl Properties {
 
 impl Property {
     pub(super) fn new(path: &[impl AsRef<str>], kind: Kind) -> Self {
-        Self { path: path.iter().map(|part| part.as_ref().to_owned()).collect(), kind }
+        Self { path: path.iter().map(|part| part.as_ref().to_owned()).collect(), kind, default: Value::Null }
     }
 
     /// A property that holds whole numbers.

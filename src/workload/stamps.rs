@@ -23,6 +23,8 @@ pub enum Stamps {
     BeforeCreate,
     /// From 1 µs to seconds apart, on and around round numbers, with a tie now and then.
     Varied,
+    /// From seconds to over a minute apart, the newest close to now.
+    FarApart,
 }
 
 impl Stamps {
@@ -38,7 +40,7 @@ impl Stamps {
             Self::BeforeCreate => -62 * SECOND + random.random_range(0..SECOND),
             Self::SubMillisecond => random.random_range(0..1_000) * MILLISECOND,
             Self::Varied => near_round_number(SECOND, random),
-            Self::Distinct | Self::Tied => random.random_range(0..SECOND),
+            Self::Distinct | Self::Tied | Self::FarApart => random.random_range(0..SECOND),
         };
         let mut stamps = Vec::with_capacity(count);
         for _ in 0..count {
@@ -54,6 +56,7 @@ impl Stamps {
                     pick(&[1, 1, 2, 10, 400, 999, 1_000, 50_000, 999_999, SECOND, 2 * SECOND], random)
                         .max(unit)
                 }
+                Self::FarApart => pick(&[3, 7, 16, 35, 65], random) * SECOND + random.random_range(0..SECOND),
                 Self::SubMillisecond => random.random_range(1..=(999 / count as i64).max(1)),
                 // A long run of writes stays close to the wall clock.
                 Self::Distinct | Self::BeforeCreate if count > 100 => (2 * MILLISECOND).max(unit),
@@ -61,6 +64,9 @@ impl Stamps {
                     random.random_range(2 * MILLISECOND..40 * MILLISECOND).max(unit)
                 }
             };
+        }
+        if let (Self::FarApart, Some(&newest)) = (self, stamps.last()) {
+            stamps.iter_mut().for_each(|stamp| *stamp -= newest / SECOND * SECOND);
         }
         stamps
     }

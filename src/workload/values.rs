@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::properties::{Kind, Property};
+use crate::patch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -20,25 +21,62 @@ pub enum Values {
 /// Each group holds values that some service takes for the same, or for nothing.
 static AWKWARD: LazyLock<Vec<Vec<Value>>> = LazyLock::new(|| {
     let groups = json!([
-        [0, false, "", "0"],
-        [1, true, "1", "true"],
-        [[], [1, 2, 3], [3], [{"id": 1}, {"id": 2, "on": false}]],
-        [[1, 2], [2, 1], "[1,2]", [[1], null, "x"]],
-        ["$5.00", "$properties", "it's", "say \"hi\"", "back\\slash", "100%", "a?b:c"],
-        ["自动", "手动", "née", "🌡️", "two\nlines"],
-        ["on", "ON", "on ", " on"],
-        ["null", "{}", "{\"a\":1}", "007", 7],
-        [-1, 0, 0.5, -0.25, 24.7],
-        [4_294_967_297_i64, 1, 16_777_217, 16_777_216, 0.1],
-        ["long ".repeat(120) + "a", "long ".repeat(120) + "b", ""],
+        [0, false],
+        [0, "", "0", false],
+        [1, true],
+        [1, "1", true, "true"],
+        [[], [1, 2, 3], [3]],
+        [[{"id": 1}, {"id": 2, "on": false}], [{"id": 2, "off": null}], [{"id": 1, "on": true}]],
+        [[1, 2], [2, 1], [2, 2, 1]],
+        [[[1], null, "x"], "[1,2]", [1, 2], (0..130).collect::<Vec<_>>()],
+        ["$5.00", "$properties", "100%", "a?b:c"],
+        ["it's", "say \"hi\"", "back\\slash", "<b>&amp;"],
+        ["自动", "手动", "née", "nee"],
+        ["🌡️", "🔥", "two\nlines"],
+        ["on", "ON"],
+        ["on", "on ", " on"],
+        ["null", "{}", "{\"a\":1}"],
+        ["007", 7, "1e3", "2020-02-02T02:02:02.000+02:00"],
+        [-1, 0, -0.25, 24.7],
+        [24.701, 24.702, 0.00012345],
+        [4_294_967_297_i64, 1, 16_777_217, 16_777_216],
+        ["long ".repeat(220) + "a", "long ".repeat(220) + "b", ""],
     ]);
     serde_json::from_value(groups).unwrap_or_default()
 });
 
+pub(super) fn awkward_groups() -> usize {
+    AWKWARD.len()
+}
+
 impl Property {
     /// The `n`th value of this property's type. Different `n` differ, as far as the type allows.
     pub fn value(&self, n: u32) -> Value {
-        self.kind.value(n)
+        let value = self.kind.value(n);
+        if self.is_default(&value) { self.kind.value(n + 1) } else { value }
+    }
+
+    pub(super) fn is_default(&self, value: &Value) -> bool {
+        patch::same(value, &self.default)
+    }
+
+    /// Gives this property in a document that was read the form that it was sent in. A database has its
+    /// own forms for the types that it lacks.
+    pub fn read_back(&self, document: &mut Value, is_from_database: bool) {
+        let Some(found) = self.path.iter().try_fold(document, |inner, key| inner.get_mut(key)) else {
+            return;
+        };
+        let sent = match (&self.kind, &*found) {
+            _ if !is_from_database => None,
+            (Kind::Boolean, number) if *number == 0 || *number == 1 => Some(json!(*number == 1)),
+            (Kind::Array(_), Value::String(text)) => serde_json::from_str(text).ok(),
+            (Kind::Time(digits), Value::String(text)) => {
+                text.parse::<jiff::Timestamp>().ok().map(|time| json!(format!("{time:.digits$}")))
+            }
+            _ => None,
+        };
+        let sent = sent.unwrap_or_else(|| found.take());
+        *found = if self.is_default(&sent) { Value::Null } else { sent };
     }
 
     /// A few values for one document to draw from, so that they repeat. A user's own property keeps
@@ -56,7 +94,11 @@ impl Property {
             Kind::Array(_) => vec![json!([])],
             _ => Vec::new(),
         };
-        [self.value(n), self.value(n + 1)].into_iter().chain(odd).collect()
+        [self.value(n), self.value(n + 1)]
+            .into_iter()
+            .chain(odd)
+            .filter(|value| !self.is_default(value))
+            .collect()
     }
 }
 

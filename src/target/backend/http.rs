@@ -1,11 +1,13 @@
 //! An HTTP service.
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use serde_json::Value;
 use url::Url;
 
 use super::{
-    Backend, Connection, HttpHead, LARGEST_REPLY, Reply, Statement, StepError, excerpt, wrong_statement,
+    Backend, Connection, HttpHead, LARGEST_REPLY, Reply, Statement, StepError, excerpt, too_large,
+    wrong_statement,
 };
 use crate::target::Failure;
 
@@ -62,15 +64,16 @@ impl Connection for Http {
         while let Some(chunk) = response.chunk().await.map_err(sort)? {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > LARGEST_REPLY {
-                return Err(Failure::Unknown(format!("the reply is over {LARGEST_REPLY} bytes")).into());
+                return Err(too_large().into());
             }
         }
-        let headers = response.headers().iter();
-        let headers = headers
-            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
-            .collect();
+        let joined = |name| {
+            let values = response.headers().get_all(name).iter();
+            values.map(|value| String::from_utf8_lossy(value.as_bytes())).join(", ")
+        };
+        let headers = response.headers().keys().map(|name| (name.to_string(), joined(name).into())).collect();
         Ok(Reply {
-            body: serde_json::from_slice(&bytes)
+            body: serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
                 .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes))),
             http: Some(HttpHead { status: response.status().as_u16(), headers }),
             ..Reply::default()

@@ -20,7 +20,7 @@ use crate::database::Database;
 use crate::exit::Unreachable;
 use crate::secret::{mask_url, scrub};
 
-pub const LARGEST_REPLY: usize = 16 << 20;
+pub const LARGEST_REPLY: usize = 4 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 
@@ -96,6 +96,8 @@ pub struct Reply {
     /// MongoDB's whole reply, or an HTTP body.
     pub body: Value,
     pub http: Option<HttpHead>,
+    /// Of the rows, in bytes.
+    size: usize,
 }
 
 #[derive(Debug)]
@@ -105,6 +107,12 @@ pub struct HttpHead {
 }
 
 impl Reply {
+    fn add_row(&mut self, row: Value) -> Result<(), Failure> {
+        self.size += size(&row);
+        self.rows.push(row);
+        if self.size > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
+    }
+
     pub fn describe(&self) -> String {
         excerpt(&match (&self.http, self.rows.as_slice(), self.matched) {
             (Some(head), ..) if self.body == "" => head.status.to_string(),
@@ -126,11 +134,11 @@ pub struct StepError {
 }
 
 impl StepError {
+    /// A code that a guard names is one that it knows to have had no effect.
     pub fn is_among(&self, codes: &[String]) -> bool {
-        !self.failure.may_have_landed()
-            && codes.iter().any(|code| {
-                self.code.as_ref() == Some(code) || self.is_duplicate_key && code == "duplicate-key"
-            })
+        codes
+            .iter()
+            .any(|code| self.code.as_ref() == Some(code) || self.is_duplicate_key && code == "duplicate-key")
     }
 }
 
@@ -204,6 +212,20 @@ pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 600;
     let text = scrub(text);
     if text.len() <= LONGEST { text } else { format!("{}…", &text[..text.floor_char_boundary(LONGEST)]) }
+}
+
+/// About how many bytes a value holds.
+fn size(value: &Value) -> usize {
+    8 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(members) => members.iter().map(|(key, member)| key.len() + size(member)).sum(),
+        _ => 0,
+    }
+}
+
+fn too_large() -> Failure {
+    Failure::Unknown(format!("the reply is over {LARGEST_REPLY} bytes"))
 }
 
 fn wrong_statement() -> StepError {

@@ -98,16 +98,26 @@ async fn run(database: Database, mut command: Document) -> Result<Reply, StepErr
         if let Some(preference) = database.selection_criteria() {
             query = query.selection_criteria(preference.clone());
         }
-        let found: Vec<Document> = query.await.map_err(sort)?.try_collect().await.map_err(sort)?;
-        let rows = found.into_iter().map(|row| to_json(row.into())).collect::<Vec<_>>();
-        return Ok(Reply { matched: rows.len() as u64, rows, ..Reply::default() });
+        let (mut cursor, mut reply) = (query.await.map_err(sort)?, Reply::default());
+        while let Some(row) = cursor.try_next().await.map_err(sort)? {
+            reply.add_row(to_json(Bson::Document(row)))?;
+        }
+        return Ok(Reply { matched: reply.rows.len() as u64, ..reply });
     }
+    let concern = command.get_document("writeConcern").ok().and_then(|concern| concern.get("w"));
+    let is_unacknowledged = concern.is_some_and(|w| to_json(w.clone()) == 0);
     let body = to_json(database.run_command(command).await.map_err(sort)?.into());
     // A command can say `ok: 1` and still have failed.
     if let Some(error) = body.get("writeConcernError") {
         return Err(Failure::Unknown(format!("write concern error: {}", excerpt(&error.to_string()))).into());
     }
     let matched = body.get("lastErrorObject").unwrap_or(&body)["n"].as_u64().unwrap_or_default();
+    if is_unacknowledged {
+        return Err(Failure::Unknown(
+            "with `w: 0` the server does not say what became of a write".to_owned(),
+        )
+        .into());
+    }
     if let Some(error) = body["writeErrors"].get(0) {
         let error =
             coded(error["code"].as_i64().unwrap_or_default(), error["errmsg"].as_str().unwrap_or_default());
@@ -118,7 +128,7 @@ async fn run(database: Database, mut command: Document) -> Result<Reply, StepErr
         });
     }
     let rows = body.get("value").filter(|value| value.is_object()).cloned().into_iter().collect();
-    Ok(Reply { rows, matched, body, http: None })
+    Ok(Reply { rows, matched, body, ..Reply::default() })
 }
 
 fn to_json(value: Bson) -> Value {
@@ -139,8 +149,8 @@ fn coded(code: i64, message: &str) -> StepError {
         112 => Failure::Conflict,
         // Not the primary, a duplicate key, a failed validation.
         10107 | 11000 | 121 => Failure::NoEffect,
-        // A command that does not parse, is not allowed, or does not exist.
-        2 | 9 | 13 | 14 | 40 | 59 | 40414 | 40415 => Failure::Rejected,
+        // A command that does not parse, is not allowed, does not exist, or names a path that cannot be set.
+        2 | 9 | 13 | 14 | 28 | 40 | 52 | 56 | 59 | 66 | 40414 | 40415 => Failure::Rejected,
         _ => Failure::Unknown,
     };
     StepError {

@@ -128,28 +128,37 @@ fn decode(row: &MySqlRow, column: usize) -> sqlx::Result<Value> {
     }
     Ok(match raw.type_info().name() {
         "JSON" => row.try_get(column)?,
-        "BOOLEAN" => row.try_get::<bool, _>(column)?.into(),
+        "BOOLEAN" => sql::flag(row.try_get_unchecked(column)?),
         "FLOAT" => sql::number(row.try_get::<f32, _>(column)?),
         "DOUBLE" => row.try_get::<f64, _>(column)?.into(),
         "DECIMAL" => sql::number(row.try_get_unchecked::<&str, _>(column)?),
         "DATE" => row.try_get::<NaiveDate, _>(column)?.to_string().into(),
         "DATETIME" | "TIMESTAMP" => sql::time(row.try_get_unchecked::<NaiveDateTime, _>(column)?.and_utc()),
         name if name.ends_with("INT") => row.try_get::<i64, _>(column)?.into(),
-        name if name.ends_with("INT UNSIGNED") || name == "BIT" => row.try_get::<u64, _>(column)?.into(),
-        _ => row.try_get_unchecked::<&str, _>(column)?.into(),
+        name if name.ends_with("INT UNSIGNED") || ["BIT", "YEAR"].contains(&name) => {
+            row.try_get::<u64, _>(column)?.into()
+        }
+        _ => sql::text(row.try_get_unchecked(column)?),
     })
 }
 
 fn sort(error: sqlx::Error) -> StepError {
     sql::step_error(error, |cause: &dyn DatabaseError| {
         let number = cause.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number);
+        let state = cause.code().unwrap_or_default();
         let class: Sort = match number {
             // A changed record under snapshot isolation, a lock timeout, a deadlock, NOWAIT.
             1020 | 1205 | 1213 | 3572 => Failure::Conflict,
-            // Constraints, and a read-only server.
-            1048 | 1062 | 1452 | 3819 | 4025 | 1290 => Failure::NoEffect,
-            // Unknown names, syntax, privileges, and values that do not fit.
-            1054 | 1064 | 1142 | 1146 | 1305 | 1264 | 1292 | 1366 | 1406 => Failure::Rejected,
+            // A failed CHECK, and a read-only server.
+            3819 | 1290 | 1792 | 1836 => Failure::NoEffect,
+            // Values that do not fit, for which there is no SQLSTATE.
+            1093 | 1265 | 1267 | 1364 | 1366 => Failure::Rejected,
+            // An ambiguous column shares its SQLSTATE with the constraints.
+            1052 => Failure::Rejected,
+            // Constraints, and a trigger's SIGNAL.
+            _ if state.starts_with("23") || state.starts_with("45") => Failure::NoEffect,
+            // Cardinality, bad data, no database, and syntax or privileges.
+            _ if ["21", "22", "3D", "42"].iter().any(|class| state.starts_with(class)) => Failure::Rejected,
             _ => Failure::Unknown,
         };
         (number.to_string(), class)

@@ -180,12 +180,15 @@ fn sort(error: sqlx::Error) -> StepError {
     sql::step_error(error, |cause: &dyn DatabaseError| {
         let code = cause.code().unwrap_or_default().into_owned();
         let severity = cause.try_downcast_ref::<PgDatabaseError>().map(PgDatabaseError::severity);
+        let is_in = |code: &str, classes: &[&str]| classes.iter().any(|class| code.starts_with(class));
         let class: Sort = match code.as_str() {
             _ if severity != Some(PgSeverity::Error) => Failure::Unknown,
             "40001" | "40P01" | "55P03" => Failure::Conflict,
             "57014" | "25006" => Failure::NoEffect,
-            code if code.starts_with("23") => Failure::NoEffect,
-            code if code.starts_with("22") || code.starts_with("42") => Failure::Rejected,
+            // Constraints, a view's CHECK OPTION, a RAISE, and a transaction that an error has ended.
+            code if is_in(code, &["23", "44", "P0", "25P02"]) => Failure::NoEffect,
+            // No such feature or schema, cardinality, bad data, syntax or privileges, and limits.
+            code if is_in(code, &["0A", "3F", "21", "22", "42", "54"]) => Failure::Rejected,
             _ => Failure::Unknown,
         };
         (code, class)

@@ -9,8 +9,6 @@ use sqlx::{Column, Either, Row};
 use super::{Reply, StepError, excerpt, iso};
 use crate::target::Failure;
 
-const MOST_ROWS: usize = 1_000_000;
-
 /// Gathers a statement's results, with each row as a JSON object.
 pub async fn collect<Done, R: Row>(
     mut results: BoxStream<'_, sqlx::Result<Either<Done, R>>>,
@@ -21,15 +19,13 @@ pub async fn collect<Done, R: Row>(
     while let Some(result) = results.try_next().await? {
         match result {
             Either::Left(done) => reply.matched += affected(&done),
-            Either::Right(_) if reply.rows.len() == MOST_ROWS => {
-                return Err(sqlx::Error::Protocol(format!("the reply has over {MOST_ROWS} rows")));
-            }
             Either::Right(row) => {
                 let columns = row
                     .columns()
                     .iter()
                     .map(|column| Ok((column.name().to_owned(), decode(&row, column.ordinal())?)));
-                reply.rows.push(Value::Object(columns.collect::<sqlx::Result<Map<_, _>>>()?));
+                let row = Value::Object(columns.collect::<sqlx::Result<Map<_, _>>>()?);
+                reply.add_row(row).map_err(|failure| sqlx::Error::Decode(failure.message().into()))?;
             }
         }
     }
@@ -71,6 +67,16 @@ pub fn chrono_time(time: jiff::Timestamp) -> DateTime<Utc> {
 pub fn number(value: impl ToString) -> Value {
     let text = value.to_string();
     serde_json::from_str(&text).unwrap_or(Value::String(text))
+}
+
+/// Text, or hexadecimal for bytes that are no text, such as a UUID in a `BINARY(16)`.
+pub fn text(bytes: &[u8]) -> Value {
+    str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes).into(), Value::from)
+}
+
+/// A BOOLEAN of SQLite or MySQL, which is an integer and can hold any.
+pub fn flag(number: i64) -> Value {
+    if matches!(number, 0 | 1) { (number == 1).into() } else { number.into() }
 }
 
 /// The first value of the first row.

@@ -93,11 +93,14 @@ struct Session {
     connection: SqliteConnection,
     id: u64,
     waits: Arc<Waits>,
+    /// How many statements the open transaction has run, its BEGIN included.
+    in_transaction: u32,
 }
 
 impl Session {
     async fn open(options: &SqliteConnectOptions, id: u64, waits: Arc<Waits>) -> Result<Self, StepError> {
-        let mut session = Self { connection: options.connect().await.map_err(sort)?, id, waits };
+        let mut session =
+            Self { connection: options.connect().await.map_err(sort)?, id, waits, in_transaction: 0 };
         session.execute(&SqlStatement::plain("PRAGMA busy_timeout = 0")).await?;
         Ok(session)
     }
@@ -119,8 +122,8 @@ impl Session {
             sql::collect(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, decode)
                 .await
                 .map_err(sort)?;
-        // After a SELECT, SQLite still reports the last write's count.
-        if statement.starts_with("SELECT") {
+        // After anything but a write, SQLite still reports the last write's count.
+        if !statement.has_word(&["INSERT", "UPDATE", "DELETE"]) && !statement.starts_with("REPLACE") {
             reply.matched = reply.rows.len() as u64;
         }
         Ok(reply)
@@ -131,10 +134,15 @@ impl Session {
 impl Connection for Session {
     async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
+        let is_last = ["COMMIT", "ROLLBACK"].iter().any(|word| statement.starts_with(word));
+        // As in SQLite itself, a transaction that has read does not wait to write: two such would wait for ever.
+        let may_wait = self.in_transaction < 2 || is_last;
+        let is_inside = !is_last && (self.in_transaction > 0 || statement.starts_with("BEGIN"));
         loop {
             let ended = self.waits.ended.load(Ordering::SeqCst);
             let result = self.execute(statement).await;
-            if !result.as_ref().is_err_and(|error| error.code.as_deref() == Some(BUSY)) {
+            if !may_wait || !result.as_ref().is_err_and(|error| error.code.as_deref() == Some(BUSY)) {
+                self.in_transaction = if is_inside { self.in_transaction + 1 } else { 0 };
                 self.waits.ended.fetch_add(1, Ordering::SeqCst);
                 self.waits.woken.notify_one();
                 return result;
@@ -157,11 +165,11 @@ fn decode(row: &SqliteRow, column: usize) -> sqlx::Result<Value> {
     }
     Ok(match raw.type_info().name() {
         "INTEGER" | "BOOLEAN" if row.column(column).type_info().name() == "BOOLEAN" => {
-            row.try_get_unchecked::<bool, _>(column)?.into()
+            sql::flag(row.try_get_unchecked(column)?)
         }
         "INTEGER" => row.try_get_unchecked::<i64, _>(column)?.into(),
         "REAL" => row.try_get_unchecked::<f64, _>(column)?.into(),
-        _ => row.try_get_unchecked::<&str, _>(column)?.into(),
+        _ => sql::text(row.try_get_unchecked(column)?),
     })
 }
 
@@ -172,7 +180,7 @@ fn sort(error: sqlx::Error) -> StepError {
         let class: Sort = match code.parse::<u32>().unwrap_or_default() & 0xff {
             5 | 6 => Failure::Conflict,
             19 => Failure::NoEffect,
-            1 | 8 | 20 => Failure::Rejected,
+            1 | 8 | 18 | 20 | 25 => Failure::Rejected,
             _ => Failure::Unknown,
         };
         (code, class)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::Dialect;
+use super::{Dialect, size};
 use crate::target::Sent;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,15 @@ impl Param {
             Self::Json(value) => value.clone(),
             Self::Time(time) => json!(iso(*time, 6)),
             Self::Uuid(id) => json!(id.to_string()),
+        }
+    }
+
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Json(value) => size(value),
+            _ => 0,
         }
     }
 
@@ -126,6 +135,11 @@ impl SqlStatement {
         self.text.trim_start().get(..keyword.len()).is_some_and(|start| start.eq_ignore_ascii_case(keyword))
     }
 
+    pub fn has_word(&self, keywords: &[&str]) -> bool {
+        let mut words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
+    }
+
     fn with_literals(&self, dialect: Dialect) -> String {
         let mut text = self.text.clone();
         for (place, param) in self.places.iter().zip(&self.params).rev() {
@@ -172,6 +186,11 @@ impl Statement {
                 .any(|word| word.eq_ignore_ascii_case("FOR") || word.eq_ignore_ascii_case("LOCK"))
         };
         sql.text == "BEGIN" || self.only_reads() && !locks()
+    }
+
+    /// Whether it runs statements of its own, some of which may commit before another fails.
+    pub fn is_compound(&self) -> bool {
+        matches!(self, Self::Sql(sql) if sql.starts_with("CALL") || sql.starts_with("DO"))
     }
 
     pub fn show(&self, dialect: Dialect) -> Sent {

@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
@@ -25,10 +25,12 @@ use crate::workload::{PropertiesSection, Sample, TimeUnit};
 pub struct GuardFile {
     /// The version of this format.
     pub format: Option<u32>,
+    /// One line, for `lostwrite list`.
     pub description: Option<String>,
     /// A built-in guard or a file. What this file leaves out comes from there.
     #[schemars(with = "Option<String>")]
     pub extends: Option<Spanned<String>>,
+    /// The rules to judge by.
     pub model: Option<Model>,
     /// Where the guard runs. By default, wherever it has a write and a read.
     pub database: Option<OneOrMany<Dialect>>,
@@ -46,6 +48,9 @@ pub struct GuardFile {
     /// Your properties by name and type. Workloads send only these.
     #[schemars(with = "Option<PropertiesSection>")]
     pub properties: Option<Spanned<PropertiesSection>>,
+    /// What a property holds in a fresh document, such as a column's default. It reads as absent, and is never sent.
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub defaults: Option<Spanned<Map<String, Value>>>,
     /// Anomalies to count and show, but not to fail on.
     pub allow: Option<Vec<AnomalyKind>>,
     /// The statement that opens a transaction around the write steps.
@@ -53,6 +58,7 @@ pub struct GuardFile {
     /// Error codes that mean a conflict, besides deadlocks and serialization failures.
     pub retry_on: Option<Vec<ErrorCode>>,
 
+    /// What the caller does about a conflict. By default it retries if `attempts` is set, and reports if not.
     pub on_conflict: Option<OnConflict>,
     /// How often to try a write in all.
     pub attempts: Option<Attempts>,
@@ -78,7 +84,9 @@ pub struct GuardFile {
     /// Pieces that statements take in with `{% include "NAME" %}`.
     #[serde(default)]
     pub templates: BTreeMap<String, Code>,
+    /// What all HTTP steps share.
     pub http: Option<HttpSection>,
+    /// How to start the HTTP service.
     pub service: Option<ServiceSection>,
 
     /// Runs once, before any client.
@@ -98,8 +106,8 @@ pub struct GuardFile {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSection {
-    /// What the steps' paths follow. `--db URL` replaces it.
-    pub base_url: Code,
+    /// What the steps' paths follow. `--db URL` replaces it. With a service, it is that service's port.
+    pub base_url: Option<Code>,
     /// Sent with every request.
     #[serde(default)]
     pub headers: BTreeMap<String, Code>,
@@ -108,7 +116,7 @@ pub struct HttpSection {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceSection {
-    /// A shell command, run in this file's folder with a free port in `$PORT`.
+    /// A shell command, run in this file's folder with a free port in `$PORT` and an empty folder in `$LOSTWRITE_SCRATCH`.
     pub start: String,
     /// A path that answers 2xx once the service is ready. By default, any answer to `/` will do.
     pub ready: Option<String>,
@@ -127,6 +135,7 @@ pub struct StepFile {
     pub method: Option<Code>,
     /// A path below `base_url`, or a whole URL.
     pub url: Option<Code>,
+    /// A header that comes out empty is left off.
     #[serde(default)]
     pub headers: BTreeMap<String, Code>,
     /// JSON, or a form if the Content-Type header says so.
@@ -159,6 +168,16 @@ pub struct StepFile {
     /// In the last read step: dotted paths that the service adds by itself.
     #[serde(default)]
     pub ignore: Vec<String>,
+}
+
+impl StepFile {
+    /// A place in the file at which to point to the whole step.
+    pub fn span(&self) -> Range<usize> {
+        let codes = [&self.run, &self.url, &self.method, &self.body, &self.when, &self.document];
+        let conditions = [&self.retry_if, &self.fail_if, &self.reject_if, &self.done_if, &self.saw];
+        let mut all = codes.into_iter().chain(conditions).flatten().chain(self.lets.values());
+        all.next().map(Code::span).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use md5::{Digest, Md5};
-use minijinja::value::{Object, Serde};
+use minijinja::value::{Object, Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use serde_json::Value as Json;
 
@@ -13,6 +13,9 @@ use crate::target::backend::{Param, iso};
 
 /// The variable that holds the microseconds in one unit of `ts`.
 pub const UNIT: &str = "micros_per_unit";
+
+const LARGEST_VALUE: usize = 32 << 20;
+const DEEPEST_VALUE: usize = 100;
 
 /// A value that binds as the database's own time or UUID type.
 #[derive(Debug)]
@@ -38,7 +41,7 @@ pub fn register(environment: &mut Environment<'_>) {
     environment.add_filter("pluck", pluck);
     environment.add_filter("key_names", |value: &Value| Ok::<_, Error>(key_names(&to_json(value)?)));
     environment.add_filter("md5", |text: &str| md5(text));
-    environment.add_filter("base64", |value: &Value| BASE64_STANDARD.encode(value.to_string()));
+    environment.add_filter("base64", |value: &Value| to_text(value).map(|text| BASE64_STANDARD.encode(text)));
     environment.add_filter("from_base64", |text: &str| {
         String::from_utf8(BASE64_STANDARD.decode(text).map_err(invalid)?).map_err(invalid)
     });
@@ -61,11 +64,35 @@ pub fn invalid(cause: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.to_string())
 }
 
+/// A template can build a value that is cheap to hold and endless to write out, so this counts as it goes.
 pub fn to_json(value: &Value) -> Result<Json, Error> {
-    if value.is_undefined() {
-        return Err(Error::from(ErrorKind::UndefinedError));
+    fn convert(value: &Value, depth: usize, room: &mut usize) -> Result<Json, Error> {
+        let size = size_of::<Json>() + value.as_str().map_or(0, str::len);
+        *room = room.checked_sub(size).filter(|_| depth < DEEPEST_VALUE).ok_or_else(|| {
+            invalid(format!(
+                "a value takes over {LARGEST_VALUE} bytes, or is nested over {DEEPEST_VALUE} levels deep"
+            ))
+        })?;
+        let mut inner = |value: &Value| convert(value, depth + 1, room);
+        match value.kind() {
+            ValueKind::Undefined if depth == 0 => Err(ErrorKind::UndefinedError.into()),
+            ValueKind::Seq | ValueKind::Iterable => value.try_iter()?.map(|item| inner(&item)).collect(),
+            ValueKind::Map => {
+                let member = |key: Value| {
+                    let name = Param::Json(inner(&key)?).to_text();
+                    Ok((name, inner(&value.get_item(&key)?)?))
+                };
+                value.try_iter()?.map(member).collect()
+            }
+            _ => serde_json::to_value(value).map_err(invalid),
+        }
     }
-    serde_json::to_value(value).map_err(invalid)
+    convert(value, 0, &mut { LARGEST_VALUE })
+}
+
+/// A value as plain text: a string has no quotes.
+pub fn to_text(value: &Value) -> Result<String, Error> {
+    Ok(Param::Json(to_json(value)?).to_text())
 }
 
 pub fn from_json(json: &Json) -> Value {
@@ -75,9 +102,8 @@ pub fn from_json(json: &Json) -> Value {
 /// SQLite and MariaDB hand JSON back as text, and a missing row gives nothing at all.
 pub fn document(value: &Value) -> Result<Json, Error> {
     match value.as_str() {
-        Some(text) => {
-            serde_json::from_str(text).map_err(|error| invalid(format!("the text is not JSON: {error}")))
-        }
+        Some(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| invalid(format!("the text is not JSON: {error}"))),
         None if value.is_undefined() => Ok(Json::Null),
         None => to_json(value),
     }
@@ -90,7 +116,7 @@ pub fn md5(text: &str) -> String {
 /// Applies a patch, or a list of fields, to a document.
 fn merge(base: &Value, changes: &Value) -> Result<Value, Error> {
     let mut merged = Json::Object(document(base)?.as_object_mut().map(std::mem::take).unwrap_or_default());
-    if changes.kind() == minijinja::value::ValueKind::Map {
+    if changes.kind() == ValueKind::Map {
         patch::merge(&mut merged, &to_json(changes)?);
     } else {
         for field in changes.try_iter()? {
@@ -105,7 +131,7 @@ fn newer_than(fields: &Value, stamps: &Value, ts: i64) -> Result<Value, Error> {
     let stamps = document(stamps)?;
     let mut newer = Vec::new();
     for field in fields.try_iter()? {
-        if stamps[field.get_attr("path")?.to_string()].as_i64().is_none_or(|stored| stored < ts) {
+        if stamps[to_text(&field.get_attr("path")?)?].as_i64().is_none_or(|stored| stored < ts) {
             newer.push(field);
         }
     }
@@ -115,7 +141,7 @@ fn newer_than(fields: &Value, stamps: &Value, ts: i64) -> Result<Value, Error> {
 fn stamp(stamps: &Value, fields: &Value, ts: i64) -> Result<Value, Error> {
     let mut stamps = document(stamps)?.as_object_mut().map(std::mem::take).unwrap_or_default();
     for field in fields.try_iter()? {
-        stamps.insert(field.get_attr("path")?.to_string(), ts.into());
+        stamps.insert(to_text(&field.get_attr("path")?)?, ts.into());
     }
     Ok(from_json(&stamps.into()))
 }
@@ -124,8 +150,8 @@ fn stamp(stamps: &Value, fields: &Value, ts: i64) -> Result<Value, Error> {
 fn pivot(rows: &Value, path_column: &str, value_column: &str) -> Result<Value, Error> {
     let mut whole = Json::Null;
     for row in rows.try_iter()? {
-        let path = row.get_attr(path_column)?.to_string();
-        let parts: Vec<&str> = path.split('.').collect();
+        let path = to_text(&row.get_attr(path_column)?)?;
+        let parts: Vec<&str> = path.splitn(DEEPEST_VALUE, '.').collect();
         patch::merge(&mut whole, &patch::nest(&parts, document(&row.get_attr(value_column)?)?));
     }
     Ok(from_json(&whole))
@@ -150,7 +176,7 @@ fn time(state: &State, value: &Value) -> Result<Option<jiff::Timestamp>, Error> 
     let time = match value.as_i64() {
         Some(count) => jiff::Timestamp::from_microsecond(count.saturating_mul(unit(state))),
         None => {
-            let text = value.to_string();
+            let text = to_text(value)?;
             text.parse().or_else(|_| jiff::tz::Offset::UTC.to_timestamp(text.parse()?))
         }
     };

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use minijinja::Value;
 
-use super::filters::{Typed, from_json};
+use super::filters::{Typed, from_json, to_text};
 use super::instance::Instance;
 use super::scope::{self, Headers, Name, NullWhereMissing, Scope};
 use super::step::{Step, evaluate, holds, judge_status};
@@ -33,6 +33,8 @@ struct Progress {
     may_have_written: bool,
     found_something: bool,
     is_missing: bool,
+    /// A new client runs the session steps again.
+    login_has_expired: bool,
     ack: Ack,
 }
 
@@ -69,7 +71,7 @@ impl Interpreter {
         self.run(steps, &mut scope, Purpose::Prepare, None).await?;
         for (name, value) in scope.own_names().iter().filter(|(name, _)| self.instance.hidden.contains(name))
         {
-            scope::protect(name, &value.to_string());
+            scope::protect(name, &to_text(value).unwrap_or_default());
         }
         self.scope = scope;
         Ok(())
@@ -114,7 +116,7 @@ impl Interpreter {
         let result = self.run_steps(steps, scope, purpose, begin, &mut progress).await;
         self.is_clean = match &result {
             Ok(()) => true,
-            Err(failure) if failure.may_have_landed() => false,
+            Err(failure) if failure.may_have_landed() || progress.login_has_expired => false,
             Err(_) => !progress.in_transaction || self.control(&ROLLBACK).await.is_ok(),
         };
         result.map(|()| progress)
@@ -175,13 +177,16 @@ impl Interpreter {
                 },
             )?;
         if self.gate.listens() {
+            step.protect_credentials(&statement);
             let masked =
                 step.statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect);
             self.gate.sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
         }
         let result = self.exchange(&statement, purpose).await;
         // After a step that may have committed, no error can promise that the write had no effect.
-        let hedge = |failure: Failure| match progress.may_have_written {
+        let is_compound = statement.is_compound() && !progress.in_transaction;
+        let is_retried = result.as_ref().is_err_and(|error| error.is_among(&self.instance.program.retry_on));
+        let hedge = |failure: Failure| match progress.may_have_written || is_compound && !is_retried {
             true => Failure::Unknown(failure.message().to_owned()),
             false => failure,
         };
@@ -191,6 +196,8 @@ impl Interpreter {
             Err(error) => return Err(hedge(self.failure_of(error))),
         };
         self.bind_reply(scope, &reply, error);
+        step.check_is_readable(&reply)?;
+        progress.login_has_expired = reply.http.as_ref().is_some_and(|head| head.status == 401);
         match step.judge(scope, &reply) {
             Some(verdict) => verdict?,
             None if purpose == Purpose::Read
@@ -276,13 +283,16 @@ impl Interpreter {
         let instance = self.instance.clone();
         let mut scope = self.document_scope(doc);
         let progress = self.run(&instance.program.read, &mut scope, Purpose::Read, None).await?;
-        let found = match instance.program.read.last() {
+        let mut found = match instance.program.read.last() {
             Some(step) if !progress.is_missing => step.read_document(&scope)?,
             _ => serde_json::Value::Null,
         };
         let is_stored = progress.found_something
             || found.as_object().is_some_and(|keys| !keys.is_empty())
             || found.as_i64().is_some_and(|sum| sum != 0);
+        for property in instance.program.properties.iter().flat_map(|properties| &properties.0) {
+            property.read_back(&mut found, instance.program.dialect != Dialect::Http);
+        }
         Ok((found, is_stored))
     }
 }

@@ -3,26 +3,30 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
 
 use super::file::{GuardFile, StepFile};
 use crate::check::{AnomalyKind, Model};
 use crate::database::Database;
+use crate::secret::mask_url;
 use crate::source::{FileKind, OneOrMany, Source};
-use crate::target::{Dialect, IdKind, Params, Settings};
-use crate::workload::{Properties, TimeUnit};
+use crate::target::{Dialect, Params, Settings};
+use crate::workload::{Properties, Sample};
 
 pub struct Guard {
     /// The file itself, then what it extends.
     layers: Vec<(Arc<Source>, GuardFile)>,
+    /// The JSON files that they name as their `sample`.
+    samples: Vec<Source>,
 }
 
 impl Guard {
     /// Opens a built-in name, or a path that counts from `folder`.
     pub fn open(reference: &str, folder: &Path) -> Result<Arc<Self>> {
         let source = Source::open(FileKind::Guard, reference, folder)?;
-        Self::new(source.with_ancestors(FileKind::Guard, |file: &GuardFile| file.extends.as_ref())?)
+        let layers = source.with_ancestors(FileKind::Guard, |file: &GuardFile| file.extends.as_ref())?;
+        Self::new(layers, Sample::open)
     }
 
     pub fn built_in() -> Result<Vec<Arc<Self>>> {
@@ -33,16 +37,21 @@ impl Guard {
     pub fn from_sources(sources: &[Source]) -> Result<Arc<Self>> {
         let mut sources = sources.iter().cloned();
         let mut next = || sources.next().context("a guard's text is missing");
-        let mut layers =
-            next()?.with_ancestors_from(|file: &GuardFile| file.extends.as_ref(), |_, _| next())?;
-        // A sample may be a file of its own, and only new workloads need it.
-        layers.iter_mut().for_each(|(_, file)| file.sample = None);
-        Self::new(layers)
+        let layers = next()?.with_ancestors_from(|file: &GuardFile| file.extends.as_ref(), |_, _| next())?;
+        Self::new(layers, |_, _| next())
     }
 
-    fn new(layers: Vec<(Source, GuardFile)>) -> Result<Arc<Self>> {
-        let guard =
-            Self { layers: layers.into_iter().map(|(source, file)| (Arc::new(source), file)).collect() };
+    fn new(
+        mut layers: Vec<(Source, GuardFile)>,
+        mut open_sample: impl FnMut(&str, &Source) -> Result<Source>,
+    ) -> Result<Arc<Self>> {
+        let mut samples = Vec::new();
+        for (source, file) in &mut layers {
+            samples.extend(Sample::take_in(file.sample.as_mut(), source, &mut open_sample)?);
+        }
+        let layers = layers.into_iter().map(|(source, file)| (Arc::new(source), file)).collect();
+        let guard = Self { layers, samples };
+        guard.layers.iter().try_for_each(|(source, _)| check_for_passwords(source))?;
         let file = guard.layers[0].0.origin();
         if guard.model() == Model::CasRegister {
             bail!("{file}: a guard's model is `properties` or `counter`");
@@ -60,7 +69,7 @@ impl Guard {
     }
 
     pub fn sources(&self) -> Vec<Source> {
-        self.layers.iter().map(|(source, _)| Source::clone(source)).collect()
+        self.layers.iter().map(|(source, _)| Source::clone(source)).chain(self.samples.clone()).collect()
     }
 
     /// The text of all its files, for people to read.
@@ -96,12 +105,8 @@ impl Guard {
         self.get(|file| file.model).unwrap_or_default()
     }
 
-    pub fn time_unit(&self) -> TimeUnit {
-        self.get(|file| file.time_unit).unwrap_or_default()
-    }
-
-    pub fn id_kind(&self) -> IdKind {
-        self.get(|file| file.id).unwrap_or_default()
+    pub fn uses_existing_tables(&self) -> bool {
+        self.get(|file| file.existing_tables).unwrap_or_default()
     }
 
     pub fn allow(&self) -> Vec<AnomalyKind> {
@@ -113,11 +118,13 @@ impl Guard {
         let own = |(source, file): &(Arc<Source>, GuardFile)| {
             Properties::from_file(source, file.sample.as_ref(), file.properties.as_ref())
         };
-        self.layers.iter().find_map(|layer| own(layer).transpose()).transpose()
-    }
-
-    pub fn deletes(&self) -> Option<bool> {
-        self.get(|file| file.deletes)
+        let mut properties = self.layers.iter().find_map(|layer| own(layer).transpose()).transpose()?;
+        if let Some((source, defaults)) = self.find(|file| file.defaults.as_ref()) {
+            let values = defaults.get_ref().clone().into();
+            let set = properties.get_or_insert(Properties(Vec::new())).set_defaults(&values);
+            set.map_err(|error| source.error_at(defaults.span(), &error.to_string()))?;
+        }
+        Ok(properties)
     }
 
     /// The server that its service is to be started on.
@@ -145,6 +152,9 @@ impl Guard {
             timeout: self.get(|file| file.timeout).map_or(default.timeout, |span| span.0),
             settle: self.get(|file| file.settle).map_or(default.settle, |span| span.0),
             isolation: self.get(|file| file.isolation),
+            time_unit: self.get(|file| file.time_unit).unwrap_or(default.time_unit),
+            id: self.get(|file| file.id).unwrap_or(default.id),
+            deletes: self.get(|file| file.deletes),
             found_rows: self.get(|file| file.found_rows).unwrap_or(default.found_rows),
         }
     }
@@ -172,6 +182,27 @@ impl Guard {
     }
 }
 
+fn check_for_passwords(source: &Source) -> Result<()> {
+    let words = source.text.split(|c: char| c.is_whitespace() || c == '"' || c == '\'');
+    match words.filter(|word| !word.contains(['{', '$'])).find(|word| mask_url(word) != *word) {
+        Some(url) => Err(written_secret(source, source.text.find(url).unwrap_or_default(), "a URL")),
+        None => Ok(()),
+    }
+}
+
+/// Names the line without quoting it.
+pub(super) fn written_secret(source: &Source, offset: usize, holder: &str) -> anyhow::Error {
+    anyhow!(
+        "{}, line {}: {holder} holds a secret, and a guard's text goes into reports; take it from the environment, as in `{{{{ env.TOKEN }}}}`",
+        source.origin(),
+        source.line_at(offset)
+    )
+}
+
 fn looks_like_json(text: &str) -> bool {
-    text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
+    let mut text = text.trim_start();
+    while let Some((_, rest)) = text.strip_prefix("{%").and_then(|tag| tag.split_once("%}")) {
+        text = rest.trim_start();
+    }
+    text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
 }

@@ -7,13 +7,14 @@ mod instance;
 mod interpreter;
 mod keyset;
 mod load;
+mod program;
 mod quoting;
 mod scope;
 mod service;
 mod step;
 mod template;
 
-pub use compile::Program;
 pub use file::GuardFile;
 pub use instance::GuardTarget;
 pub use load::Guard;
+pub use program::Program;

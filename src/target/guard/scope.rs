@@ -65,6 +65,10 @@ impl Object for Environment {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
         let value = std::env::var(name).ok()?;
+        if self.masked {
+            // `env["NAME"]` is not seen when the guard is compiled.
+            protect(name, &value);
+        }
         Some(if self.masked { Value::from(MASK) } else { Value::from(value) })
     }
 }

@@ -31,6 +31,7 @@ struct Running {
     /// What the service prints may hold secrets, so only a scrubbed copy goes to the output folder.
     raw_log: tempfile::TempPath,
     log: PathBuf,
+    _scratch: tempfile::TempDir,
 }
 
 impl Service {
@@ -60,6 +61,8 @@ impl Service {
         let mut command = Command::new("sh");
         command.args(["-c", &self.start]).current_dir(&self.folder);
         command.env("PORT", self.port()?.to_string()).envs(database.as_variable());
+        let scratch = tempfile::Builder::new().prefix("lostwrite-service-").tempdir()?;
+        command.env("LOSTWRITE_SCRATCH", scratch.path());
         let raw_log = tempfile::NamedTempFile::new()?.into_temp_path();
         let mut process = Supervised::spawn(command, &raw_log)?;
         let service = backend::open(
@@ -84,7 +87,7 @@ impl Service {
             }
             tokio::time::sleep(Duration::from_millis(30)).await;
         }
-        Ok(Running { process: Some(process), raw_log, log: output.join("service.log") })
+        Ok(Running { process: Some(process), raw_log, log: output.join("service.log"), _scratch: scratch })
     }
 
     async fn is_ready(&self, connection: &mut dyn Connection) -> bool {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use minijinja::{Environment, Value};
 
 use super::filters::{document, invalid};
-use super::scope::{Name, Scope};
+use super::scope::{Name, Scope, protect};
 use super::template::{Encoding, Expression, Template};
+use crate::secret;
 use crate::target::backend::{HttpRequest, Reply, Statement};
 use crate::target::{Dialect, Failure};
 
@@ -80,6 +81,36 @@ impl Step {
                 Statement::Http(request)
             }
         })
+    }
+
+    /// A proxy's own page can come with a 200, and would read as a reply in which every field is missing.
+    pub fn check_is_readable(&self, reply: &Reply) -> Result<(), Failure> {
+        let is_success = reply.http.as_ref().is_some_and(|head| (200..300).contains(&head.status));
+        if !is_success || reply.body.as_str().is_none_or(|text| text.is_empty() && self.document.is_none()) {
+            return Ok(());
+        }
+        let conditions = self.outcomes.iter().map(|outcome| &outcome.condition);
+        let others = [&self.saw, &self.reject_if, &self.done_if, &self.document].into_iter().flatten();
+        let expressions = conditions.chain(others).chain(self.lets.iter().map(|(_, expression)| expression));
+        match expressions.flat_map(Expression::variables).any(|name| name.starts_with("body.")) {
+            true => Err(Failure::Unknown(format!("the reply is not JSON: {}", reply.describe()))),
+            false => Ok(()),
+        }
+    }
+
+    /// A service may echo a header, in which a filter has given a secret another spelling.
+    pub fn protect_credentials(&self, statement: &Statement) {
+        let (Request::Http { headers, .. }, Statement::Http(request)) = (&self.request, statement) else {
+            return;
+        };
+        let from_outside = |name: &String| {
+            headers.iter().any(|(other, value)| other == name && value.origin.text.contains("env"))
+        };
+        for (name, value) in
+            request.headers.iter().filter(|(name, _)| secret::is_sensitive(name) && from_outside(name))
+        {
+            protect(name, value.rsplit(' ').next().unwrap_or_default());
+        }
     }
 
     /// Whether the file's own conditions settle what the reply means.

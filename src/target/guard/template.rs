@@ -16,8 +16,8 @@ use crate::target::{Dialect, Failure};
 /// Stands in the output for each `{{ }}`. Unicode keeps it for such private use.
 const HOLE: char = '\u{fdd0}';
 
-/// Template instructions for one statement: some hundred times what 1,000 keys take.
-const FUEL: u64 = 20_000_000;
+/// The work that one template may do. A unit is an instruction or 64 bytes, so this bounds memory too.
+const FUEL: u64 = 1_000_000;
 
 const URL_UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -31,7 +31,9 @@ static BASE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_fuel(Some(FUEL));
     environment.set_debug(false);
     environment.set_formatter(|output, state, value| {
-        state.get_or_insert_extension_with(Bound::default).0.push(to_param(value)?);
+        let param = to_param(value)?;
+        state.consume_fuel(param.size() as u64 / 64)?;
+        state.get_or_insert_extension_with(Bound::default).0.push(param);
         Ok(std::fmt::Write::write_char(output, HOLE)?)
     });
     filters::register(&mut environment);
@@ -84,7 +86,7 @@ impl Origin {
             (ErrorKind::UndefinedError, _) => {
                 "a value here is undefined; `new.NAME` or `| default(none)` gives NULL for one that may be missing".to_owned()
             }
-            (ErrorKind::OutOfFuel, _) => format!("the template takes over {FUEL} steps"),
+            (ErrorKind::OutOfFuel, _) => format!("this takes over {FUEL} steps or {} MB", FUEL * 64 / 1_000_000),
             (kind, Some(detail)) => format!("{kind}: {detail}"),
             (kind, None) => kind.to_string(),
         };

@@ -1,0 +1,147 @@
+//! `lostwrite init`.
+
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::{ErrorKind, Write as _};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use itertools::Itertools;
+
+use super::output::print;
+use super::schema::Kind;
+use crate::exit::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to test [default: a starter for each]
+    kind: Option<Starter>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Starter {
+    /// SQL on a JSON document
+    #[value(alias = "json")]
+    Sql,
+    /// SQL on plain columns
+    Columns,
+    /// MongoDB commands
+    Mongodb,
+    /// Requests with your own properties
+    Workload,
+    /// An HTTP service
+    Http,
+    /// A program in any language
+    #[value(alias = "exec")]
+    Program,
+    /// Rust code, from a test
+    Rust,
+    /// A nightly suite
+    Suite,
+}
+
+macro_rules! starter {
+    ($name:literal) => {
+        ($name, include_str!(concat!("../../examples/starters/", $name)))
+    };
+}
+
+type Files = Vec<(&'static str, String)>;
+
+impl Starter {
+    /// Its files, and the command that runs it.
+    fn contents(self) -> Result<(Files, &'static str)> {
+        let plain = |(name, text): (&'static str, &str)| vec![(name, text.to_owned())];
+        let json = || with_schema(starter!("json.toml"), Kind::Guard);
+        Ok(match self {
+            Self::Sql => (json()?, "lostwrite run --guard json.toml"),
+            Self::Columns => {
+                (with_schema(starter!("columns.toml"), Kind::Guard)?, "lostwrite run --guard columns.toml")
+            }
+            Self::Mongodb => {
+                (with_schema(starter!("mongodb.toml"), Kind::Guard)?, "lostwrite run --guard mongodb.toml")
+            }
+            Self::Workload => (
+                with_schema(starter!("workload.toml"), Kind::Workload)?,
+                "lostwrite run --guard per-key-timestamp --workload workload.toml",
+            ),
+            Self::Http => (
+                [with_schema(starter!("http.toml"), Kind::Guard)?, plain(starter!("http_service.py"))]
+                    .concat(),
+                "lostwrite run --guard http.toml",
+            ),
+            Self::Program => {
+                (plain(starter!("adapter.py")), "lostwrite run --exec 'python3 adapter.py devices.db'")
+            }
+            Self::Rust => (
+                vec![
+                    ("rust-client/Cargo.toml", manifest()),
+                    ("rust-client/tests/client.rs", starter!("client.rs").1.to_owned()),
+                ],
+                "cargo test --manifest-path rust-client/Cargo.toml",
+            ),
+            Self::Suite => (
+                [with_schema(starter!("suite.toml"), Kind::Suite)?, json()?].concat(),
+                "lostwrite run suite.toml",
+            ),
+        })
+    }
+}
+
+fn with_schema((name, text): (&'static str, &str), kind: Kind) -> Result<Files> {
+    let schema = kind.file_name();
+    Ok(vec![(name, format!("#:schema ./{schema}\n\n{text}")), (schema, kind.schema()?)])
+}
+
+fn manifest() -> String {
+    let source = toml::Value::from(env!("CARGO_MANIFEST_DIR"));
+    format!(
+        r#"[package]
+name = "rust-client"
+edition = "2024"
+
+[dev-dependencies]
+# The source that this lostwrite was built from.
+lostwrite = {{ path = {source} }}
+tokio = {{ version = "1", features = ["macros", "rt"] }}
+
+[workspace]
+"#
+    )
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let starters = if args.kind.is_some() { args.kind.as_slice() } else { Starter::value_variants() };
+    let contents: Vec<_> = starters.iter().map(|starter| starter.contents()).try_collect()?;
+    let (mut text, mut kept) = (String::new(), Vec::new());
+    for (name, content) in contents.iter().flat_map(|(files, _)| files).unique_by(|(name, _)| name) {
+        match write_new(Path::new(name), content).with_context(|| format!("cannot write {name}"))? {
+            true => writeln!(text, "wrote {name}")?,
+            false => kept.push(*name),
+        }
+    }
+    ensure!(
+        !text.is_empty(),
+        "these are already here, and lostwrite overwrites nothing: {}",
+        kept.join(", ")
+    );
+    for name in kept {
+        writeln!(text, "kept  {name}, which was already here")?;
+    }
+    text += "\nRun it as it is, and then make it yours:\n";
+    for (starter, (_, command)) in starters.iter().zip(&contents) {
+        let about = starter.to_possible_value().and_then(|value| value.get_help().cloned());
+        writeln!(text, "\n  # {}\n  {command}", about.unwrap_or_default())?;
+    }
+    print(&text).map(|()| Exit::Success)
+}
+
+/// Says whether the file was new.
+fn write_new(path: &Path, content: &str) -> std::io::Result<bool> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    match File::create_new(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        file => file?.write_all(content.as_bytes()).map(|()| true),
+    }
+}
