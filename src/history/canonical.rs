@@ -15,6 +15,7 @@ pub fn check_nesting(depth: usize) -> Result<()> {
 }
 
 /// `json` must be valid, with no space around it. Nearly always it is its own spelling.
+#[inline]
 pub fn spelling(json: &str, depth: usize) -> Result<Cow<'_, str>> {
     Ok(match json.as_bytes().first() {
         Some(b'"') if json.contains('\\') => match serde_json::from_str::<Value>(json) {
@@ -52,7 +53,7 @@ fn container(json: &str, depth: usize) -> Result<String> {
 fn number(json: &str) -> Cow<'_, str> {
     let (whole, rest) = json.split_at(json.bytes().position(|b| b == b'.' || b > b'9').unwrap_or(json.len()));
     if rest.bytes().all(|b| b == b'.' || b == b'0') {
-        return if whole == "-0" { "0" } else { whole }.into();
+        return if whole == "-0" { "0".into() } else { shortened(whole.into()) };
     }
     // Up to 15 digits survive a double, so they already are its shortest form.
     if json.len() <= 16 && !json.ends_with('0') && rest.bytes().all(|b| b <= b'9') {
@@ -60,9 +61,21 @@ fn number(json: &str) -> Cow<'_, str> {
     }
     match json.parse::<f64>() {
         // Adding zero drops the sign of -0.
-        Ok(double) if double.is_finite() => (double + 0.0).to_string().into(),
+        Ok(double) if double == 0.0 || (1e-20..f64::INFINITY).contains(&double.abs()) => {
+            shortened((double + 0.0).to_string().into())
+        }
+        Ok(double) if double.is_finite() => format!("{double:e}").into(),
         _ => json.into(),
     }
+}
+
+/// Folds a long run of zeros into an exponent, so that 1e300 does not take 301 bytes.
+fn shortened(digits: Cow<'_, str>) -> Cow<'_, str> {
+    if digits.len() <= 40 || digits.contains('.') {
+        return digits;
+    }
+    let significant = digits.trim_end_matches('0');
+    format!("{significant}e{}", digits.len() - significant.len()).into()
 }
 
 #[cfg(test)]
@@ -84,6 +97,8 @@ mod tests {
             &["9007199254740993", "9007199254740993.0"],
             &["100000000000000000000000", "1e23"],
             &["100000000000000000000001"],
+            &["1.5e42", "1500000000000000000000000000000000000000000"],
+            &["1.5e-25", "0.00000000000000000000000015"],
             &[r#"[1,{"a":2,"b":"/"}]"#, r#"[ 1.0, {"b": "\/", "a": 2.0} ]"#],
             &["[null]"],
             &["[]", "[ ]"],

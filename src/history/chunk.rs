@@ -1,51 +1,19 @@
 //! Parses a run of whole lines, knowing nothing of the lines before them.
 
-use std::borrow::Cow;
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use super::flatten::{BAD_CAS, Flattener, Text, split_pair};
+use super::line::{Argument, Line, LineType, name, unquoted, wrong_field};
 use super::names::{Names, ROOT};
-use super::values::{Flattener, Payload, Text, split_pair};
+use super::values::Payload;
 use super::{FORMAT, Function, Layout, Outcome};
 
 pub const MAX_LINE_BYTES: usize = 32 << 20;
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum LineType {
-    Invoke,
-    Ok,
-    Fail,
-    Info,
-    Fault,
-    Header,
-}
-
-#[derive(Deserialize)]
-struct Line<'a> {
-    r#type: LineType,
-    #[serde(borrow)]
-    process: Option<&'a RawValue>,
-    f: Option<Text<'a>>,
-    doc: Option<&'a RawValue>,
-    ts: Option<i64>,
-    #[serde(default, deserialize_with = "even_null")]
-    value: Option<&'a RawValue>,
-    time: Option<i64>,
-    applied: Option<bool>,
-    saw: Option<i64>,
-    attempts: Option<u32>,
-    error: Option<&'a RawValue>,
-}
-
-fn even_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(value).map(Some)
-}
 
 /// One line of an operation. Its names have the chunk's own numbers.
 pub struct Event {
@@ -96,7 +64,11 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn parse(bytes: &[u8], layout: Layout) -> Self {
-        let mut chunk = Self { events: Vec::with_capacity(bytes.len() / 64), ..Self::default() };
+        let mut chunk = Self {
+            events: Vec::with_capacity(bytes.len() / 64),
+            flattener: Flattener::with_capacity(bytes.len() / 64),
+            ..Self::default()
+        };
         let (text, invalid) = match str::from_utf8(bytes) {
             Ok(text) => (text, &[][..]),
             Err(error) => {
@@ -136,22 +108,22 @@ impl Chunk {
         }
 
         ensure!(text.starts_with('{'), "expected a JSON object, one to a line");
-        let line: Line = match serde_json::from_str(text) {
-            Ok(line) => line,
-            Err(error) => return self.push_other(text, Some(error)),
-        };
+        let mut line = Line::default();
+        if let Err(error) = line.fill(text, &mut self.flattener) {
+            return self.push_other(text, Some(error));
+        }
         self.has_entries = true;
         let outcome = match line.r#type {
-            LineType::Invoke => None,
-            LineType::Ok => Some(Outcome::Ok),
-            LineType::Fail => Some(Outcome::Fail),
-            LineType::Info => Some(Outcome::Info),
-            LineType::Header | LineType::Fault => return self.push_other(text, None),
+            Some(LineType::Invoke) => None,
+            Some(LineType::Ok) => Some(Outcome::Ok),
+            Some(LineType::Fail) => Some(Outcome::Fail),
+            Some(LineType::Info) => Some(Outcome::Info),
+            Some(LineType::Header | LineType::Fault) | None => return self.push_other(text, None),
         };
-        self.push_event(&line, outcome, layout)
+        self.push_event(&mut line, outcome, layout)
     }
 
-    fn push_event(&mut self, line: &Line, outcome: Option<Outcome>, layout: Layout) -> Result<()> {
+    fn push_event(&mut self, line: &mut Line, outcome: Option<Outcome>, layout: Layout) -> Result<()> {
         let process = name(line.process.context("`process` is missing")?.get(), "process")?;
         let f = match line.f.as_ref().map(|Text(name)| (Function::named(name), name)) {
             Some((Some(f), _)) => Some(f),
@@ -166,23 +138,26 @@ impl Chunk {
             Some(outcome) => outcome == Outcome::Ok && f.is_none_or(|f| f == Function::Read),
         };
         let mut doc = line.doc.map(|doc| name(doc.get(), "doc")).transpose()?;
-        let mut value = line.value.map(RawValue::get);
+        let mut value = line.value.take();
+        let pair = || match value {
+            Some(Argument::Raw(json)) => split_pair(json),
+            _ => None,
+        };
         if layout.independent && (outcome.is_none() || has_payload && value.is_some()) {
-            let pair = value.and_then(split_pair);
-            let [key, inner] = pair.context("with independent keys, `value` must be a pair [key, value]")?;
-            (doc, value) = (Some(unquoted(key)), Some(inner));
-        } else if outcome.is_none()
-            && !has_payload
-            && value.and_then(split_pair).is_some_and(|[_, inner]| inner == "null")
-        {
+            let [key, inner] =
+                pair().context("with independent keys, `value` must be a pair [key, value]")?;
+            (doc, value) = (Some(unquoted(key)), Some(Argument::Raw(inner)));
+        } else if outcome.is_none() && !has_payload && pair().is_some_and(|[_, inner]| inner == "null") {
             // Judged as one register, independent keys would raise a false alarm.
             bail!("a read is invoked with a pair [key, null]; pass --independent to judge each key alone");
         }
-        let payload = match value.filter(|_| has_payload) {
-            Some(json) if f == Some(Function::Cas) => Some(self.flattener.pair(json)?),
-            Some(json) => Some(self.flattener.flatten(json)?),
-            None if has_payload && outcome.is_none() => bail!("the invoke needs a `value`"),
-            None => None,
+        let payload = match (value.filter(|_| has_payload), f == Some(Function::Cas)) {
+            (Some(Argument::Object(payload)), false) => Some(payload?),
+            (Some(Argument::Object(_)), true) => bail!(BAD_CAS),
+            (Some(Argument::Raw(json)), false) => Some(self.flattener.flatten(json)?),
+            (Some(Argument::Raw(json)), true) => Some(self.flattener.pair(json)?),
+            (None, _) if has_payload && outcome.is_none() => bail!("the invoke needs a `value`"),
+            (None, _) => None,
         };
         self.events.push(Event {
             line: self.lines,
@@ -236,36 +211,7 @@ fn is_cut_off(rest: &[u8]) -> bool {
     rest.len() <= MAX_LINE_BYTES && line.starts_with('{') && !line.contains('\n') && unfinished()
 }
 
-fn unquoted(json: &str) -> Cow<'_, str> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if !text.contains('\\') => text.into(),
-        Some(text) => serde_json::from_str::<String>(json).map_or(text.into(), Cow::Owned),
-        None => json.into(),
-    }
-}
-
-fn name<'a>(json: &'a str, field: &str) -> Result<Cow<'a, str>> {
-    let is_name = json.starts_with('"') || json.bytes().all(|b| b.is_ascii_digit() || b == b'-');
-    ensure!(is_name, "`{field}` must be a string or an integer");
-    Ok(unquoted(json))
-}
-
 /// Serde counts lines within the one line that it was given.
 fn in_line(error: &serde_json::Error) -> String {
     error.to_string().replace(" at line 1 column ", " at column ")
-}
-
-/// Serde does not say which field has the wrong type.
-fn wrong_field(line: &Value) -> Option<String> {
-    if LineType::deserialize(&line["type"]).is_err() {
-        return Some("`type` must be invoke, ok, fail or info".to_owned());
-    }
-    let wrong = |field: &str, fits: fn(&Value) -> bool, what: &str| {
-        (!line[field].is_null() && !fits(&line[field])).then(|| format!("`{field}` must be {what}"))
-    };
-    let mut integers = ["ts", "time", "saw"].into_iter();
-    (integers.find_map(|field| wrong(field, Value::is_i64, "an integer of at most 64 bits")))
-        .or_else(|| wrong("attempts", Value::is_u64, "a count"))
-        .or_else(|| wrong("applied", Value::is_boolean, "true or false"))
-        .or_else(|| wrong("f", Value::is_string, "write, read, add or cas"))
 }

@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 
 use super::assemble::Assembler;
 use super::canonical::check_nesting;
-use super::chunk::{BadLine, Chunk, MAX_LINE_BYTES};
+use super::chunk::{BadLine, Chunk};
 use super::{Function, History, Layout};
 
 /// The file is held whole. No search could finish a longer history anyway.
 pub const MAX_BYTES: usize = 1 << 30;
+
+/// The parser takes quadratic time on an entry that is nested as deep as it is long.
+const MAX_ENTRY_BYTES: usize = 256 << 10;
 
 /// After its opening brackets, JSON has a quoted key where EDN has a keyword, a comment or a tag.
 pub fn is_edn(start: &[u8]) -> bool {
@@ -104,7 +107,7 @@ impl<'a> Entries<'a> {
                 Err(bad(anyhow!("bad EDN: {}", describe(&error.code)), false))
             }
             Err(_) if window.len() < text.len() => Err(bad(
-                anyhow!("the entry is unclosed, or longer than {} MiB", MAX_ENTRY_BYTES >> 20),
+                anyhow!("the entry is unclosed, or longer than {} KiB", MAX_ENTRY_BYTES >> 10),
                 false,
             )),
             // An entry that lacks its brace swallows those after it, and must not pass for the last one.
@@ -116,13 +119,13 @@ impl<'a> Entries<'a> {
     }
 }
 
-/// The parser builds a tree that is many times the size of its text.
-const MAX_ENTRY_BYTES: usize = MAX_LINE_BYTES / 32;
-
 fn describe(code: &Code) -> String {
     match code {
         Code::UnexpectedEOF => "the entry is unclosed, or has a key without a value".to_owned(),
         Code::UnmatchedDelimiter(bracket) => format!("`{bracket}` matches nothing"),
+        Code::InvalidNumber => "a number is malformed, or needs more than 64 bits".to_owned(),
+        Code::InvalidEscape => r#"a string has an escape other than \t, \r, \n, \\ and \""#.to_owned(),
+        Code::HashMapDuplicateKey | Code::SetDuplicateKey => "a key appears twice".to_owned(),
         other => format!("{other:?}"),
     }
 }
@@ -152,7 +155,7 @@ fn json_line(entry: &Edn, position: u64) -> Result<String> {
     Ok(line + "}")
 }
 
-/// What JSON has no form for becomes its EDN text.
+/// An atom that JSON has no form for becomes its EDN text.
 fn to_json(value: &Edn, depth: usize) -> Result<Value> {
     check_nesting(depth)?;
     let inner = |item| to_json(item, depth + 1);
@@ -164,9 +167,14 @@ fn to_json(value: &Edn, depth: usize) -> Result<Value> {
         Edn::Str(text) => (**text).into(),
         Edn::Vector(items) | Edn::List(items) => items.iter().map(inner).collect::<Result<_>>()?,
         Edn::Map(members) => {
-            let members = members.iter().map(|(key, item)| Ok((key.to_string(), inner(item)?)));
+            // A key is converted only to have its nesting checked.
+            let members = members
+                .iter()
+                .map(|(key, item)| inner(key).and_then(|_| Ok((key.to_string(), inner(item)?))));
             Value::Object(members.collect::<Result<_>>()?)
         }
+        Edn::Set(items) => json!({"#set": items.iter().map(inner).collect::<Result<Value>>()?}),
+        Edn::Tagged(tag, item) => json!({format!("#{tag}"): inner(item)?}),
         other => other.to_string().into(),
     })
 }

@@ -8,6 +8,8 @@ mod canonical;
 mod chunk;
 mod edn;
 mod event;
+mod flatten;
+mod line;
 mod names;
 mod op;
 mod read;

@@ -23,6 +23,8 @@ pub struct Sighting {
 struct Floor {
     write: Ranked,
     seen_by: Option<OpId>,
+    /// The write deletes the key, or leaves nothing inside a key around it.
+    removes: bool,
 }
 
 impl Floor {
@@ -64,6 +66,8 @@ pub struct EachKey {
     sightings: Vec<Sighting>,
     /// By operation: a read's part of `sightings`.
     ranges: Vec<Range<u32>>,
+    /// By operation: whether a read shows more than the floors, so that its completion can raise them.
+    has_news: Vec<bool>,
     /// The reads in which every key is fine alone.
     pub sound_reads: Vec<OpId>,
     violations: Vec<Violation>,
@@ -73,16 +77,18 @@ impl EachKey {
     pub fn check(&mut self, doc: &Doc, index: &Index, report: &mut impl FnMut(Violation)) {
         refill(&mut self.keys, index.keys.len(), KeyState::default());
         refill(&mut self.landed, doc.ops.len(), false);
+        refill(&mut self.has_news, doc.ops.len(), false);
         refill(&mut self.ranges, doc.ops.len(), 0..0);
         self.expected.clear();
         self.sightings.clear();
+        self.sightings.reserve(doc.reads().map(|(_, read)| doc.history.facts(read).len()).sum());
         self.sound_reads.clear();
         let mut clock = doc.clock();
         for (id, read) in doc.reads() {
             while let Some(done) = clock.next_before(read.invoked) {
-                if doc.op(done).is_read() {
+                if self.has_news[done as usize] {
                     self.learn_from_read(done, doc, index);
-                } else {
+                } else if !doc.op(done).is_read() {
                     self.apply_write(done, None, index);
                 }
             }
@@ -104,11 +110,15 @@ impl EachKey {
     }
 
     fn apply_write(&mut self, write: OpId, seen_by: Option<OpId>, index: &Index) {
-        let floor = Floor { write: index.ranked(write), seen_by };
+        let floor = Floor { write: index.ranked(write), seen_by, removes: false };
         for leaf in index.leaves(write) {
-            self.raise(leaf.key, floor, leaf.digest > Fact::EMPTY);
-            if leaf.digest != Fact::EMPTY {
-                self.keys[leaf.key as usize].inner_floor.raise(floor);
+            self.raise(
+                leaf.key,
+                Floor { removes: leaf.digest == Fact::NULL, ..floor },
+                leaf.digest > Fact::EMPTY,
+            );
+            if index.key(leaf.key).has_keys_inside && leaf.digest != Fact::EMPTY {
+                self.keys[leaf.key as usize].inner_floor.raise(Floor { removes: true, ..floor });
             }
             for outer in index.outer_keys(leaf.key) {
                 self.raise(outer, floor, false);
@@ -128,7 +138,7 @@ impl EachKey {
     fn learn_from_read(&mut self, read: OpId, doc: &Doc, index: &Index) {
         for at in self.ranges[read as usize].clone() {
             let Sighting { key, source, is_value } = self.sightings[at as usize];
-            self.raise(key, Floor { write: source, seen_by: Some(read) }, is_value);
+            self.raise(key, Floor { write: source, seen_by: Some(read), removes: !is_value }, is_value);
         }
         self.land_unknown_writes(read, doc, index);
     }
@@ -179,10 +189,10 @@ impl EachKey {
         };
         self.keys[key as usize].last_shown_by = Some(read);
         let floor = self.floor(key, index);
-        if !self.accept(key, sources, floor, true) {
+        if !self.accept(read, key, sources, floor, true) {
             let kind = match doc.final_read == Some(read) {
                 false => AnomalyKind::StaleRead,
-                true if removes(floor.write.write, key, index) => AnomalyKind::ResurrectedKey,
+                true if floor.removes => AnomalyKind::ResurrectedKey,
                 true => AnomalyKind::StaleValue,
             };
             let found = Some(sources.first.write);
@@ -200,7 +210,7 @@ impl EachKey {
             }
             let floor = self.floor(key, index);
             let sources = index.sources_of_absence(key, op.completed, doc);
-            if !self.accept(key, sources, floor, false) {
+            if !self.accept(read, key, sources, floor, false) {
                 let is_final = doc.final_read == Some(read);
                 let kind = if is_final { AnomalyKind::LostKey } else { AnomalyKind::StaleRead };
                 self.note(
@@ -222,11 +232,12 @@ impl EachKey {
     }
 
     /// Tells whether any source is new enough. If just one is, the read has seen that write.
-    fn accept(&mut self, key: KeyId, sources: Newest, floor: Floor, is_value: bool) -> bool {
+    fn accept(&mut self, read: OpId, key: KeyId, sources: Newest, floor: Floor, is_value: bool) -> bool {
         let least = floor.write.rank.max(1);
         let accepted = sources.first.rank >= least;
         if accepted && sources.second_rank < least {
             self.sightings.push(Sighting { key, source: sources.first, is_value });
+            self.has_news[read as usize] |= sources.first != floor.write;
         }
         accepted
     }
@@ -239,11 +250,4 @@ impl EachKey {
             self.violations.push(violation);
         }
     }
-}
-
-/// Whether the write deletes the key, or leaves nothing inside a key around it.
-fn removes(write: OpId, key: KeyId, index: &Index) -> bool {
-    index.leaves(write).iter().any(|leaf| {
-        leaf.key == key && leaf.digest == Fact::NULL || index.outer_keys(key).any(|outer| outer == leaf.key)
-    })
 }

@@ -1,9 +1,11 @@
 //! Who wrote what in one document, ready for the question: which writes can have supplied this?
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::refill;
 use crate::check::doc::{Doc, OpId};
@@ -18,7 +20,7 @@ pub struct Key {
     pub path: u32,
     /// The nearest key that this one is inside.
     above: Option<KeyId>,
-    has_keys_inside: bool,
+    pub has_keys_inside: bool,
     has_values: bool,
     /// Its values are unique, its timestamps distinct, and nothing removes it.
     pub plain: bool,
@@ -32,6 +34,7 @@ pub struct Key {
 pub struct Leaf {
     pub key: KeyId,
     pub digest: u64,
+    write: OpId,
 }
 
 /// A write with its place in timestamp order. Equal timestamps have equal ranks, from 1.
@@ -50,6 +53,10 @@ pub struct Newest {
 }
 
 impl Newest {
+    fn only(write: Ranked) -> Self {
+        Self { first: write, second_rank: 0 }
+    }
+
     fn join(self, other: Self) -> Self {
         let (newer, older) = if self.first > other.first { (self, other) } else { (other, self) };
         Self { first: newer.first, second_rank: newer.second_rank.max(older.first.rank) }
@@ -58,16 +65,13 @@ impl Newest {
 
 /// Writes in order of invocation, each with the newest up to it.
 #[derive(Default)]
-struct Writers(SmallVec<[(OpId, Newest); 1]>);
+struct Writers(Vec<(OpId, Newest)>);
 
 impl Writers {
     fn push(&mut self, write: Ranked) {
         let (last, newest) = self.0.last().copied().unzip();
         if last != Some(write.write) {
-            self.0.push((
-                write.write,
-                newest.unwrap_or_default().join(Newest { first: write, second_rank: 0 }),
-            ));
+            self.0.push((write.write, newest.unwrap_or_default().join(Newest::only(write))));
         }
     }
 
@@ -82,7 +86,10 @@ impl Writers {
 pub struct Index {
     pub keys: Vec<Key>,
     by_path: FxHashMap<u32, KeyId>,
-    by_value: FxHashMap<(u32, u64), (KeyId, Writers)>,
+    /// For each value at each path: the first of `leaves` that has it.
+    by_value: HashTable<u32>,
+    /// By that first leaf: every write of a value that has more than one.
+    repeated: FxHashMap<u32, Writers>,
     /// The first failed write of each value.
     failed: FxHashMap<(u32, u64), OpId>,
     leaves: Vec<Leaf>,
@@ -97,7 +104,13 @@ impl Index {
         self.keys.clear();
         self.leaves.clear();
         reset(&mut self.by_path, leaves);
-        reset(&mut self.by_value, leaves);
+        reset(&mut self.repeated, leaves);
+        self.leaves.reserve(leaves);
+        if (leaves..=room(leaves)).contains(&self.by_value.capacity()) {
+            self.by_value.clear();
+        } else {
+            self.by_value = HashTable::with_capacity(leaves);
+        }
         reset(&mut self.failed, leaves);
         self.rank_writes(doc);
         self.list_leaves(doc, tally);
@@ -121,27 +134,49 @@ impl Index {
 
     fn list_leaves(&mut self, doc: &Doc, tally: &mut Tally) {
         for (id, write) in doc.writes() {
-            let (ranked, start) = (self.ranked(id), self.leaves.len() as u32);
+            let start = self.leaves.len() as u32;
             for fact in doc.history.facts(write) {
                 if write.failed() {
                     self.failed.entry((fact.path, fact.digest)).or_insert(id);
                     continue;
                 }
                 let key = self.key_or_new(fact.path);
-                self.leaves.push(Leaf { key, digest: fact.digest });
+                self.leaves.push(Leaf { key, digest: fact.digest, write: id });
                 if fact.is_absence() {
                     continue;
                 }
                 self.keys[key as usize].has_values = true;
-                let (_, writers) =
-                    self.by_value.entry((fact.path, fact.digest)).or_insert((key, Writers::default()));
-                writers.push(ranked);
-                if writers.0.len() > 1 {
+                if let Some(first) = self.earlier_leaf(fact) {
+                    let (original, repeat) =
+                        (self.ranked(self.leaves[first as usize].write), self.ranked(id));
+                    self.repeated
+                        .entry(first)
+                        .or_insert_with(|| Writers(vec![(original.write, Newest::only(original))]))
+                        .push(repeat);
                     self.keys[key as usize].plain = false;
                     tally.inexact(Inexact::Repeats);
                 }
             }
             self.writes[id as usize].1 = start..self.leaves.len() as u32;
+        }
+    }
+
+    /// The first leaf with this value. If that is the one just listed, it is filed as such.
+    fn earlier_leaf(&mut self, fact: &Fact) -> Option<u32> {
+        let Self { by_value, leaves, keys, .. } = self;
+        let identity =
+            |&leaf: &u32| (keys[leaves[leaf as usize].key as usize].path, leaves[leaf as usize].digest);
+        let wanted = (fact.path, fact.digest);
+        match by_value.entry(
+            FxBuildHasher.hash_one(wanted),
+            |leaf| identity(leaf) == wanted,
+            |leaf| FxBuildHasher.hash_one(identity(leaf)),
+        ) {
+            Entry::Occupied(first) => Some(*first.get()),
+            Entry::Vacant(place) => {
+                place.insert(leaves.len() as u32 - 1);
+                None
+            }
         }
     }
 
@@ -172,11 +207,15 @@ impl Index {
     }
 
     fn list_removals(&mut self, doc: &Doc, tally: &mut Tally) {
-        let mut reason = |why| tally.inexact(why);
+        if self.leaves.iter().all(|leaf| leaf.digest > Fact::EMPTY)
+            && self.keys.iter().all(|key| key.above.is_none())
+        {
+            return;
+        }
         for (id, _) in doc.writes() {
             let ranked = self.ranked(id);
             for leaf in self.writes[id as usize].1.clone() {
-                let Leaf { key, digest } = self.leaves[leaf as usize];
+                let Leaf { key, digest, .. } = self.leaves[leaf as usize];
                 let key = &mut self.keys[key as usize];
                 if digest <= Fact::EMPTY {
                     key.clearers.push(ranked);
@@ -185,9 +224,9 @@ impl Index {
                     key.replacers.push(ranked);
                 }
                 if digest == Fact::NULL && (key.has_values || key.has_keys_inside) {
-                    reason(Inexact::Deletes);
+                    tally.inexact(Inexact::Deletes);
                 } else if key.has_values && (digest == Fact::EMPTY || key.has_keys_inside) {
-                    reason(Inexact::Reshapes);
+                    tally.inexact(Inexact::Reshapes);
                 }
                 let mut above = key.above;
                 while let Some(outer) = above {
@@ -238,9 +277,17 @@ impl Index {
     }
 
     /// The value's key, and the writes of it that had been invoked by `time`, if there are any.
+    #[inline]
     pub fn sources_of_value(&self, fact: &Fact, time: i64, doc: &Doc) -> Option<(KeyId, Newest)> {
-        let (key, writers) = self.by_value.get(&(fact.path, fact.digest))?;
-        Some((*key, writers.invoked_by(time, doc))).filter(|(_, newest)| newest.first.rank > 0)
+        let matches = |leaf: Leaf| leaf.digest == fact.digest && self.key(leaf.key).path == fact.path;
+        let hash = FxBuildHasher.hash_one((fact.path, fact.digest));
+        let first = self.by_value.find(hash, |&leaf| matches(self.leaves[leaf as usize]))?;
+        let Leaf { key, write, .. } = self.leaves[*first as usize];
+        let newest = match self.repeated.get(first) {
+            Some(writers) => writers.invoked_by(time, doc),
+            None => Newest::only(self.ranked(write)),
+        };
+        (doc.op(write).invoked <= time).then_some((key, newest))
     }
 
     /// The writes that leave no value at a key, and had been invoked by `time`.
@@ -257,5 +304,9 @@ impl Index {
 /// Clearing takes time by capacity, so a large document must not leave its tables to small ones.
 fn reset<K: std::hash::Hash + Eq, V>(table: &mut FxHashMap<K, V>, most_entries: usize) {
     table.clear();
-    table.shrink_to(most_entries.max(64) * 4);
+    table.shrink_to(room(most_entries));
+}
+
+fn room(entries: usize) -> usize {
+    entries.max(64) * 4
 }

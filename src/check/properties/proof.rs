@@ -1,5 +1,7 @@
 //! Puts a violation of the properties model into words.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::{Due, Link, Violation};
@@ -60,22 +62,36 @@ fn rule(kind: AnomalyKind, key: &str) -> String {
     }
 }
 
-fn due_value(doc: &Doc, violation: &Violation) -> Value {
-    let Some(due) = violation.due else { return Value::Null };
+/// The document that the due write would leave if it were the only one.
+fn written(doc: &Doc, write: Option<OpId>) -> Value {
     let mut written = Value::Null;
-    patch::merge(&mut written, &doc.history.value(doc.op(due.write)));
-    patch::at(&written, &doc.history.path(violation.path)).clone()
+    if let Some(write) = write {
+        patch::merge(&mut written, &doc.history.value(doc.op(write)));
+    }
+    written
+}
+
+fn due_value(doc: &Doc, violation: &Violation) -> Value {
+    patch::at(&written(doc, violation.due.map(|due| due.write)), &doc.history.path(violation.path)).clone()
 }
 
 /// What was read, with each wrong key put right. Keys that may rightly differ stay as they were read.
 fn corrected(doc: &Doc, mut read: Value, violations: &[Violation]) -> Value {
-    let mut fixes: Vec<_> =
-        violations.iter().map(|wrong| (doc.history.path(wrong.path), due_value(doc, wrong))).collect();
+    let mut writes = BTreeMap::new();
+    let fix = |wrong: &Violation| {
+        let (write, parts) = (wrong.due.map(|due| due.write), doc.history.path(wrong.path));
+        let value = patch::at(writes.entry(write).or_insert_with(|| written(doc, write)), &parts).clone();
+        (parts, value)
+    };
+    let mut fixes: Vec<_> = violations.iter().map(fix).collect();
     fixes.sort_by_key(|(_, value)| !value.is_null());
     for (parts, value) in fixes {
-        patch::merge(&mut read, &patch::nest(&parts, value));
+        *patch::place(&mut read, &parts) = value;
     }
-    read
+    // Merging drops the nulls.
+    let mut right = Value::Null;
+    patch::merge(&mut right, &read);
+    right
 }
 
 struct Words<'a> {

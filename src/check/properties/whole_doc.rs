@@ -93,6 +93,7 @@ impl WholeDoc {
         Ok(())
     }
 
+    #[inline]
     fn require(&mut self, read: OpId, due: Due, index: &Index) -> Result<(), Gap> {
         if std::mem::replace(&mut self.held[due.write as usize], true) {
             return Ok(());

@@ -6,6 +6,7 @@
 //! - A read takes effect as soon as the register has its value.
 //! - Of equal operations in flight, the one that completes first goes first.
 //! - A write goes early, and an `info` operation goes at all, only for another operation to see it.
+//! - An `info` write can do the job of any other operation later, so it is spent only when none would serve.
 //! - Any write could have hidden just before another. So once one goes, those in flight become optional.
 
 use smallvec::SmallVec;
@@ -159,7 +160,7 @@ impl<const WORDS: usize> Chains<'_, WORDS> {
             let needs = schedule.classes[class as usize].step.needs;
             let offered = self.in_flight.offered[class as usize];
             let starts_here =
-                needs.map_or(self.state.unseen == Unseen::Nothing, |needs| needs == self.state.value);
+                needs.map_or_else(|| self.calls_for_write(value), |needs| needs == self.state.value);
             let loops =
                 chain.iter().any(|&later| Some(schedule.classes[later as usize].step.leaves) == needs);
             if offered == 0 || self.allowance == 0 || loops || needs.is_none() && !starts_here {
@@ -179,5 +180,22 @@ impl<const WORDS: usize> Chains<'_, WORDS> {
             }
             chain.pop();
         }
+    }
+
+    fn calls_for_write(&self, value: Value) -> bool {
+        let Self { in_flight, state, used, .. } = *self;
+        let writes = in_flight.writes.without(state.done);
+        if state.unseen != Unseen::Nothing
+            || writes.iter().any(|slot| in_flight.call(slot).step.leaves == value)
+        {
+            return false;
+        }
+        let serves = |&class: &u32| {
+            let needs = in_flight.schedule.classes[class as usize].step.needs;
+            needs == Some(state.value) && used[class as usize] < in_flight.offered[class as usize]
+        };
+        // Only a write can hide other writes.
+        let hides = writes.without(state.optional) != Slots::NONE;
+        hides || value != state.value && !in_flight.schedule.classes_into[value as usize].iter().any(serves)
     }
 }
