@@ -40,6 +40,12 @@ impl<'a> Account<'a> {
     }
 }
 
+/// Which document it is, unless the history is of one nameless register.
+pub fn document(anomaly: &Anomaly) -> Option<String> {
+    let nameless = anomaly.kind == AnomalyKind::NotLinearizable && anomaly.doc == "register";
+    (!nameless).then(|| format!("document {}", words::shorten(&anomaly.doc, 80)))
+}
+
 /// A write's timestamp, counted from the oldest if it is microseconds since 1970.
 pub fn stamp(anomaly: &Anomaly, operation: &Operation) -> String {
     const PLAUSIBLE: std::ops::Range<i64> = 100_000_000_000_000..100_000_000_000_000_000;

@@ -142,6 +142,8 @@ fn heading(parts: &[Part], sharded: bool) -> Summary {
     // Shards that drew their own seeds can only be run again one by one.
     let one_run = sharded && runs().map(|run| &run.seed).all_equal();
     let commands = commands.map(|command| if one_run { without_shard(&command) } else { command });
+    let own_seeds = (sharded && !one_run)
+        .then(|| "the shards ran with different seeds; give them all one --seed".to_owned());
     let seconds = runs().map(|run| run.seconds);
     Summary {
         lostwrite: joined(|run| &run.lostwrite),
@@ -150,7 +152,7 @@ fn heading(parts: &[Part], sharded: bool) -> Summary {
         suite: Some(joined(|run| run.suite.as_deref().unwrap_or_default()))
             .filter(|suites| !suites.is_empty()),
         interrupted: runs().any(|run| run.interrupted),
-        notes: runs().flat_map(|run| &run.notes).unique().cloned().collect(),
+        notes: runs().flat_map(|run| &run.notes).unique().cloned().chain(own_seeds).collect(),
         guards: runs().flat_map(|run| run.guards.clone()).collect(),
         ..Summary::new(joined(|run| &run.seed), commands.unique().join("; "))
     }

@@ -107,8 +107,12 @@ pub fn charts(cell: &Cell) -> Result<Value> {
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let peak = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
     // A slice in which no write ended has no latency, rather than a latency of nothing.
-    let measured =
-        |points: Vec<(f64, f64)>| points.into_iter().filter(|(_, latency)| *latency > 0.0).collect();
+    let measured = |points: Vec<(f64, f64)>| {
+        points
+            .into_iter()
+            .map(|(time, latency)| (time, if latency > 0.0 { latency } else { f64::NAN }))
+            .collect()
+    };
     let shaded = timeline
         .faults
         .iter()
@@ -130,7 +134,7 @@ pub fn charts(cell: &Cell) -> Result<Value> {
     };
     Ok(json!({
         "throughput": draw(vec![thin(&timeline.throughput, mean)])?,
-        "latency": draw(vec![measured(thin(&timeline.p50_ms, mean)), measured(thin(&timeline.p99_ms, peak))])?,
+        "latency": draw(vec![measured(thin(&timeline.p50_ms, peak)), measured(thin(&timeline.p99_ms, peak))])?,
         "colours": [chart::key(0), chart::key(1)],
         "faults": timeline.faults.iter().map(|fault| &fault.kind).unique().take(8).join(", "),
     }))

@@ -32,6 +32,7 @@ const LEFT_TO_CSS: [&str; 8] = [
     "\n",
 ];
 
+/// A height that is not a number breaks the line.
 pub type Line = Vec<(f64, f64)>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,7 +81,7 @@ fn bounded(value: f64, least: f64) -> f64 {
 pub fn draw(chart: &Chart) -> Result<String> {
     let logarithmic = chart.scale == Scale::Logarithmic;
     let height = |y: f64| if logarithmic { bounded(y, 1e-3).log10() } else { bounded(y, 0.0) };
-    let heights = chart.lines.iter().flatten().map(|&(_, y)| height(y));
+    let heights = chart.lines.iter().flatten().filter(|(_, y)| !y.is_nan()).map(|&(_, y)| height(y));
     let (low, high) = heights.minmax().into_option().unwrap_or_default();
     let y = if logarithmic { low.floor()..high.floor() + 1.0 } else { 0.0..(high * 1.08).max(0.01) };
     let y_ticks = if logarithmic { (y.end - y.start) as usize + 1 } else { 6 };
@@ -111,7 +112,7 @@ pub fn draw(chart: &Chart) -> Result<String> {
             .x_label_formatter(&|&x| (chart.x_label)(x))
             .y_label_formatter(&y_label)
             .draw()?;
-        let shade = RGBColor(0xdc, 0x4f, 0x4f).mix(0.2).filled();
+        let shade = RGBColor(0xdc, 0x4f, 0x4f).mix(0.14).filled();
         // An instant fault still gets a band that can be seen.
         let band = |span: &Range<f64>| {
             [
@@ -120,7 +121,12 @@ pub fn draw(chart: &Chart) -> Result<String> {
             ]
         };
         plot.draw_series(chart.shaded.iter().map(|span| Rectangle::new(band(span), shade)))?;
-        for (index, line) in chart.lines.iter().enumerate() {
+        let pieces = chart
+            .lines
+            .iter()
+            .enumerate()
+            .flat_map(|(index, line)| line.split(|(_, y)| y.is_nan()).map(move |piece| (index, piece)));
+        for (index, line) in pieces {
             let (colour, shape) = series(index);
             let points = line.iter().map(|&(x, y)| (along(x), height(y)));
             plot.draw_series(LineSeries::new(points.clone(), colour.stroke_width(2)))?;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{advice, href, lanes};
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
-use crate::explore::Story;
+use crate::explore::{Story, StoryStep};
 use crate::history::Outcome;
 use crate::patch;
 use crate::report::account::{self, Account};
@@ -50,9 +50,25 @@ impl<'a> Conflict<'a> {
         format!("cell-{}-{kind}-{}", self.cell.number, self.nth)
     }
 
+    /// Whether it is shown at once, and not among the further examples.
+    pub fn leads(&self) -> bool {
+        self.nth == 1 || self.account.story.is_some()
+    }
+
+    /// A counterexample is as small as it can be, so none of its writes is a bystander.
+    fn cast(&self) -> Anomaly {
+        let mut anomaly = self.account.anomaly.clone();
+        for operation in anomaly.operations.iter_mut().filter(|_| self.account.story.is_some()) {
+            if operation.role == Role::Context && operation.f != "read" {
+                operation.role = Role::Link;
+            }
+        }
+        anomaly
+    }
+
     /// Enough for the top of the report.
     pub fn brief(&self) -> Value {
-        let anomaly = self.account.anomaly;
+        let anomaly = &self.cast();
         let named = shown(anomaly).into_iter().filter(|operation| operation.role != Role::Context).take(6);
         let operations = named.map(|operation| {
             json!({
@@ -79,7 +95,8 @@ impl<'a> Conflict<'a> {
     }
 
     pub fn view(&self) -> Value {
-        let Account { anomaly, story, saved } = self.account;
+        let (anomaly, Account { story, saved, .. }) = (&self.cast(), &self.account);
+        let (story, saved) = (*story, *saved);
         let operations = shown(anomaly);
         let saved = saved.filter(|saved| stays_inside(&saved.file));
         json!({
@@ -89,17 +106,15 @@ impl<'a> Conflict<'a> {
             "allowed": self.cell.allowed.contains(&anomaly.kind),
             "origin": match (story, saved) {
                 (Some(_), Some(saved)) => format!("counterexample of {}", words::count(saved.writes as u64, "write")),
-                _ if anomaly.doc.is_empty() => "from the history".to_owned(),
-                _ => format!("document {}", shorten(&anomaly.doc, 80)),
+                _ => account::document(anomaly).unwrap_or_else(|| "from the history".to_owned()),
             },
             "meaning": advice::meaning(anomaly.kind),
             "rule": shorten(&anomaly.rule, 600),
             "proof": anomaly.proof.iter().take(OPERATIONS_SHOWN).map(|sentence| shorten(sentence, 600)).collect_vec(),
             "documents": documents(anomaly),
-            "lanes": lanes::timeline(anomaly, &operations),
-            "left_out": anomaly.operations.len() - operations.len(),
+            "lanes": lanes::timeline(anomaly, operations.clone()),
             "orders": orders(anomaly, &operations),
-            "steps": story.map(steps),
+            "steps": story.map(|story| steps(story, anomaly)),
             "steps_left_out": story.map_or(0, |story| story.steps.len().saturating_sub(STEPS_SHOWN)),
             "reproduction": story.and_then(account::reproduction),
             "replay": saved.map(|saved| json!({ "file": saved.file, "command": words::replay_command(None, &saved.file) })),
@@ -211,9 +226,9 @@ fn orders(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
     (arrived.len() > 1).then(|| json!({ "writes": writes.collect_vec(), "overtaken": overtaken }))
 }
 
-fn steps(story: &Story) -> Vec<Value> {
-    let step = |step: &crate::explore::StoryStep| {
-        let sender = story.anomaly.operations.iter().find(|operation| operation.label == step.request);
+fn steps(story: &Story, anomaly: &Anomaly) -> Vec<Value> {
+    let step = |step: &StoryStep| {
+        let sender = anomaly.operations.iter().find(|operation| operation.label == step.request);
         json!({
             "label": step.request,
             "role": sender.map_or(Role::Context, |operation| operation.role),

@@ -21,6 +21,8 @@ const PADDING: usize = 8;
 const STEP: usize = 14;
 const GUTTER: usize = 30;
 
+const PAGE: usize = 1250;
+
 const KEYS_SHOWN: usize = 3;
 
 #[derive(Clone, Copy, Default)]
@@ -35,7 +37,19 @@ struct Bar {
 /// A line of text in a bar, and its class.
 type Line = (String, &'static str);
 
-pub fn timeline(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
+/// Leaves out bystanders, reads and early ones first, until the timeline fits a page.
+pub fn timeline(anomaly: &Anomaly, mut operations: Vec<&Operation>) -> Option<Value> {
+    loop {
+        let (width, view) = lay_out(anomaly, &operations)?;
+        let bystanders = operations.iter().positions(|operation| operation.role == Role::Context);
+        match bystanders.min_by_key(|&place| operations[place].f != "read") {
+            Some(place) if width > PAGE => operations.remove(place),
+            _ => return Some(view),
+        };
+    }
+}
+
+fn lay_out(anomaly: &Anomaly, operations: &[&Operation]) -> Option<(usize, Value)> {
     // The clients that the proof names sit together at the top, which keeps the arrows short.
     let by_part = operations.iter().sorted_by_key(|operation| operation.role == Role::Context);
     let clients: IndexSet<&String> = by_part.map(|operation| &operation.process).collect();
@@ -112,11 +126,13 @@ pub fn timeline(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
             "lines": text, "detail": detail(operation, operations),
         })
     });
-    Some(json!({
-        "width": width, "height": top, "margin": margin, "line": LINE, "padding": PADDING,
+    let view = json!({
+        "left_out": anomaly.operations.len() - operations.len(),
+        "width": width, "height": top - GUTTER / 4, "margin": margin, "line": LINE, "padding": PADDING,
         "lanes": lanes.iter().map(|(name, middle, _)| (name, middle)).collect_vec(),
         "bars": drawn.collect_vec(), "arrows": arrows.collect_vec(), "legend": legend.collect_vec(),
-    }))
+    });
+    Some((width, view))
 }
 
 fn pixels(text: &str) -> usize {

@@ -50,15 +50,14 @@ impl Pages {
     }
 
     fn render(&self, template: &str, context: &Value) -> Result<String> {
-        let page = self.0.get_template(template)?.render(Serde(context))?;
-        Ok(page)
+        Ok(self.0.get_template(template)?.render(Serde(context))?)
     }
 }
 
 /// The parts of a cell's view that a large run has no room for.
 #[derive(Default)]
 struct Extras {
-    /// The first of each kind.
+    /// The counterexamples, and the first of each kind.
     conflicts: Vec<String>,
     further_conflicts: Vec<String>,
     charts: String,
@@ -93,7 +92,7 @@ pub fn run(summary: &Summary) -> Result<String> {
         }
         let kept = extras.entry(cell.number).or_default();
         match extra {
-            Extra::Conflict(Conflict { nth: 1, .. }) => kept.conflicts.push(html),
+            Extra::Conflict(conflict) if conflict.leads() => kept.conflicts.push(html),
             Extra::Conflict(_) => kept.further_conflicts.push(html),
             Extra::Charts => kept.charts = html,
         }
@@ -107,10 +106,10 @@ fn by_importance(summary: &Summary) -> impl Iterator<Item = (&Cell, Extra<'_>)> 
     for cell in words::worst_first(summary) {
         let surprise = words::is_surprise(cell);
         for (place, conflict) in Conflict::all(cell).into_iter().enumerate() {
-            let rank = match (place, conflict.nth, surprise) {
+            let rank = match (place, conflict.leads(), surprise) {
                 (0, ..) => 0,
-                (_, 1, true) => 1,
-                (_, 1, false) => 3,
+                (_, true, true) => 1,
+                (_, true, false) => 3,
                 (.., true) => 4,
                 _ => 6,
             };

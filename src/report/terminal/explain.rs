@@ -64,8 +64,8 @@ pub fn story(screen: &mut Screen, story: &Story) {
 fn proof(screen: &mut Screen, anomaly: &Anomaly) {
     screen.gap();
     screen.paragraph(2, &anomaly.rule);
-    if !anomaly.doc.is_empty() {
-        screen.line(2, format!("On document {}:", shorten(&anomaly.doc, 80)));
+    if let Some(document) = account::document(anomaly) {
+        screen.line(2, format!("On {document}:"));
     }
     let named = anomaly.operations.iter().filter(|operation| operation.role != Role::Context).collect_vec();
     operations(screen, anomaly, &named, true);

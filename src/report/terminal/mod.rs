@@ -37,14 +37,20 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
         Standing::Unreachable => Err((&cell.target, &cell.error)),
         _ => Ok(std::ptr::from_ref(*cell)),
     });
-    let mut explained = HashSet::new();
+    let (mut kinds_told, mut causes_told) = (HashSet::new(), HashSet::new());
     for cells in alike.values() {
         let cell = cells[0];
-        let accounts = accounts(cell).into_iter();
-        let fresh = accounts.filter(|account| {
-            !cell.coverage.is_empty() || explained.insert((&cell.guard, account.anomaly.kind))
+        let mut accounts = accounts(cell);
+        let leading = accounts.first().map(|account| account.anomaly.kind);
+        accounts.retain(|account| {
+            let (kind, has_story) = (account.anomaly.kind, account.story.is_some());
+            let new_kind = kinds_told.insert(kind);
+            // Another guard fails the same way for reasons of its own.
+            let new_cause =
+                (has_story || leading == Some(kind)) && causes_told.insert((&cell.guard, kind, has_story));
+            new_kind || new_cause || !cell.coverage.is_empty()
         });
-        tell(&mut screen, cell, &fresh.collect_vec(), folder);
+        tell(&mut screen, cell, &accounts, folder);
         if cells.len() > 1 {
             screen.line(
                 2,
@@ -131,6 +137,9 @@ fn tell(screen: &mut Screen, cell: &Cell, accounts: &[Account], folder: Option<&
             screen.spans(2, [(BOLD, account.anomaly.kind.to_string())]);
         }
         explain::explain(screen, account, folder);
+    }
+    for saved in cell.counterexamples.iter().take(1).filter(|_| accounts.is_empty()) {
+        screen.line(2, format!("replay: {}", words::replay_command(folder, &saved.file)));
     }
     if matches!(standing, Standing::Passed | Standing::UnexpectedPass | Standing::Inconclusive) {
         screen.paragraph(2, &format!("Tested: {}.", words::evidence_line(&[cell])));

@@ -107,7 +107,7 @@ pub fn costs(screen: &mut Screen, summary: &Summary) {
             screen.paragraph(2, &lesson);
         }
     }
-    if !sweeps.is_empty() {
+    if sweeps.iter().any(|sweep| sweep.policies.len() > 1) {
         screen.gap();
         screen.spans(
             2,
