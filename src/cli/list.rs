@@ -42,7 +42,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     let suites = FileKind::Suite.built_in_names().into_iter();
     let suites =
         suites.map(|name| Ok(json!({"name": name, "description": Suite::open(&name)?.top().1.description})));
-    let all = json!({"guards": guards.collect_vec(), "workloads": workloads.collect_vec(), "suites": suites.collect::<Result<Vec<_>>>()?});
+    let faults = crate::fault::BUILT_IN
+        .map(|(name, _, description)| json!({"name": name, "description": description}));
+    let all = json!({"guards": guards.collect_vec(), "workloads": workloads.collect_vec(), "suites": suites.collect::<Result<Vec<_>>>()?, "faults": faults});
     print(&if args.json { to_json(&all)? } else { listing(&all)? })?;
     Ok(Exit::Success)
 }

@@ -107,7 +107,7 @@ impl UnluckyClient {
         let luck = self.luck.clone();
         let traffic = &luck.traffic;
         if lock(&luck.state).copies == MOST_COPIES {
-            return Err(Failure::NoEffect(format!("fault: already delivered {MOST_COPIES} times")));
+            return Err(Failure::Rejected(format!("fault: already delivered {MOST_COPIES} times")));
         }
         lock(&luck.state).copies += 1;
         self.is_sound = false;
@@ -148,7 +148,9 @@ impl Client for UnluckyClient {
         if let Some(fault) = self.luck.struck_by(Mishap::Duplicate) {
             // The sender hears the first reply, and knows nothing of the copy.
             match self.deliver(write).await {
-                Ok(_) => self.luck.traffic.took_effect(fault),
+                Ok(_) | Err(Failure::Conflict(_) | Failure::NoEffect(_)) => {
+                    self.luck.traffic.took_effect(fault)
+                }
                 Err(failure) if !self.is_sound => return Err(Failure::Unknown(failure.message().to_owned())),
                 Err(_) => {}
             }

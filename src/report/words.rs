@@ -172,6 +172,9 @@ pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
     };
     let stamped = cells.iter().any(|cell| cell.model == Model::Properties);
     let register = cells.iter().all(|cell| cell.model == Model::CasRegister);
+    let strikes =
+        cells.iter().flat_map(|cell| cell.fault_effects.values().copied()).fold(0, u64::saturating_add);
+    let has_faults = cells.iter().any(|cell| !cell.faults.is_empty());
     // The last field says whether a count of zero is worth telling.
     [
         (sum(|e| e.docs), "document", "documents", !register),
@@ -180,6 +183,7 @@ pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
         (sum(|e| e.late_arrivals), "late arrival", "late arrivals", stamped),
         (sum(|e| e.overlaps), "overlap", "overlaps", !register),
         (sum(|e| e.reads), "read", "reads", true),
+        (strikes, "fault that took effect", "faults that took effect", has_faults),
         (sum(|e| e.failed_writes), "failed write", "failed writes", false),
         (sum(|e| e.unknown_writes), "write of unknown outcome", "writes of unknown outcome", false),
         (

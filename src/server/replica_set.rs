@@ -62,7 +62,7 @@ impl ReplicaSet {
 
     pub(super) fn url(&self) -> String {
         let hosts = self.members.iter().map(Member::address).join(",");
-        format!("mongodb://{hosts}/?replicaSet={REPLICA_SET}&heartbeatFrequencyMS=500")
+        format!("mongodb://{hosts}/?replicaSet={REPLICA_SET}")
     }
 
     pub fn proxies(&self) -> impl Iterator<Item = &Proxy> {

@@ -3,11 +3,13 @@
 mod browser;
 mod check;
 mod compare;
+mod faults;
 mod recipes;
 mod replay;
 mod report;
 mod run;
 mod saved;
+mod servers;
 mod store;
 mod suites;
 mod support;
