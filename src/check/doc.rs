@@ -12,6 +12,8 @@ pub struct Doc<'a> {
     pub number: usize,
     /// In order of invocation. Reads that returned nothing are left out.
     pub ops: Vec<&'a Op>,
+    reads: Vec<OpId>,
+    writes: Vec<OpId>,
     /// The `ok` operations, in order of completion.
     pub completions: Vec<(i64, OpId)>,
     /// The last read, if it was invoked after every write had ended.
@@ -20,7 +22,15 @@ pub struct Doc<'a> {
 
 impl<'a> Doc<'a> {
     pub fn new(history: &'a History) -> Self {
-        Self { history, number: 0, ops: Vec::new(), completions: Vec::new(), final_read: None }
+        Self {
+            history,
+            number: 0,
+            ops: Vec::new(),
+            reads: Vec::new(),
+            writes: Vec::new(),
+            completions: Vec::new(),
+            final_read: None,
+        }
     }
 
     pub fn load(&mut self, number: usize) {
@@ -28,9 +38,15 @@ impl<'a> Doc<'a> {
         self.ops.clear();
         self.ops.extend(self.history.ops_of(number).filter(|op| op.is_ok() || !op.is_read()));
         self.ops.sort_by_key(|op| op.invoked);
+        self.reads.clear();
+        self.writes.clear();
         self.completions.clear();
-        let numbered = self.ops.iter().zip(0..);
-        self.completions.extend(numbered.filter(|(op, _)| op.is_ok()).map(|(op, id)| (op.completed, id)));
+        for (op, id) in self.ops.iter().zip(0..) {
+            [&mut self.writes, &mut self.reads][usize::from(op.is_read())].push(id);
+            if op.is_ok() {
+                self.completions.push((op.completed, id));
+            }
+        }
         self.completions.sort_unstable();
         let last_read = self.reads().next_back();
         let is_final = |read: &Op| self.writes().all(|(_, write)| write.completed < read.invoked);
@@ -50,12 +66,12 @@ impl<'a> Doc<'a> {
     }
 
     pub fn reads(&self) -> impl DoubleEndedIterator<Item = (OpId, &'a Op)> + Clone {
-        self.numbered().filter(|(_, op)| op.is_read())
+        self.reads.iter().map(|&id| (id, self.op(id)))
     }
 
     /// Every operation that is not a read, failed ones too.
     pub fn writes(&self) -> impl DoubleEndedIterator<Item = (OpId, &'a Op)> + Clone {
-        self.numbered().filter(|(_, op)| !op.is_read())
+        self.writes.iter().map(|&id| (id, self.op(id)))
     }
 
     pub fn clock(&self) -> Clock<'_> {
@@ -65,6 +81,7 @@ impl<'a> Doc<'a> {
     pub fn add_evidence(&self, evidence: &mut Evidence) {
         let last_read = self.reads().next_back().map_or(i64::MIN, |(_, read)| read.invoked);
         let acknowledged_before = evidence.acknowledged_writes;
+
         let mut clock = self.clock();
         let mut newest = None;
         let mut busy_until = None;
@@ -86,7 +103,7 @@ impl<'a> Doc<'a> {
         evidence.docs_without_acknowledged_write +=
             u64::from(evidence.acknowledged_writes == acknowledged_before);
         evidence.docs_without_final_read += u64::from(self.final_read.is_none());
-        evidence.reads += self.reads().count() as u64;
+        evidence.reads += self.reads.len() as u64;
     }
 }
 

@@ -23,7 +23,7 @@ pub struct WholeDoc {
     order: Vec<(u64, OpId)>,
     /// By key: what the current read shows there.
     state: Vec<Ranked>,
-    /// By operation: whether an earlier read held the whole write, so that later ones do too.
+    /// By operation: whether an earlier read held the whole write, or all that the read shows. Later ones do too.
     held: Vec<bool>,
 }
 
@@ -75,7 +75,11 @@ impl WholeDoc {
                 self.require(read, Due { write, seen_by: Some(read), link: Link::Direct }, index)?;
                 last_sent = last_sent.max(write);
             }
+            self.held[read as usize] = true;
             while let Some(done) = clock.next_before(doc.op(last_sent).invoked) {
+                if self.held[done as usize] {
+                    continue;
+                }
                 let direct = doc.op(done).completed < doc.op(read).invoked;
                 let link = if direct { Link::Direct } else { Link::Before(last_sent) };
                 if !doc.op(done).is_read() {

@@ -46,6 +46,8 @@ const MOST_WORDS: usize = 16;
 const FIRST_TURN_STEPS: u64 = 2;
 const LONGEST_TURN_STEPS: u64 = 1 << 16;
 
+const EASY_STEPS_PER_EVENT: u64 = 16;
+
 pub fn check(doc: &Doc, budget: Budget, started: Instant, tally: &mut Tally) {
     let schedule = Schedule::of(doc);
     let searches = if super::batches(doc.history) > 1 { rayon::current_num_threads() } else { 1 };
@@ -96,7 +98,10 @@ fn decide<const WORDS: usize>(
             }
         }
         steps = LONGEST_TURN_STEPS.min(steps * 2);
-        if started.elapsed() > budget.time {
+        // One hard register must not leave the easy ones after it without a verdict.
+        if whole.steps > EASY_STEPS_PER_EVENT * schedule.events.len() as u64
+            && started.elapsed() > budget.time
+        {
             return Err("the search ran out of time");
         }
         if whole.bytes() + window.as_ref().map_or(0, |(_, search)| search.bytes()) > budget.memory_bytes {

@@ -208,6 +208,19 @@ fn a_late_fault_in_a_long_register_history_is_found_and_explained() {
 }
 
 #[test]
+fn a_register_may_have_hundreds_of_operations_in_flight() {
+    let ending = |value: i64| {
+        let writes = (0..300).map(|client| Call::new("write", json!(client % 3), (0, 1)));
+        judge_as(
+            Model::CasRegister,
+            &writes.chain([read(json!(1), (2, 3)), read(json!(value), (4, 5))]).collect::<Vec<_>>(),
+        )
+    };
+    assert_eq!((kinds(&ending(1)).len(), ending(1).inconclusive.len()), (0, 0));
+    assert_eq!(kinds(&ending(2)), ["not-linearizable"]);
+}
+
+#[test]
 fn a_search_that_outgrows_its_budget_is_inconclusive() {
     let history = History::parse("test", lines("d", &busy_register(300)).as_bytes()).unwrap();
     let budget = Budget { memory_bytes: 1, ..Budget::default() };
