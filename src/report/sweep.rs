@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::matrix::{group, target_of};
 use super::words::{self, count, figure};
 use crate::suite::cost::Cost;
-use crate::suite::summary::{Cell, Summary, Sweep as Load, Verdict};
+use crate::suite::summary::{Cell, Summary, Verdict};
 
 /// Figures closer than this are called level, since two runs of one policy differ as much.
 const NOISE: f64 = 0.1;
@@ -23,28 +23,32 @@ pub struct Policy<'a> {
     pub cells: Vec<Option<&'a Cell>>,
 }
 
-pub fn sweeps<'a>(summary: &'a Summary) -> Vec<Sweep<'a>> {
-    let swept = summary.cells.iter().filter_map(|cell| Some((cell, cell.sweep?)));
-    let tables = group(swept, |(cell, sweep)| {
-        (&cell.target, &cell.workload, sweep.write_share.map(words::write_share))
+pub fn sweeps(summary: &Summary) -> Vec<Sweep<'_>> {
+    let swept = summary.cells.iter().filter(|cell| cell.sweep.is_some());
+    let tables = group(swept, |cell| (&cell.target, &cell.workload, write_share(cell)));
+    tables.into_values().map(sweep).collect()
+}
+
+fn write_share(cell: &Cell) -> Option<String> {
+    cell.sweep?.write_share.map(words::write_share)
+}
+
+fn sweep(cells: Vec<&Cell>) -> Sweep<'_> {
+    let clients_of = |cell: &Cell| cell.sweep.map(|sweep| sweep.clients);
+    let clients = cells.iter().filter_map(|cell| clients_of(cell)).sorted().dedup().collect_vec();
+    let title =
+        [target_of(&cells), cells[0].workload.clone()].into_iter().chain(write_share(cells[0])).join(" · ");
+    let policies = group(cells, |cell| words::variant(cell)).into_iter().map(|(name, cells)| {
+        let at = |&load| {
+            cells
+                .iter()
+                .copied()
+                .filter(|cell| clients_of(cell) == Some(load))
+                .min_by_key(|cell| cell.standing())
+        };
+        Policy { name, cells: clients.iter().map(at).collect() }
     });
-    let table = |((_, workload, share), cells): ((_, &String, Option<String>), Vec<(&'a Cell, Load)>)| {
-        let clients = cells.iter().map(|(_, sweep)| sweep.clients).sorted().dedup().collect_vec();
-        let target = target_of(&cells.iter().map(|(cell, _)| *cell).collect_vec());
-        let policies = group(cells, |(cell, _)| words::variant(cell)).into_iter().map(|(name, cells)| {
-            let at = |load| {
-                cells
-                    .iter()
-                    .filter(|(_, sweep)| sweep.clients == load)
-                    .map(|(cell, _)| *cell)
-                    .min_by_key(|cell| cell.standing())
-            };
-            Policy { name, cells: clients.iter().copied().map(at).collect() }
-        });
-        let policies = policies.collect();
-        Sweep { title: [target, workload.clone()].into_iter().chain(share).join(" · "), clients, policies }
-    };
-    tables.into_iter().map(table).collect()
+    Sweep { title, policies: policies.collect(), clients }
 }
 
 impl Policy<'_> {

@@ -100,7 +100,14 @@ fn lay_out(anomaly: &Anomaly, operations: &[&Operation]) -> Option<(usize, Value
                 (to.right - 30).min(from.right - 26).max(to.left + 8),
             ),
         };
-        json!({ "class": link.meaning.class(), "path": format!("M{start} {tail}V{gutter}H{end}V{tip}") })
+        let path = match link.meaning {
+            // Pointing back in time, it leaves by the side, and so keeps clear of the gutter's other arrows.
+            Meaning::Overwrote if from.lane != to.lane && from.left > to.right => {
+                format!("M{} {}H{end}V{tip}", from.left, from.top.midpoint(from.bottom))
+            }
+            _ => format!("M{start} {tail}V{gutter}H{end}V{tip}"),
+        };
+        json!({ "class": link.meaning.class(), "path": path })
     });
     let legend = links
         .iter()
