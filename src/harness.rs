@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
+use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
 use crate::exit::Exit;
@@ -58,6 +59,7 @@ pub struct Harness {
     name: String,
     target: Arc<dyn Target>,
     overrides: Overrides,
+    counterexamples: Vec<Spanned<String>>,
     seed: u64,
     duration: Option<Duration>,
     out: Option<PathBuf>,
@@ -75,6 +77,7 @@ impl Harness {
             name: name.to_owned(),
             target: Arc::new(Connector(connect)),
             overrides: Overrides::default(),
+            counterexamples: Vec::new(),
             seed: rand::random::<u32>().into(),
             duration: None,
             out: None,
@@ -90,6 +93,12 @@ impl Harness {
     /// Adds a built-in workload or a workload file. With none, every built-in workload of the model runs.
     pub fn workload(mut self, name_or_path: &str) -> Self {
         self.overrides.workloads.push(name_or_path.to_owned());
+        self
+    }
+
+    /// Adds a counterexample that an earlier run of this name saved. It is replayed first, and must be gone.
+    pub fn replay(mut self, path: &str) -> Self {
+        self.counterexamples.push(Spanned::new(0..0, path.to_owned()));
         self
     }
 
@@ -137,7 +146,9 @@ impl Harness {
     async fn run_cells(self, interrupt: CancellationToken) -> Result<Report> {
         // The cells are those that a program would get.
         let group = Group { exec: Some(String::new()), name: Some(self.name), ..Group::default() };
-        let mut matrix = Matrix::of(&Suite::of(group), &self.overrides)?;
+        let mut suite = Suite::of(group);
+        suite.0[0].1.replay = self.counterexamples;
+        let mut matrix = Matrix::of(&suite, &self.overrides)?;
         for plan in &mut matrix.cells {
             plan.subject.form = Form::Rust(self.target.clone());
             for name in [&mut plan.destination.name, &mut plan.cell.target, &mut plan.cell.database] {

@@ -13,6 +13,7 @@ use crate::source::{FileKind, OneOrMany, Source};
 use crate::target::{Dialect, Params, Span};
 
 const DEEPEST_INCLUDE: usize = 8;
+const MOST_INCLUDES: usize = 256;
 
 /// Which cells to run, and which of them are known to fail.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -119,6 +120,9 @@ impl Suite {
             let here = |error: anyhow::Error| source.error_at(name.span(), &format!("{error:#}"));
             if depth == DEEPEST_INCLUDE {
                 return Err(here(anyhow::anyhow!("`include` goes in a circle")));
+            }
+            if self.0.len() > MOST_INCLUDES {
+                return Err(here(anyhow::anyhow!("the suite includes over {MOST_INCLUDES} files")));
             }
             self.add(
                 Source::open(FileKind::Suite, name.get_ref(), source.folder()).map_err(here)?,

@@ -9,10 +9,7 @@ use super::{DocPlan, Lane, Phase, PlannedOp, Random, Workload};
 use crate::history::Change;
 
 /// How far a write can stray from its place in timestamp order.
-const SHUFFLED_TOGETHER: usize = 32;
-
-/// The same on a hot document, where a write that strays far is nearly always stale.
-const SHUFFLED_WHEN_HOT: usize = 8;
+const SHUFFLED_TOGETHER: usize = 8;
 
 /// `changes` are in timestamp order.
 pub fn arrange(
@@ -23,8 +20,7 @@ pub fn arrange(
     random: &mut Random,
 ) -> DocPlan {
     let mut arrivals: Vec<(u32, Change)> = (0..).zip(changes).collect();
-    let window = if workload.hot { SHUFFLED_WHEN_HOT } else { SHUFFLED_TOGETHER };
-    arrivals.chunks_mut(window).for_each(|window| window.shuffle(random));
+    arrivals.chunks_mut(SHUFFLED_TOGETHER).for_each(|window| window.shuffle(random));
     let copies: Vec<_> = arrivals.iter().filter(|_| random.random_bool(redelivery)).cloned().collect();
     arrivals.extend(copies);
     let phases = if workload.hot || team == 1 {
@@ -32,6 +28,14 @@ pub fn arrange(
     } else {
         waves(workload, arrivals, team, random)
     };
+    DocPlan { phases }
+}
+
+/// One write at a time, in timestamp order, except that the oldest comes last.
+pub fn oldest_last(changes: Vec<Change>) -> DocPlan {
+    let alone = |(request, change)| vec![vec![PlannedOp::Write { change, request, pause: Duration::ZERO }]];
+    let mut phases: Vec<Phase> = (0..).zip(changes).map(alone).collect();
+    phases.rotate_left(1);
     DocPlan { phases }
 }
 

@@ -36,6 +36,9 @@ pub struct WorkloadFile {
     /// Documents in one round.
     #[schemars(with = "Option<usize>")]
     documents: Option<Spanned<usize>>,
+    /// Further documents, in which a key's oldest write arrives minutes and many writes late.
+    #[schemars(with = "Option<usize>")]
+    stragglers: Option<Spanned<usize>>,
     /// Writes to each document.
     #[schemars(with = "Option<OneOrMany<usize>>")]
     writes: Option<Spanned<OneOrMany<usize>>>,
@@ -106,6 +109,7 @@ pub struct Workload {
     pub write_share: f64,
     pub(super) needs: Option<Vec<Need>>,
     pub(super) documents: usize,
+    pub(super) stragglers: usize,
     pub(super) writes: Vec<usize>,
     pub(super) team: usize,
     pub(super) hot: bool,
@@ -129,6 +133,7 @@ impl Default for Workload {
             write_share: 0.7,
             needs: None,
             documents: 60,
+            stragglers: 0,
             writes: vec![4],
             team: 4,
             hot: false,
@@ -178,6 +183,7 @@ impl Workload {
             write_share: within(source, file.write_share, Self::WRITE_SHARES)?.unwrap_or(self.write_share),
             needs: file.needs.or(self.needs),
             documents: within(source, file.documents, 1..=MOST_WRITES)?.unwrap_or(self.documents),
+            stragglers: within(source, file.stragglers, 0..=10_000)?.unwrap_or(self.stragglers),
             writes: each_within(source, file.writes, 1..=MOST_WRITES)?.unwrap_or(self.writes),
             team: within(source, file.team, 1..=1024)?.unwrap_or(self.team),
             hot: file.hot.unwrap_or(self.hot),

@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Map, Value};
 
-use super::arrival::arrange;
+use super::arrival::{arrange, oldest_last};
 use super::file::Amounts;
 use super::key_sets::KeySets;
 use super::stamps::Stamps;
@@ -15,6 +15,9 @@ use super::{DocPlan, Need, Plan, Properties, Property, Random, TimeUnit, Workloa
 use crate::check::Model;
 use crate::history::Change;
 use crate::patch;
+
+/// The writes to a document with a straggler.
+const LONG_LIFE: usize = 20;
 
 /// What a target can express.
 #[derive(Clone, Debug)]
@@ -102,8 +105,11 @@ impl Fitted {
             decks: HashMap::new(),
         };
         // Every client gets work, however many there are.
-        let docs =
+        let mut docs: Vec<_> =
             (0..workload.documents.max(clients / team_size)).map(|_| generator.document(team_size)).collect();
+        if workload.model == Model::Properties {
+            docs.extend((0..workload.stragglers).map(|_| generator.straggler()));
+        }
         Plan { team_size, docs }
     }
 }
@@ -153,6 +159,26 @@ impl Generator<'_> {
         arrange(workload, changes, team_size, redelivery, &mut self.random)
     }
 
+    /// The first two writes share keys that the rest leave alone, so whatever a service forgets with time or with
+    /// use, such as a tombstone, it has forgotten when the first one arrives.
+    fn straggler(&mut self) -> DocPlan {
+        let deletes = self.fitted.workload.deletes.iter().any(|share| *share > 0.0);
+        let pool = self.pool(Values::Unique, 0);
+        let (cold, busy) = pool.split_at(pool.len().div_ceil(2).min(2));
+        let stamps = Stamps::FarApart.draw(LONG_LIFE, self.fitted.time_unit, &mut self.random);
+        let write = |(index, ts): (usize, i64)| {
+            let keys = if index < 2 || busy.is_empty() { cold } else { &busy[index % busy.len()..][..1] };
+            let mut patch = Value::Object(Map::new());
+            for (place, key) in keys.iter().enumerate() {
+                let is_delete = deletes && (index, place) == (1, 0);
+                *patch::place(&mut patch, &key.path) =
+                    if is_delete { Value::Null } else { key.value(self.next_number()) };
+            }
+            Change::Patch { ts, value: patch }
+        };
+        oldest_last(stamps.into_iter().enumerate().map(write).collect())
+    }
+
     fn patches(&mut self, writes: usize) -> Vec<Change> {
         let workload = &self.fitted.workload;
         let (values, deletes, keys) = (
@@ -160,9 +186,10 @@ impl Generator<'_> {
             self.draw("deletes", &workload.deletes),
             self.draw("keys", &workload.keys),
         );
-        let pool = self.pool(values, keys);
-        let (properties, key_sets) =
-            self.draw("key_sets", &workload.key_sets).draw(pool, keys, writes, &mut self.random);
+        let (pool, relation) = (self.pool(values, keys), self.draw("key_sets", &workload.key_sets));
+        // Two names are seen to be mixed up when they come in different writes, so these documents get every name.
+        let keys = if (values, relation) == (Values::Awkward, KeySets::Disjoint) { pool.len() } else { keys };
+        let (properties, key_sets) = relation.draw(pool, keys, writes, &mut self.random);
         let stamps = self.draw("stamps", &workload.stamps).draw(
             key_sets.len(),
             self.fitted.time_unit,
@@ -174,6 +201,14 @@ impl Generator<'_> {
             .collect();
         let mut changes = Vec::with_capacity(stamps.len());
         for (keys, ts) in key_sets.into_iter().zip(stamps) {
+            // The same patch again with a newer stamp is no copy.
+            if (values, relation) == (Values::Awkward, KeySets::Same)
+                && let [.., Change::Patch { value, .. }, _] = changes.as_slice()
+                && self.random.random_bool(0.6)
+            {
+                changes.push(Change::Patch { ts, value: value.clone() });
+                continue;
+            }
             let mut patch = Value::Object(Map::new());
             for key in keys {
                 let value = match repeated[key].choose(&mut self.random) {
@@ -293,6 +328,27 @@ mod tests {
                     );
                 }
             }
+        }
+    }
+
+    #[test]
+    fn a_straggler_comes_long_after_the_delete_that_it_must_not_undo() {
+        let plan = built_in("mixed");
+        let writes = writes(plan.docs.last().unwrap());
+        let [(deleted_at, delete), between @ .., (late_at, late)] = writes.as_slice() else { panic!() };
+        assert!(late_at < deleted_at && paths(late) == paths(delete) && delete.to_string().contains("null"));
+        assert!(between.iter().all(|(_, patch)| paths(patch).is_disjoint(&paths(late))));
+        assert!(between.len() > 16 && between.last().unwrap().0 - deleted_at > 50_000_000);
+    }
+
+    #[test]
+    fn no_generated_path_holds_a_dot_or_is_a_prefix_of_another() {
+        let all = Properties::awkward().into_iter().flat_map(|family| family.0).map(|property| property.path);
+        for [a, b] in all.array_combinations() {
+            assert!(
+                !a.starts_with(&b) && !b.starts_with(&a) && !a.concat().contains(['.', '$']),
+                "{a:?}, {b:?}"
+            );
         }
     }
 

@@ -27,9 +27,6 @@ pub enum KeySets {
 /// A document with more keys than this gets wide writes too.
 const WIDE: usize = 16;
 
-/// A document with more writes than this has keys that are seldom written.
-const LONG: usize = 12;
-
 const PARENTS: [&str; 4] = ["in", "out", "attic", "cellar"];
 const NAMES: [&str; 4] = ["temp", "hum", "lux", "co2"];
 
@@ -56,7 +53,7 @@ impl KeySets {
         let count = pool.len();
         let is_wide = count > WIDE;
         let few = if is_wide { count } else { (count / 2).max(1) };
-        let sets = match self {
+        let mut sets: Vec<Vec<usize>> = match self {
             Self::All => vec![(0..count).collect(); writes],
             Self::Same if is_wide => vec![(0..count).collect(); writes],
             Self::Same => vec![(0..random.random_range(1..=few)).collect(); writes],
@@ -80,6 +77,7 @@ impl KeySets {
                     .collect()
             }
         };
+        sets.iter_mut().for_each(|set| set.shuffle(random));
         (pool, sets)
     }
 }
@@ -88,7 +86,7 @@ impl KeySets {
 fn split(keys: usize, parts: usize, random: &mut Random) -> Vec<Vec<usize>> {
     let mut sets: Vec<Vec<usize>> = (0..parts).map(|key| vec![key]).collect();
     for key in parts..keys {
-        if random.random_bool(0.6) {
+        if keys > WIDE || random.random_bool(0.6) {
             sets[random.random_range(0..parts)].push(key);
         }
     }
@@ -101,7 +99,6 @@ fn overlapping(keys: usize, writes: usize, random: &mut Random) -> Vec<Vec<usize
     let chance = |key: usize| match key {
         0 => 1.0,
         _ if keys > WIDE => 0.85,
-        _ if writes > LONG => 0.5 / key as f64,
         _ => 0.4,
     };
     for _ in 0..writes {

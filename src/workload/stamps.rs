@@ -38,6 +38,7 @@ impl Stamps {
         let mut stamp = match self {
             // The driver's whole second is up to two seconds after the document's creation.
             Self::BeforeCreate => -62 * SECOND + random.random_range(0..SECOND),
+            Self::SubMillisecond if random.random_bool(0.3) => 0,
             Self::SubMillisecond => random.random_range(0..1_000) * MILLISECOND,
             Self::Varied => near_round_number(SECOND, random),
             Self::Distinct | Self::Tied | Self::FarApart => random.random_range(0..SECOND),
@@ -57,6 +58,7 @@ impl Stamps {
                         .max(unit)
                 }
                 Self::FarApart => pick(&[3, 7, 16, 35, 65], random) * SECOND + random.random_range(0..SECOND),
+                Self::SubMillisecond if random.random_bool(0.5) => 1,
                 Self::SubMillisecond => random.random_range(1..=(999 / count as i64).max(1)),
                 // A long run of writes stays close to the wall clock.
                 Self::Distinct | Self::BeforeCreate if count > 100 => (2 * MILLISECOND).max(unit),

@@ -1,9 +1,18 @@
 //! One binary for all integration tests, because linking is the slow part.
 
+mod bad_files;
 mod browser;
 mod check;
 mod compare;
+mod examples;
+mod exec;
 mod faults;
+mod field_bugs;
+mod harness;
+mod http;
+mod init;
+mod mock;
+mod own_schema;
 mod recipes;
 mod replay;
 mod report;
@@ -13,3 +22,4 @@ mod servers;
 mod store;
 mod suites;
 mod support;
+mod tutorial;

@@ -52,6 +52,22 @@ impl Folder {
         self.command(arguments).output().unwrap().into()
     }
 
+    /// No file below this folder holds any of these.
+    #[track_caller]
+    pub fn assert_nowhere(&self, secrets: &[&str]) {
+        let mut folders = vec![self.path().to_owned()];
+        while let Some(folder) = folders.pop() {
+            for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() {
+                    folders.push(path);
+                } else if let Some(secret) = secrets.iter().find(|secret| self.read(&path).contains(**secret))
+                {
+                    panic!("{} holds {secret}", path.display());
+                }
+            }
+        }
+    }
+
     /// The cells of the newest run.
     pub fn cells(&self) -> Vec<Value> {
         cells(&self.read("reports/latest/summary.json"))

@@ -29,6 +29,7 @@ impl Mongodb {
         // A hidden retry can turn an applied write into an error that means "no effect".
         options.retry_writes = Some(false);
         options.retry_reads = Some(false);
+        options.max_adaptive_retries = Some(0);
         options.max_pool_size = Some(1);
         options.min_pool_size = None;
         options.server_monitoring_mode.get_or_insert(ServerMonitoringMode::Poll);

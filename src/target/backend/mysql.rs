@@ -22,6 +22,7 @@ pub struct Mysql {
 
 impl Mysql {
     pub async fn open(url: &str, database: Option<String>, settings: &Settings) -> Result<Self, StepError> {
+        sql::check_tls_options(url, &["sslca", "tls-sni-servername"])?;
         // Unlike sqlx's default, `||` keeps the meaning that it has for other drivers.
         let options = url.parse::<MySqlConnectOptions>().map_err(sort)?;
         let options =
@@ -147,8 +148,9 @@ fn sort(error: sqlx::Error) -> StepError {
         let number = cause.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number);
         let state = cause.code().unwrap_or_default();
         let class: Sort = match number {
-            // A changed record under snapshot isolation, a lock timeout, a deadlock, NOWAIT.
-            1020 | 1205 | 1213 | 3572 => Failure::Conflict,
+            // A changed record under snapshot isolation, a lock timeout, a deadlock, NOWAIT, and a
+            // conflict that group replication finds at COMMIT.
+            1020 | 1205 | 1213 | 3572 | 3101 => Failure::Conflict,
             // A failed CHECK, and a read-only server.
             3819 | 1290 | 1792 | 1836 => Failure::NoEffect,
             // Values that do not fit, for which there is no SQLSTATE.

@@ -28,6 +28,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn open(url: &str, schema: Option<String>) -> Result<Self, StepError> {
+        sql::check_tls_options(url, &["sslrootcert", "ssl-root-cert"])?;
         let options = url.parse::<PgConnectOptions>().map_err(sort)?.disable_statement_logging();
         let mut admin = Session::open(&options).await?;
         let version = admin.plain("SHOW server_version").await?;

@@ -35,6 +35,24 @@ pub async fn collect<Done, R: Row>(
     Ok(reply)
 }
 
+/// sqlx passes over an option that it does not know, and would then connect with less care than was asked for.
+pub fn check_tls_options(url: &str, known: &[&str]) -> Result<(), Failure> {
+    let url = url::Url::parse(url)?;
+    let is_known = |name: &str| {
+        known.contains(&name)
+            || ["sslmode", "ssl-mode", "ssl-ca", "sslcert", "ssl-cert", "sslkey", "ssl-key"].contains(&name)
+    };
+    let is_about_tls =
+        |name: &str| ["ssl", "tls", "certificate"].iter().any(|word| name.to_lowercase().contains(word));
+    match url.query_pairs().find(|(name, _)| is_about_tls(name) && !is_known(name)) {
+        Some((name, _)) => Err(Failure::Rejected(format!(
+            "the option `{name}` is not supported; TLS is set with sslmode, sslcert, sslkey and {}",
+            known[0]
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// How a database's error code is to be recorded.
 pub type Sort = fn(String) -> Failure;
 

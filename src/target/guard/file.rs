@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
@@ -155,8 +154,7 @@ pub struct StepFile {
     pub ok_if: Option<Code>,
     /// Names for later expressions and steps.
     #[serde(default, rename = "let")]
-    #[schemars(with = "BTreeMap<String, Code>")]
-    pub lets: IndexMap<String, Code>,
+    pub lets: BTreeMap<String, Code>,
     /// The counter value that this attempt has read.
     pub saw: Option<Code>,
     /// The guard dismisses the write as stale, and acknowledges it.

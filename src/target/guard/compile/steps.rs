@@ -85,7 +85,8 @@ impl Compiler<'_> {
             }
         }
         let mut lets: Vec<(Name, Expression)> = Vec::new();
-        for (name, code) in &file.lets {
+        // The TOML reader hands keys over in alphabetical order.
+        for (name, code) in file.lets.iter().sorted_by_key(|(_, code)| code.span().start) {
             lets.extend(self.expression(source, Some(code))?.map(|value| (name.as_str().into(), value)));
             self.declare(&[name]);
         }
