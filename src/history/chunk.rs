@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::flatten::{BAD_CAS, Flattener, Text, split_pair};
-use super::line::{Argument, Line, LineType, name, unquoted, wrong_field};
+use super::line::{Argument, Line, LineType, Name, unquoted, wrong_field};
 use super::names::{Names, ROOT};
 use super::values::Payload;
 use super::{FORMAT, Function, Layout, Outcome};
@@ -124,11 +124,11 @@ impl Chunk {
     }
 
     fn push_event(&mut self, line: &mut Line, outcome: Option<Outcome>, layout: Layout) -> Result<()> {
-        let process = name(line.process.context("`process` is missing")?.get(), "process")?;
+        let process = line.process.as_ref().context("`process` is missing")?;
         let f = match line.f.as_ref().map(|Text(name)| (Function::named(name), name)) {
             Some((Some(f), _)) => Some(f),
             // Jepsen logs its faults as operations.
-            _ if process == "nemesis" => return Ok(()),
+            _ if *process == Name::Text("nemesis".into()) => return Ok(()),
             Some((None, name)) => bail!("`f` is {name:?}, but must be write, read, add or cas"),
             None if outcome.is_none() => bail!("an invoke needs `f`: write, read, add or cas"),
             None => None,
@@ -137,7 +137,7 @@ impl Chunk {
             None => f != Some(Function::Read),
             Some(outcome) => outcome == Outcome::Ok && f.is_none_or(|f| f == Function::Read),
         };
-        let mut doc = line.doc.map(|doc| name(doc.get(), "doc")).transpose()?;
+        let mut doc = line.doc.take();
         let mut value = line.value.take();
         let pair = || match value {
             Some(Argument::Raw(json)) => split_pair(json),
@@ -146,7 +146,7 @@ impl Chunk {
         if layout.independent && (outcome.is_none() || has_payload && value.is_some()) {
             let [key, inner] =
                 pair().context("with independent keys, `value` must be a pair [key, value]")?;
-            (doc, value) = (Some(unquoted(key)), Some(Argument::Raw(inner)));
+            (doc, value) = (Some(Name::Text(unquoted(key))), Some(Argument::Raw(inner)));
         } else if outcome.is_none() && !has_payload && pair().is_some_and(|[_, inner]| inner == "null") {
             // Judged as one register, independent keys would raise a false alarm.
             bail!("a read is invoked with a pair [key, null]; pass --independent to judge each key alone");
@@ -162,9 +162,9 @@ impl Chunk {
         self.events.push(Event {
             line: self.lines,
             outcome,
-            process: self.processes.number(ROOT, &process),
+            process: process.number_in(&mut self.processes),
             f,
-            doc: doc.map(|doc| self.docs.number(ROOT, &doc)),
+            doc: doc.map(|doc| doc.number_in(&mut self.docs)),
             time: line.time,
             stamp: if outcome.is_none() { line.ts } else { line.saw },
             payload,

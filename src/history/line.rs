@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::flatten::{Flattener, Text, opens_object};
+use super::names::{Names, ROOT};
 use super::values::Payload;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -32,9 +33,9 @@ pub enum Argument<'a> {
 #[derive(Default)]
 pub struct Line<'a> {
     pub r#type: Option<LineType>,
-    pub process: Option<&'a RawValue>,
+    pub process: Option<Name<'a>>,
     pub f: Option<Text<'a>>,
-    pub doc: Option<&'a RawValue>,
+    pub doc: Option<Name<'a>>,
     pub ts: Option<i64>,
     pub value: Option<Argument<'a>>,
     pub time: Option<i64>,
@@ -99,11 +100,52 @@ pub fn unquoted(json: &str) -> Cow<'_, str> {
     }
 }
 
-#[inline]
-pub fn name<'a>(json: &'a str, field: &str) -> Result<Cow<'a, str>> {
-    let is_name = json.starts_with('"') || json.bytes().all(|b| b.is_ascii_digit() || b == b'-');
-    ensure!(is_name, "`{field}` must be a string or an integer");
-    Ok(unquoted(json))
+/// What a process or a document is called.
+#[derive(PartialEq)]
+pub enum Name<'a> {
+    Integer(u64),
+    Text(Cow<'a, str>),
+}
+
+impl Name<'_> {
+    pub fn number_in(&self, names: &mut Names) -> u32 {
+        match self {
+            Self::Integer(integer) => names.number_of_integer(*integer),
+            Self::Text(text) => names.number(ROOT, text),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Name<'de> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_any(NameVisitor)
+    }
+}
+
+struct NameVisitor;
+
+impl<'de> Visitor<'de> for NameVisitor {
+    type Value = Name<'de>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string or an integer")
+    }
+
+    fn visit_u64<E>(self, integer: u64) -> Result<Name<'de>, E> {
+        Ok(Name::Integer(integer))
+    }
+
+    fn visit_i64<E>(self, integer: i64) -> Result<Name<'de>, E> {
+        Ok(Name::Text(integer.to_string().into()))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Name<'de>, E> {
+        Ok(Name::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Name<'de>, E> {
+        Ok(Name::Text(text.to_owned().into()))
+    }
 }
 
 /// Serde does not say which field has the wrong type.
@@ -114,8 +156,13 @@ pub fn wrong_field(line: &Value) -> Option<String> {
     let wrong = |field: &str, fits: fn(&Value) -> bool, what: &str| {
         (!line[field].is_null() && !fits(&line[field])).then(|| format!("`{field}` must be {what}"))
     };
+    let is_name = |value: &Value| Name::deserialize(value).is_ok();
+    let mut names = ["process", "doc"].into_iter();
     let mut integers = ["ts", "time", "saw"].into_iter();
     (integers.find_map(|field| wrong(field, Value::is_i64, "an integer of at most 64 bits")))
+        .or_else(|| {
+            names.find_map(|field| wrong(field, is_name, "a string, or an integer of at most 64 bits"))
+        })
         .or_else(|| wrong("attempts", Value::is_u64, "a count"))
         .or_else(|| wrong("applied", Value::is_boolean, "true or false"))
         .or_else(|| wrong("f", Value::is_string, "write, read, add or cas"))

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The path of a whole document, and the parent of every name that has no other.
 pub const ROOT: u32 = u32::MAX;
@@ -13,6 +13,8 @@ pub struct Names {
     table: HashTable<u32>,
     entries: Vec<Entry>,
     text: String,
+    /// Spares integers being written out each time.
+    integers: FxHashMap<u64, u32>,
 }
 
 #[derive(Debug)]
@@ -30,7 +32,7 @@ impl Entry {
 
 impl Names {
     pub fn number(&mut self, parent: u32, name: &str) -> u32 {
-        let Self { table, entries, text } = self;
+        let Self { table, entries, text, .. } = self;
         let key = (parent, name.as_bytes());
         let hash = FxBuildHasher.hash_one(key);
         if let Some(&known) = table.find(hash, |&number| entries[number as usize].key(text) == key) {
@@ -43,6 +45,15 @@ impl Names {
             FxBuildHasher.hash_one(entries[number as usize].key(text))
         });
         number
+    }
+
+    /// The same as for its digits.
+    pub fn number_of_integer(&mut self, integer: u64) -> u32 {
+        self.integers.get(&integer).copied().unwrap_or_else(|| {
+            let number = self.number(ROOT, &integer.to_string());
+            self.integers.insert(integer, number);
+            number
+        })
     }
 
     /// Takes in another set's names, and gives the number here of each.

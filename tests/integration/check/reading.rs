@@ -54,7 +54,7 @@ fn joined_logs_may_each_have_a_header_and_fields_of_their_own() {
     let reader = r#"{"type":"header"}
         {"value":null,"type":"invoke","process":1,"f":"read","doc":7,"time":1}
         {"type":"ok","process":1,"value":null,"time":2}
-        {"type":"invoke","process":1,"f":"read","doc":7,"time":7}
+        {"type":"invoke","process":1,"f":"read","doc":"7","time":7}
         {"type":"ok","process":1,"value":{"\u0078":1.0},"time":8}"#;
     let findings = judge_text(&format!("{writer}\n\u{feff}{reader}")).unwrap();
     assert_eq!((findings.operations, kinds(&findings).len(), findings.inconclusive.len()), (3, 0, 0));
@@ -91,6 +91,7 @@ fn a_bad_line_is_named() {
         (&[&invoke("write", "read"), OK], "line 2: a read's `ok` needs a `value`"),
         (&[&invoke(r#""ts":1"#, r#""ts":1.5"#)], "line 1: `ts` must be an integer"),
         (&[&invoke(r#""ts":1,"#, "")], "line 1: a write needs `ts`"),
+        (&[&invoke(r#""d""#, "[1]")], "line 1: `doc` must be a string, or an integer"),
         (&[&invoke(r#""doc":"d","#, "")], "line 1: an invoke needs `doc`"),
         (&[&invoke(r#""x":1"#, r#""x":1,"x":2"#)], r#"line 1: the key "x" appears twice"#),
         (&[&invoke(r#"{"x":1}"#, &deep)], "line 1: the value is nested more than 100 levels deep"),
