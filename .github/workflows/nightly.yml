@@ -118,7 +118,7 @@ jobs:
           chmod +x bin/lostwrite
           status=0
           bin/lostwrite report shards/* --out report || status=$?
-          cat report/summary.md >>"$GITHUB_STEP_SUMMARY"
+          { cat report/summary.md || echo "The shards could not be merged. The log says why."; } >>"$GITHUB_STEP_SUMMARY"
           exit "$status"
       # The last run that passed, so that a regression does not become the norm by lasting two nights.
       - name: Compare with the last passing run
