@@ -115,6 +115,9 @@ impl<'a> Builder<'a> {
             match workload.fit(&subject.abilities) {
                 Ok(mut fitted) => {
                     fitted.workload.write_share = load.write_share.unwrap_or(workload.write_share);
+                    if !destination.conditions.faults.is_empty() {
+                        fitted.keep_distinct_amounts();
+                    }
                     let mut plan =
                         CellPlan::new(destination, subject, &workload.name, Work::Load(fitted.into()));
                     plan.cell.clients = load.clients;

@@ -39,6 +39,15 @@ pub fn oldest_last(changes: Vec<Change>) -> DocPlan {
     DocPlan { phases }
 }
 
+/// No client waits for another, and none reads or pauses.
+pub fn back_to_back(changes: Vec<Change>, team: usize) -> DocPlan {
+    let mut lanes: Phase = vec![Lane::new(); team];
+    for (request, change) in (0..).zip(changes) {
+        lanes[request as usize % team].push(PlannedOp::Write { change, request, pause: Duration::ZERO });
+    }
+    DocPlan { phases: vec![lanes] }
+}
+
 /// Each client sends its share as fast as it can.
 fn streams(workload: &Workload, arrivals: Vec<(u32, Change)>, team: usize, random: &mut Random) -> Phase {
     let mut lanes: Phase = vec![Lane::new(); team];

@@ -39,6 +39,9 @@ pub struct WorkloadFile {
     /// Further documents, in which a key's oldest write arrives minutes and many writes late.
     #[schemars(with = "Option<usize>")]
     stragglers: Option<Spanned<usize>>,
+    /// Further counters, to which a team adds 1 again and again without a pause.
+    #[schemars(with = "Option<usize>")]
+    bursts: Option<Spanned<usize>>,
     /// Writes to each document.
     #[schemars(with = "Option<OneOrMany<usize>>")]
     writes: Option<Spanned<OneOrMany<usize>>>,
@@ -110,6 +113,7 @@ pub struct Workload {
     pub(super) needs: Option<Vec<Need>>,
     pub(super) documents: usize,
     pub(super) stragglers: usize,
+    pub(super) bursts: usize,
     pub(super) writes: Vec<usize>,
     pub(super) team: usize,
     pub(super) hot: bool,
@@ -134,6 +138,7 @@ impl Default for Workload {
             needs: None,
             documents: 60,
             stragglers: 0,
+            bursts: 0,
             writes: vec![4],
             team: 4,
             hot: false,
@@ -184,6 +189,7 @@ impl Workload {
             needs: file.needs.or(self.needs),
             documents: within(source, file.documents, 1..=MOST_WRITES)?.unwrap_or(self.documents),
             stragglers: within(source, file.stragglers, 0..=10_000)?.unwrap_or(self.stragglers),
+            bursts: within(source, file.bursts, 0..=10_000)?.unwrap_or(self.bursts),
             writes: each_within(source, file.writes, 1..=MOST_WRITES)?.unwrap_or(self.writes),
             team: within(source, file.team, 1..=1024)?.unwrap_or(self.team),
             hot: file.hot.unwrap_or(self.hot),

@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Map, Value};
 
-use super::arrival::{arrange, oldest_last};
+use super::arrival::{arrange, back_to_back, oldest_last};
 use super::file::Amounts;
 use super::key_sets::KeySets;
 use super::stamps::Stamps;
@@ -18,6 +18,9 @@ use crate::patch;
 
 /// The writes to a document with a straggler.
 const LONG_LIFE: usize = 20;
+
+/// The adds in a burst. A program cannot be paused between its steps, so a narrow race takes many tries.
+const BURST: usize = 64;
 
 /// What a target can express.
 #[derive(Clone, Debug)]
@@ -71,6 +74,13 @@ impl Workload {
 }
 
 impl Fitted {
+    /// For a run in which adds may be lost, copied or left unknown: among equal amounts, one of these hides another.
+    pub fn keep_distinct_amounts(&mut self) {
+        if self.workload.amounts.contains(&Amounts::PowersOfFour) {
+            (self.workload.amounts, self.workload.bursts) = (vec![Amounts::PowersOfFour], 0);
+        }
+    }
+
     /// What must have happened for a pass.
     pub fn needs(&self) -> Vec<Need> {
         let workload = &self.workload;
@@ -109,6 +119,11 @@ impl Fitted {
             (0..workload.documents.max(clients / team_size)).map(|_| generator.document(team_size)).collect();
         if workload.model == Model::Properties {
             docs.extend((0..workload.stragglers).map(|_| generator.straggler()));
+        } else {
+            docs.extend(vec![
+                back_to_back(vec![Change::Add { value: 1 }; BURST], team_size);
+                workload.bursts
+            ]);
         }
         Plan { team_size, docs }
     }
@@ -164,10 +179,15 @@ impl Generator<'_> {
     fn straggler(&mut self) -> DocPlan {
         let deletes = self.fitted.workload.deletes.iter().any(|share| *share > 0.0);
         let pool = self.pool(Values::Unique, 0);
-        let (cold, busy) = pool.split_at(pool.len().div_ceil(2).min(2));
+        let (cold, busy) = pool.split_at(pool.len().div_ceil(2).min(3));
         let stamps = Stamps::FarApart.draw(LONG_LIFE, self.fitted.time_unit, &mut self.random);
         let write = |(index, ts): (usize, i64)| {
-            let keys = if index < 2 || busy.is_empty() { cold } else { &busy[index % busy.len()..][..1] };
+            let keys = match index {
+                // The third key is the straggler's alone, and must survive.
+                1 => &cold[..cold.len().min(2)],
+                2.. if !busy.is_empty() => &busy[index % busy.len()..][..1],
+                _ => cold,
+            };
             let mut patch = Value::Object(Map::new());
             for (place, key) in keys.iter().enumerate() {
                 let is_delete = deletes && (index, place) == (1, 0);
@@ -336,7 +356,11 @@ mod tests {
         let plan = built_in("mixed");
         let writes = writes(plan.docs.last().unwrap());
         let [(deleted_at, delete), between @ .., (late_at, late)] = writes.as_slice() else { panic!() };
-        assert!(late_at < deleted_at && paths(late) == paths(delete) && delete.to_string().contains("null"));
+        assert!(
+            late_at < deleted_at
+                && paths(late).is_superset(&paths(delete))
+                && delete.to_string().contains("null")
+        );
         assert!(between.iter().all(|(_, patch)| paths(patch).is_disjoint(&paths(late))));
         assert!(between.len() > 16 && between.last().unwrap().0 - deleted_at > 50_000_000);
     }

@@ -21,7 +21,9 @@ echo "$$" >> ended
 
 fn counter(before: &str, after: &str, options: &str) -> (Folder, crate::support::Ran) {
     let folder = Folder::new();
-    folder.write("counter.sh", COUNTER).write("few.toml", "extends = 'counter'\ndocuments = 20\nneeds = []");
+    folder
+        .write("counter.sh", COUNTER)
+        .write("few.toml", "extends = 'counter'\ndocuments = 20\nbursts = 0\nneeds = []");
     let command = shell_words::join(["sh", "counter.sh", before, after]);
     let ran = folder.run(&format!(
         "run --exec {} --workload few.toml --clients 4 {options}",

@@ -226,7 +226,7 @@ fn conflicts_alone_are_inconclusive() {
 
 #[test]
 fn replies_that_say_nothing_of_the_outcome_are_info() {
-    let odd: [(&str, fn() -> Response); 5] = [
+    let odd: [(_, fn() -> _); 5] = [
         ("PATCH", || reply(503, "")),
         ("PATCH", || reply(307, "").with("Location", "/elsewhere")),
         ("GET", || reply(200, "<h1>Back soon</h1>")),

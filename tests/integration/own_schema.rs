@@ -111,7 +111,7 @@ async fn existing_tables_are_left_as_they_were_found() {
         "CREATE TABLE product (id INTEGER PRIMARY KEY, stock INTEGER); INSERT INTO product VALUES (1, 10)";
     sqlx::raw_sql(set_up).execute(&mut db).await.unwrap();
     let run = |guard: &str| {
-        folder.write("few.toml", "extends = 'counter'\ndocuments = 4").write("stock.toml", guard);
+        folder.write("few.toml", "extends = 'counter'\ndocuments = 4\nbursts = 0").write("stock.toml", guard);
         folder.run(&format!("run --guard stock.toml --workload few.toml --clients 4 --db {url}"))
     };
     run(EXISTING).exits(0);
