@@ -123,12 +123,12 @@ fn the_conflict_policy_decides_what_follows_a_conflict() {
             cell["cost"]["attempts"].as_object().unwrap().keys().map(|key| key.parse::<u32>().unwrap()).max();
         (count("acknowledged_writes"), count("failed_writes"), most_attempts.unwrap())
     };
-    assert!(matches!(writes("--param on_conflict=report"), (ok, failed @ 1.., 1) if ok + failed == 360));
-    assert!(matches!(writes("--param on_conflict=stop"), (ok, failed @ 1.., 1) if ok + failed < 360));
+    assert!(matches!(writes("--param on_conflict=report"), (ok, failed @ 1.., 1) if ok + failed == 794));
+    assert!(matches!(writes("--param on_conflict=stop"), (ok, failed @ 1.., 1) if ok + failed < 794));
     assert!(matches!(writes("--param attempts=2"), (_, _, 2)));
     assert!(matches!(
         writes("--param attempts=unlimited --param backoff=1ms --param jitter=true"),
-        (360, 0, 2..)
+        (794, 0, 2..)
     ));
 }
 
