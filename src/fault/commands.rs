@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use tokio::process::{Child, Command};
 
 use super::Commands;
+use crate::secret::scrub;
 use crate::server::{Watchdog, quote_log};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -72,14 +73,17 @@ impl<'a> Breakage<'a> {
     }
 
     async fn finish(&self, mut child: Child, role: &str) -> Result<()> {
-        let what_happened = match tokio::time::timeout(PATIENCE, child.wait()).await.ok().transpose()? {
+        let status = tokio::time::timeout(PATIENCE, child.wait()).await.ok().transpose()?;
+        if status.is_none() {
+            child.kill().await?;
+        }
+        // A command may echo a connection URL.
+        std::fs::write(&self.log, scrub(&String::from_utf8_lossy(&std::fs::read(&self.log)?)))?;
+        let what_happened = match status {
             Some(status) if status.success() => return Ok(()),
             Some(status) => format!("the {role} command ended with {status}"),
-            None => {
-                child.kill().await?;
-                format!("the {role} command did not end in {PATIENCE:?}")
-            }
+            None => format!("the {role} command did not end in {PATIENCE:?}"),
         };
-        bail!(crate::secret::scrub(&quote_log(&what_happened, &self.log)))
+        bail!(quote_log(&what_happened, &self.log))
     }
 }

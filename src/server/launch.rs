@@ -40,6 +40,8 @@ const MYSQL: &[&str] = &[
     "--innodb-buffer-pool-size=32M",
     "--loose-innodb-redo-log-capacity=16M",
     "--innodb-use-native-aio=OFF",
+    "--max-binlog-size=64M",
+    "--loose-binlog-expire-logs-seconds=300",
     // The lock tables need no instruments, apart from this one for metadata locks.
     "--performance-schema-instrument=%=OFF",
     "--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON",

@@ -1,7 +1,6 @@
 //! One server process, with its port and its data.
 
 use std::net::TcpListener;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -41,10 +40,6 @@ impl Node {
 
     pub fn port(&self) -> u16 {
         self.port
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder.path
     }
 
     pub(super) fn url(&self) -> String {

@@ -200,3 +200,16 @@ async fn on_the_users_own_server_a_real_lost_reply_doubles_an_add() {
         assert_eq!(cells[1]["verdict"], "pass", "{fault}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, or micromamba"]
+async fn a_password_that_a_command_echoes_is_not_kept() {
+    let server = Server::start(&Request::new(Database::Postgres, None), &|_| {}).await.unwrap();
+    let folder = Folder::new();
+    let password = url::Url::parse(&server.url()).unwrap().password().unwrap().to_owned();
+    let mut echoing = folder
+        .command(&format!("run {SAFE_CELL} --db env:URL --break 'echo $URL' --heal true --confirm true"));
+    Ran::from(echoing.env("URL", server.url()).output().unwrap()).exits(0);
+    let log = folder.read("reports/latest/cells/1/faults.log");
+    assert!(log.contains("postgres://") && !log.contains(&password), "{log}");
+}
