@@ -16,6 +16,8 @@ use crate::secret;
 use crate::target::backend::{self, Backend, SqlStatement, Statement};
 use crate::target::{Address, Client, Dialect, Failure, Gate, Settings, Target, Transcript};
 
+type Names = Vec<(Name, Value)>;
+
 /// What a guard's connections share.
 pub struct Instance {
     pub program: Arc<Program>,
@@ -25,12 +27,12 @@ pub struct Instance {
     pub hidden: Vec<Name>,
     pub set_isolation: Option<Statement>,
     /// What the create steps named for each document. It is kept only if later steps need it.
-    documents: Option<RwLock<HashMap<String, Vec<(Name, Value)>>>>,
+    documents: Option<RwLock<HashMap<String, Names>>>,
     has_worked: AtomicBool,
 }
 
 impl Instance {
-    pub fn remember(&self, doc: &str, names: Vec<(Name, Value)>) {
+    pub fn remember(&self, doc: &str, names: Names) {
         if let Some(documents) = &self.documents {
             documents.write().unwrap_or_else(PoisonError::into_inner).insert(doc.to_owned(), names);
         }

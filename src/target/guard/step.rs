@@ -21,11 +21,14 @@ pub enum Request {
     },
 }
 
+/// Makes a failure from its reason.
+pub type Class = fn(String) -> Failure;
+
 /// A condition that is tested before anything is taken from the reply.
 pub struct Outcome {
     pub condition: Expression,
     /// `None` accepts the reply.
-    pub failure: Option<fn(String) -> Failure>,
+    pub failure: Option<Class>,
     /// Only such a condition may judge an HTTP error: `not body.succeeded` also holds for a 500.
     pub reads_status: bool,
 }

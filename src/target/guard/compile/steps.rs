@@ -10,7 +10,7 @@ use crate::source::{OneOrMany, Source};
 use crate::target::guard::file::{Code, ErrorCode, GuardFile, StepFile};
 use crate::target::guard::quoting::second_statement;
 use crate::target::guard::scope::Name;
-use crate::target::guard::step::{Outcome, Request, Step};
+use crate::target::guard::step::{Class, Outcome, Request, Step};
 use crate::target::guard::template::{Expression, Origin, Template};
 use crate::target::{Dialect, Failure};
 
@@ -68,7 +68,7 @@ impl Compiler<'_> {
             Dialect::Mongodb => &["row", "rows", "matched", "error", "reply"],
             _ => &["row", "rows", "matched", "error"],
         });
-        let conditions: [(_, Option<fn(String) -> Failure>); 4] = [
+        let conditions: [(_, Option<Class>); 4] = [
             (&file.unknown_if, Some(Failure::Unknown)),
             (&file.retry_if, Some(Failure::Conflict)),
             (&file.fail_if, Some(Failure::NoEffect)),
