@@ -95,11 +95,22 @@ pub fn mask_argument(argument: &str) -> String {
         .collect()
 }
 
+/// Whether a body or a command spells out a password, as in `"password": "x"` or `PASSWORD=x`,
+/// where it could take it from a template or a variable.
+pub fn spells_out_password(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let mut after_names = ["password", "passwd", "secret"].iter().flat_map(|name| text.split(name).skip(1));
+    after_names.any(|rest| {
+        let value = rest.trim_start_matches(['"', ' ']).strip_prefix([':', '=']).unwrap_or_default();
+        value.trim_start().trim_start_matches(['"', '\'']).starts_with(char::is_alphanumeric)
+    })
+}
+
 /// Named values as they may be shown.
 pub fn mask_params<'a>(params: impl IntoIterator<Item = (&'a String, &'a Value)>) -> BTreeMap<String, Value> {
     let shown = |(name, value): (&String, &Value)| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let is_harmless = mask_argument(&format!("{name}={text}")).ends_with(&text);
+        let is_harmless = value.is_boolean() || mask_argument(&format!("{name}={text}")).ends_with(&text);
         (name.clone(), if is_harmless { value.clone() } else { MASK.into() })
     };
     params.into_iter().map(shown).collect()
@@ -123,6 +134,18 @@ mod tests {
             assert_eq!(mask_url(url), masked);
         }
         assert_eq!(scrub("login failed for hunter@2"), "login failed for ***");
+    }
+
+    #[test]
+    fn a_password_that_is_spelt_out_is_told_from_one_that_is_passed_in() {
+        for text in [r#"{"Password": "hunter2"}"#, "DB_PASSWORD=hunter2 ./serve", "user=a&client_secret=b"] {
+            assert!(spells_out_password(text), "{text}");
+        }
+        for text in
+            [r#"{"password": {{ env.PASSWORD }}}"#, r#"PASSWORD="$DB_PASSWORD" ./serve"#, "cat secret.txt"]
+        {
+            assert!(!spells_out_password(text), "{text}");
+        }
     }
 
     #[test]

@@ -13,8 +13,9 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
+pub use crate::model::{AnomalyKind, Model};
 use doc::Doc;
-pub use findings::{Anomaly, AnomalyKind, Evidence, Findings, Model, Operation, Role};
+pub use findings::{Anomaly, Evidence, Findings, Operation, Role};
 pub use register::Budget;
 use tally::Tally;
 

@@ -66,8 +66,9 @@ impl Team {
 
     async fn run_phase(&mut self, doc: &Arc<str>, origin: i64, mut phase: Phase) -> Result<()> {
         if let [lane] = phase.as_mut_slice() {
+            self.members[0].send(doc, origin, std::mem::take(lane)).await?;
             self.members.rotate_left(1);
-            return self.members[0].send(doc, origin, std::mem::take(lane)).await;
+            return Ok(());
         }
         let lanes = self.members.drain(..phase.len()).zip(phase).map(|(mut member, lane)| {
             let doc = doc.clone();

@@ -205,7 +205,11 @@ fn normalised(text: &str) -> String {
 pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     candidates
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(word, candidate), candidate))
+        .map(|candidate| {
+            // Each measure misses what the other sees: a short word's slip, or a name's common start.
+            let by_edits = strsim::normalized_damerau_levenshtein(word, candidate) + 0.1;
+            (strsim::jaro_winkler(word, candidate).max(by_edits), candidate)
+        })
         .filter(|(likeness, _)| *likeness > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| format!("; did you mean `{candidate}`?"))

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::guard::{Guard, GuardTarget, Program};
 use super::{Address, Dialect, Gate, IdKind, Params, Settings, Target, process};
-use crate::check::{AnomalyKind, Model};
+use crate::model::{AnomalyKind, Model};
 use crate::workload::Abilities;
 
 #[derive(Clone)]

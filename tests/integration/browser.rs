@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::saved::{history, lostwrite};
+use crate::saved::history;
+use crate::support::lostwrite;
 
 struct Browser {
     process: Child,
@@ -161,7 +162,7 @@ fn a_report_can_be_followed_from_the_matrix_to_a_conflict() {
     let here = tempfile::tempdir().unwrap();
     let here = here.path();
     let cells = "--guard keyset-md5 --guard per-key-timestamp --workload overlapping --workload disjoint";
-    lostwrite(here, &format!("run {cells} --seed 1 --out run")).exits(1, "report.html");
+    lostwrite(here, &format!("run {cells} --seed 1 --out run")).exits(1).says("report.html");
     let mut browser = Browser::start(&here.join("profile"));
 
     browser.open(&here.join("run/report.html"));
@@ -180,7 +181,8 @@ fn a_report_can_be_followed_from_the_matrix_to_a_conflict() {
     browser.wait_until("!tip.hidden && tip.textContent.includes('timestamp')");
     let replay = browser.evaluate("document.querySelector(':target .command code').textContent");
     lostwrite(Path::new("/"), replay.as_str().unwrap().strip_prefix("lostwrite ").unwrap())
-        .exits(1, "expected");
+        .exits(1)
+        .says("expected");
     browser.click(":target .rule a");
     browser.wait_until("location.hash.endsWith('-stale-value-1')");
     browser.sees(".conflict[open] .rule", 1);
@@ -193,7 +195,7 @@ fn a_report_can_be_followed_from_the_matrix_to_a_conflict() {
 
     let key = "温度</text></svg></script><img src=x>";
     std::fs::write(here.join("history.jsonl"), history(key, json!("old"))).unwrap();
-    lostwrite(here, "check history.jsonl --out check").exits(1, "stale-value");
+    lostwrite(here, "check history.jsonl --out check").exits(1).says("stale-value");
     browser.open(&here.join("check/report.html"));
     browser.wait_until(&format!(
         "!document.images.length && document.querySelector('.diff').innerText.includes({})",

@@ -10,6 +10,7 @@ use lostwrite::suite::summary::{Cell, Summary, Sweep};
 use serde_json::{Value, json};
 
 use crate::saved::*;
+use crate::support::lostwrite;
 
 fn changes(base: impl IntoIterator<Item = Cell>, new: impl IntoIterator<Item = Cell>) -> Vec<Change> {
     let (base, new) = (summary(base), summary(new));
@@ -117,12 +118,12 @@ fn cost_is_always_shown_and_gated_only_when_asked() {
     save(&here.join("fast"), &summary([costing(1000.0, passing("g", "w"))]));
     save(&here.join("slow"), &summary([costing(600.0, passing("g", "w"))]));
     save(&here.join("unmeasured"), &summary([passing("g", "w")]));
-    lostwrite(here, "compare fast slow").exits(0, "1,000 → 600 (-40%)");
-    lostwrite(here, "compare fast slow --max-slowdown 30%").exits(1, "1 cell slower than allowed");
-    lostwrite(here, "compare fast slow --max-slowdown 50").exits(0, "NO REGRESSION");
-    lostwrite(here, "compare slow fast --max-slowdown 0").exits(0, "NO REGRESSION");
-    lostwrite(here, "compare fast unmeasured --max-slowdown 30").exits(2, "nothing to judge");
-    lostwrite(here, "compare fast slow --max-slowdown NaN").exits(2, "a percentage");
+    lostwrite(here, "compare fast slow").exits(0).says("1,000 → 600 (-40%)");
+    lostwrite(here, "compare fast slow --max-slowdown 30%").exits(1).says("1 cell slower than allowed");
+    lostwrite(here, "compare fast slow --max-slowdown 50").exits(0).says("NO REGRESSION");
+    lostwrite(here, "compare slow fast --max-slowdown 0").exits(0).says("NO REGRESSION");
+    lostwrite(here, "compare fast unmeasured --max-slowdown 30").exits(2).says("nothing to judge");
+    lostwrite(here, "compare fast slow --max-slowdown NaN").exits(2).says("a percentage");
 }
 
 #[test]
@@ -138,15 +139,16 @@ fn a_guard_changed_to_the_key_set_hash_is_a_regression_and_the_reverse_is_a_fix(
                 "run --guard mine.toml --workload overlapping --workload disjoint --seed 1 --out {guard}"
             ),
         )
-        .exits(exit, "mine");
+        .exits(exit)
+        .says("mine");
     }
-    lostwrite(here, "compare keyset-md5 per-key-timestamp").exits(0, "1 cell fixed");
+    lostwrite(here, "compare keyset-md5 per-key-timestamp").exits(0).says("1 cell fixed");
     lostwrite(here, "compare per-key-timestamp keyset-md5")
-        .exits(1, "mine · overlapping · sqlite")
-        .exits(1, "The guard mine was edited");
+        .exits(1)
+        .says("mine · overlapping · sqlite")
+        .says("The guard mine was edited");
 
-    let ran =
-        lostwrite(here, "compare per-key-timestamp keyset-md5/summary.json --json --out gate").exits(1, "");
+    let ran = lostwrite(here, "compare per-key-timestamp keyset-md5/summary.json --json --out gate").exits(1);
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!((&report["verdict"], &report["regressions"]), (&json!("fail"), &json!(1)));
     assert_eq!(

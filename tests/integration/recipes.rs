@@ -96,7 +96,7 @@ fn the_script_shows_the_wrong_value(db: &str, shell: &mut Command) {
     let printed = Ran::from(child.wait_with_output().unwrap()).exits(0).stdout;
     let anomaly = &folder.cells()[0]["counterexamples"][0]["story"]["anomaly"];
     let start = |value: &Value| value.as_str().unwrap()[..4].to_owned();
-    let shown = printed.lines().filter(|line| line.contains("note")).next_back().unwrap_or_default();
+    let shown = printed.lines().rfind(|line| line.contains("note")).unwrap_or_default();
     assert!(
         shown.contains(&start(&anomaly["found"])) && !shown.contains(&start(&anomaly["expected"])),
         "{script}\n{printed}"

@@ -138,30 +138,3 @@ pub fn save(folder: &Path, summary: &Summary) -> PathBuf {
     }
     folder.to_owned()
 }
-
-pub struct Ran {
-    pub exit: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// Runs the binary in `folder`. No argument may hold a space.
-pub fn lostwrite(folder: &Path, arguments: &str) -> Ran {
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_lostwrite"));
-    let output = command.current_dir(folder).args(arguments.split(' ')).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { exit: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn exits(self, exit: i32, saying: &str) -> Self {
-        let said = format!("{}{}", self.stdout, self.stderr);
-        assert!(
-            self.exit == exit && said.contains(saying),
-            "wanted exit {exit} and {saying:?}, got exit {}:\n{said}",
-            self.exit
-        );
-        self
-    }
-}

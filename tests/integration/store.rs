@@ -7,6 +7,7 @@ use lostwrite::suite::store::RunFolder;
 use lostwrite::suite::summary::{Cell, Shard, Summary};
 
 use crate::saved::*;
+use crate::support::lostwrite;
 
 fn shard(index: usize, count: usize, plan: &str) -> Summary {
     Summary {
@@ -56,7 +57,7 @@ fn a_summary_is_read_as_editors_save_it_and_refused_with_the_cause() {
     let text = serde_json::to_string_pretty(&run).unwrap();
     fs::write(here.join("summary.json"), format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
     assert_eq!(Summary::load(here).unwrap(), run);
-    lostwrite(here, "report .").exits(1, "1 cell failed and 1 passed.");
+    lostwrite(here, "report .").exits(1).says("1 cell failed and 1 passed.");
     assert!(["report.html", "junit.xml", "summary.md"].iter().all(|view| here.join(view).exists()));
 
     for (good, bad, cause) in [
@@ -67,10 +68,10 @@ fn a_summary_is_read_as_editors_save_it_and_refused_with_the_cause() {
         ("cells/1/counterexample-1.sql", "/counterexample-1.sql", "leads outside"),
     ] {
         fs::write(here.join("summary.json"), text.replace(good, bad)).unwrap();
-        lostwrite(here, "report .").exits(2, "summary.json").exits(2, cause);
+        lostwrite(here, "report .").exits(2).says("summary.json").says(cause);
     }
     fs::remove_file(here.join("summary.json")).unwrap();
-    lostwrite(here, "report .").exits(2, "holds no summary.json");
+    lostwrite(here, "report .").exits(2).says("holds no summary.json");
 }
 
 #[cfg(target_os = "linux")]
@@ -110,13 +111,13 @@ fn shards_merge_only_if_they_make_one_whole_run() {
         ("1 2 3 whole", "is a whole run"),
         ("whole whole", "are the same run"),
     ] {
-        lostwrite(here, &format!("report {runs} --out merged")).exits(2, cause);
+        lostwrite(here, &format!("report {runs} --out merged")).exits(2).says(cause);
         assert!(!here.join("merged").exists());
     }
-    lostwrite(here, "report 1").exits(2, "missing");
+    lostwrite(here, "report 1").exits(2).says("missing");
 
     fs::write(here.join("2/cells/2/stderr.log"), "a log").unwrap();
-    lostwrite(here, "report 3 1 2 --out merged").exits(0, "3 cells failed as expected");
+    lostwrite(here, "report 3 1 2 --out merged").exits(0).says("3 cells failed as expected");
     let merged = load_with_its_own_files(&here.join("merged"));
     assert_eq!(merged.cells, [1, 2, 3].map(|index| shard(index, 3, "p").cells.remove(0)));
     assert_eq!((merged.shard, merged.command.as_str()), (None, "lostwrite run --seed 42"));
@@ -129,7 +130,7 @@ fn whole_runs_merge_without_mixing_their_files() {
     let here = here.path();
     save(&here.join("a"), &summary([furnished(1, on("mysql", "8.4.3", failing("g", "w")))]));
     save(&here.join("b"), &summary([furnished(1, on("mysql", "9.1.0", losing("h", "w")))]));
-    lostwrite(here, "report a b").exits(1, "2 cells failed");
+    lostwrite(here, "report a b").exits(1).says("2 cells failed");
     let merged = load_with_its_own_files(&here.join("reports/latest"));
     assert_eq!(
         merged.cells.iter().map(|cell| cell.target.as_str()).collect::<Vec<_>>(),
@@ -138,9 +139,9 @@ fn whole_runs_merge_without_mixing_their_files() {
 
     let history = here.join("b/cells/1/history.jsonl");
     fs::remove_file(&history).unwrap();
-    lostwrite(here, "report a b --out c").exits(2, "cannot read its file cells/1/history.jsonl");
+    lostwrite(here, "report a b --out c").exits(2).says("cannot read its file cells/1/history.jsonl");
     std::os::unix::fs::symlink(here.join("a/summary.json"), &history).unwrap();
-    lostwrite(here, "report a b --out c").exits(2, "leads outside");
+    lostwrite(here, "report a b --out c").exits(2).says("leads outside");
 }
 
 #[test]
@@ -159,13 +160,12 @@ fn the_trend_says_when_each_cell_first_failed() {
     std::os::unix::fs::symlink("a", reports.join("latest")).unwrap();
     fs::write(save(&reports.join("damaged"), &summary([])).join("summary.json"), "{").unwrap();
     lostwrite(here.path(), "trend --last 2")
-        .exits(0, "ok FAIL down FAIL\n  Failing since 2020-03-02 02:00 UTC.")
-        .exits(
-            0,
-            "First failed 2020-03-01 02:00 UTC, and failing again since 2020-03-04 02:00 UTC: 2 of 4 runs.",
-        )
-        .exits(0, "cannot use reports/damaged/summary.json")
-        .exits(0, "2 cells changed or needed attention and 1 stayed");
+        .exits(0)
+        .says("ok FAIL down FAIL\n  Failing since 2020-03-02 02:00 UTC.")
+        .says("First failed 2020-03-01 02:00 UTC, and failing again since 2020-03-04 02:00 UTC: 2 of 4 runs.")
+        .exits(0)
+        .says("cannot use reports/damaged/summary.json")
+        .says("2 cells changed or needed attention and 1 stayed");
     let page = fs::read_to_string(reports.join("trend.html")).unwrap();
     assert!(page.contains("href=\"y/report.html#cell-2\"") && !page.contains("href=\"b/report.html"));
 }
@@ -192,11 +192,13 @@ fn pruning_deletes_only_old_folders_that_lostwrite_wrote() {
         names.join(" ")
     };
 
-    lostwrite(here, "prune").exits(2, "--keep");
-    lostwrite(here, "prune --keep 1 --dry-run").exits(0, "would delete reports/old\nwould delete 1 folder");
-    lostwrite(here, "prune --keep 1").exits(0, "deleted reports/old\ndeleted 1 folder");
-    lostwrite(here, "prune --older-than 1d").exits(0, "deleted reports/kept\ndeleted 1 folder");
-    lostwrite(here, "prune --keep 0").exits(0, "deleted reports/died\ndeleted 1 folder");
+    lostwrite(here, "prune").exits(2).says("--keep");
+    lostwrite(here, "prune --keep 1 --dry-run")
+        .exits(0)
+        .says("would delete reports/old\nwould delete 1 folder");
+    lostwrite(here, "prune --keep 1").exits(0).says("deleted reports/old\ndeleted 1 folder");
+    lostwrite(here, "prune --older-than 1d").exits(0).says("deleted reports/kept\ndeleted 1 folder");
+    lostwrite(here, "prune --keep 0").exits(0).says("deleted reports/died\ndeleted 1 folder");
     assert_eq!(left(), "latest link pointed-at running unmarked");
     assert!(here.join("elsewhere/summary.json").exists());
 }

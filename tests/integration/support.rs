@@ -14,6 +14,17 @@ pub struct Ran {
     pub stderr: String,
 }
 
+/// `arguments` are split as a shell would.
+fn command(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lostwrite"));
+    command.args(shell_words::split(arguments).unwrap()).current_dir(folder).env_remove("LOSTWRITE_DB");
+    command
+}
+
+pub fn lostwrite(folder: &Path, arguments: &str) -> Ran {
+    command(folder, arguments).output().unwrap().into()
+}
+
 impl Folder {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -38,18 +49,12 @@ impl Folder {
         std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
-    /// `arguments` are split as a shell would.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lostwrite"));
-        command
-            .args(shell_words::split(arguments).unwrap())
-            .current_dir(self.path())
-            .env_remove("LOSTWRITE_DB");
-        command
+        command(self.path(), arguments)
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
-        self.command(arguments).output().unwrap().into()
+        lostwrite(self.path(), arguments)
     }
 
     /// No file below this folder holds any of these.

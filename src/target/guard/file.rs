@@ -11,8 +11,8 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use crate::check::{AnomalyKind, Model};
 use crate::database::Database;
+use crate::model::{AnomalyKind, Model};
 use crate::source::OneOrMany;
 use crate::target::settings::Isolation;
 use crate::target::{Attempts, Dialect, IdKind, OnConflict, Span};

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
 
 use super::file::{GuardFile, StepFile};
-use crate::check::{AnomalyKind, Model};
 use crate::database::Database;
-use crate::secret::mask_url;
+use crate::model::{AnomalyKind, Model};
+use crate::secret::{mask_url, spells_out_password};
 use crate::source::{FileKind, OneOrMany, Source};
 use crate::target::{Dialect, Params, Settings};
 use crate::workload::{Properties, Sample};
@@ -51,7 +51,7 @@ impl Guard {
         }
         let layers = layers.into_iter().map(|(source, file)| (Arc::new(source), file)).collect();
         let guard = Self { layers, samples };
-        guard.layers.iter().try_for_each(|(source, _)| check_for_passwords(source))?;
+        guard.layers.iter().try_for_each(|(source, file)| check_for_passwords(source, file))?;
         let file = guard.layers[0].0.origin();
         if guard.model() == Model::CasRegister {
             bail!("{file}: a guard's model is `properties` or `counter`");
@@ -182,7 +182,18 @@ impl Guard {
     }
 }
 
-fn check_for_passwords(source: &Source) -> Result<()> {
+fn check_for_passwords(source: &Source, file: &GuardFile) -> Result<()> {
+    let sections = [&file.setup, &file.session, &file.create, &file.write, &file.read, &file.cleanup];
+    let steps = sections.into_iter().flatten().flat_map(|steps| &steps.0);
+    let bodies = steps.filter_map(|step| step.body.as_ref()?.pick(Dialect::Http));
+    let place = |key: &str| source.text.find(key).unwrap_or_default();
+    let params = file.params.iter().filter(|(_, value)| value.is_string());
+    let mut texts = (bodies.map(|(text, span)| (text.to_owned(), span.start, "`body`")))
+        .chain(file.service.iter().map(|service| (service.start.clone(), place("start"), "`start`")))
+        .chain(params.map(|(name, value)| (format!("{name}={value}"), place(name), "a parameter")));
+    if let Some((_, offset, holder)) = texts.find(|(text, ..)| spells_out_password(text)) {
+        return Err(written_secret(source, offset, holder));
+    }
     let words = source.text.split(|c: char| c.is_whitespace() || c == '"' || c == '\'');
     match words.filter(|word| !word.contains(['{', '$'])).find(|word| mask_url(word) != *word) {
         Some(url) => Err(written_secret(source, source.text.find(url).unwrap_or_default(), "a URL")),

@@ -19,7 +19,7 @@ use super::scope::{self, Scope};
 use super::service::Service;
 use super::template::{self, Expression, Origin, Template};
 use super::{Guard, Program};
-use crate::check::Model;
+use crate::model::Model;
 use crate::source::Source;
 use crate::target::backend::{SqlStatement, Statement};
 use crate::target::{Dialect, Params, Settings};
