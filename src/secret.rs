@@ -8,6 +8,8 @@ use serde_json::Value;
 
 pub const MASK: &str = "***";
 
+const QUOTES: [char; 2] = ['"', '\''];
+
 static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
 /// From now on, `scrub` hides this text, plain or percent-encoded.
@@ -51,10 +53,6 @@ pub fn is_sensitive(name: &str) -> bool {
 /// because a URL that does not parse is just the one that an error will quote.
 pub fn mask_url(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    let hide = |secret: &str| {
-        register(secret);
-        MASK
-    };
     let rest = rest
         .split_inclusive(['?', '&'])
         .enumerate()
@@ -73,26 +71,58 @@ pub fn mask_url(url: &str) -> String {
 
 /// Masks what looks like a secret in one word of a command line, or in a whole command given as one.
 pub fn mask_argument(argument: &str) -> String {
-    let mut after_sensitive_option = false;
-    argument
-        .split_inclusive(char::is_whitespace)
-        .map(|spaced| {
-            let word = spaced.trim_end();
-            let is_value = std::mem::replace(
-                &mut after_sensitive_option,
-                word.starts_with('-') && !word.contains('=') && is_sensitive(word),
-            );
-            let (kept, secret) = match word.split_once('=') {
-                _ if is_value => ("", word),
-                Some((name, value)) if !name.contains("://") && is_sensitive(name) => {
-                    (&word[..=name.len()], value)
-                }
-                _ => return mask_url(word) + &spaced[word.len()..],
-            };
-            register(secret.trim_matches(['"', '\'']));
-            format!("{kept}{MASK}{}", &spaced[word.len()..])
-        })
-        .collect()
+    let mut masked = String::new();
+    let (mut rest, mut previous) = (argument, "");
+    loop {
+        let start = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\\');
+        masked.push_str(&rest[..rest.len() - start.len()]);
+        if start.is_empty() {
+            return masked;
+        }
+        if previous.ends_with(':') && is_sensitive(previous) {
+            // A header's value is all that follows its name.
+            return masked + hide(start);
+        }
+        let word;
+        (word, rest) = start.split_at(word_length(start));
+        masked.push_str(&mask_word(previous, word));
+        previous = word;
+    }
+}
+
+/// Up to the first space that is not inside quotes.
+fn word_length(text: &str) -> usize {
+    let mut quote = None;
+    let ends_word = |c: char| {
+        quote = if QUOTES.contains(&c) && quote.is_none_or(|open| open == c) {
+            quote.xor(Some(c))
+        } else {
+            quote
+        };
+        quote.is_none() && c.is_whitespace()
+    };
+    text.find(ends_word).unwrap_or(text.len())
+}
+
+fn mask_word(previous: &str, word: &str) -> String {
+    let quoted =
+        QUOTES.into_iter().find_map(|quote| Some((quote, word.strip_prefix(quote)?.strip_suffix(quote)?)));
+    let login = word.split_once(':').filter(|_| ["-u", "--user"].contains(&previous));
+    match (quoted, login, word.split_once('=').filter(|(name, _)| !name.contains("://"))) {
+        _ if previous.starts_with('-') && !previous.contains('=') && is_sensitive(previous) => {
+            hide(word).to_owned()
+        }
+        (_, Some((user, password)), _) => format!("{user}:{}", hide(password)),
+        (Some((quote, inner)), ..) => format!("{quote}{}{quote}", mask_argument(inner)),
+        (.., Some((name, value))) if is_sensitive(name) => format!("{name}={}", hide(value)),
+        (.., Some((name, value))) => format!("{name}={}", mask_word(name, value)),
+        _ => mask_url(word),
+    }
+}
+
+fn hide(secret: &str) -> &'static str {
+    register(secret.trim_matches(QUOTES));
+    MASK
 }
 
 /// Whether a body or a command spells out a password, as in `"password": "x"` or `PASSWORD=x`,
@@ -150,6 +180,15 @@ mod tests {
 
     #[test]
     fn secrets_are_masked_inside_a_command() {
+        for (command, masked) in [
+            ("--param=password=zq84x", "--param=password=***"),
+            ("x --password \\\n  zq85x -v", "x --password \\\n  *** -v"),
+            ("x --token \"zq 86x\" -v", "x --token *** -v"),
+            ("x -H 'Authorization: Bearer zq87x' -v", "x -H 'Authorization: ***' -v"),
+            ("x -u me:zq88x", "x -u me:***"),
+        ] {
+            assert_eq!(mask_argument(command), masked);
+        }
         assert_eq!(
             mask_argument("API_TOKEN=zq81x ./adapter --password zq82x --db=mysql://u:zq83x@h/d -v"),
             "API_TOKEN=*** ./adapter --password *** --db=mysql://u:***@h/d -v"

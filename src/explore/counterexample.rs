@@ -13,6 +13,7 @@ use super::stage::{Stage, Trial};
 use super::story::Story;
 use crate::check::{AnomalyKind, Model};
 use crate::history::Change;
+use crate::patch::{dotted, leaves};
 use crate::secret::{MASK, mask_argument, mask_params};
 use crate::source::{Source, read_text};
 use crate::target::{Form, Params, Sent, Subject};
@@ -184,6 +185,46 @@ impl Counterexample {
 
     pub fn writes(&self) -> usize {
         self.case.writes.len()
+    }
+
+    /// Why a subject could not be sent these writes as they are, if it could not.
+    pub fn misfit(&self, subject: &Subject) -> Option<String> {
+        if subject.model != self.model {
+            return Some(format!("it is for the {} model, not for {}", self.model, subject.model));
+        }
+        let abilities = &subject.abilities;
+        self.case.writes.iter().find_map(|write| {
+            let Change::Patch { ts, value } = write else { return None };
+            if ts % abilities.time_unit.micros() != 0 {
+                return Some("its timestamps are finer than the guard's `time_unit`".to_owned());
+            }
+            leaves(value).into_iter().find_map(|leaf| {
+                let is_foreign = abilities
+                    .properties
+                    .as_ref()
+                    .is_some_and(|own| own.0.iter().all(|property| property.path != leaf.parts));
+                match () {
+                    () if is_foreign => Some(format!("the guard has no property `{}`", dotted(&leaf.parts))),
+                    () if leaf.value.is_null() && !abilities.deletes => {
+                        Some("the guard has no deletes".to_owned())
+                    }
+                    () => None,
+                }
+            })
+        })
+    }
+
+    /// Whether a replay without a violation shows that the failure is gone. A guard may rightly refuse one
+    /// of two writes that race, but one that also refuses them in turn has shown nothing.
+    pub async fn is_cleared_by(&self, trial: &Trial, stage: &mut Stage<'_>) -> Result<bool> {
+        let is_enough =
+            |trial: &Trial| trial.findings.evidence.acknowledged_writes >= self.writes().min(2) as u64;
+        if !trial.is_conclusive() || is_enough(trial) {
+            return Ok(trial.is_conclusive());
+        }
+        let mut in_turn = Case::of(self.case.writes.clone());
+        in_turn.writes.sort_by_key(stamp);
+        Ok(is_enough(&stage.run(&in_turn).await?))
     }
 
     /// Runs it until it fails, as often as luck could hide the failure. Returns the last try.

@@ -29,6 +29,7 @@ pub struct Survey {
     schedules: usize,
     unreachable: usize,
     doubtful: usize,
+    most_acknowledged: u64,
 }
 
 /// Every trial's history is added to `history`.
@@ -57,6 +58,10 @@ pub async fn survey(
         survey.cases += 1;
     }
     let doubts = [
+        (
+            most_writes > 1 && survey.most_acknowledged < 2,
+            "no schedule had two acknowledged writes".to_owned(),
+        ),
         (survey.cases < all.len(), format!("the search ended after {} of {} cases", survey.cases, all.len())),
         (
             survey.doubtful > 0,
@@ -101,6 +106,7 @@ impl Survey {
             };
             history.write_all(&trial.history)?;
             self.schedules += 1;
+            self.most_acknowledged = self.most_acknowledged.max(trial.findings.evidence.acknowledged_writes);
             self.doubtful += usize::from(!trial.is_conclusive());
             self.findings.absorb(trial.findings.clone());
             failure = Some(trial).filter(Trial::fails);

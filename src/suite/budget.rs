@@ -6,10 +6,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::matrix::CellPlan;
+
 /// For the final reads after Ctrl-C.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// What a first round may take of the time that is left, if its even share is less.
+/// What a first round may take of the time that is left, if its share is less.
 const FIRST_ROUND: Duration = Duration::from_secs(5);
 
 /// One cell's part of `--duration`.
@@ -22,12 +24,29 @@ pub struct Share {
 }
 
 impl Share {
-    /// `cells_here` of the `cells` that are left, this one included, are on this cell's target.
-    pub fn of(end: Instant, cells: usize, cells_here: usize) -> Self {
+    /// `left` are the cells that come after this one.
+    pub fn of<'a>(end: Instant, cell: &CellPlan, left: impl Iterator<Item = &'a CellPlan>) -> Self {
+        let (mut all, mut here) = (weight(cell), weight(cell));
+        for other in left {
+            all += weight(other);
+            here += if other.cell.target == cell.cell.target { weight(other) } else { 0 };
+        }
         let now = Instant::now();
-        let even = end.saturating_duration_since(now) / cells.max(1) as u32;
+        let unit = end.saturating_duration_since(now) / all;
+        let own = unit * weight(cell);
+        let first_round =
+            if cell.destination.conditions.has_outages() { 6 * FIRST_ROUND } else { FIRST_ROUND };
         // A hung target uses up its own cells' time, and no other's.
-        Self { until: now + even, deadline: now + even.max(FIRST_ROUND).min(even * cells_here as u32) }
+        Self { until: now + own, deadline: now + own.max(first_round).min(unit * here) }
+    }
+}
+
+/// Roughly how long one round takes, beside a calm one. An outage must also be waited out.
+fn weight(plan: &CellPlan) -> u32 {
+    match &plan.destination.conditions {
+        conditions if conditions.has_outages() => 40,
+        conditions if !conditions.faults.is_empty() => 5,
+        _ => 1,
     }
 }
 

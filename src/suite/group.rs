@@ -8,7 +8,7 @@ use itertools::{Itertools, iproduct};
 
 use super::destination::Destination;
 use super::file::{Group, SuiteFile};
-use super::matrix::{CellPlan, DEFAULT_CLIENTS, Matrix, Overrides, Work, is_selected};
+use super::matrix::{CellPlan, DEFAULT_CLIENTS, Matrix, Overrides, Work, given_file, is_selected};
 use super::summary::Sweep;
 use crate::driver::MOST_CLIENTS;
 use crate::source::{OneOrMany, Source, did_you_mean};
@@ -23,12 +23,14 @@ pub struct Builder<'a> {
     pub matrix: Matrix,
     /// The names that some guard knows.
     pub known_params: BTreeSet<String>,
+    /// Of the suite's guards and workloads, selected or not.
+    pub names: BTreeSet<String>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(overrides: &'a Overrides, destinations: Vec<Destination>) -> Self {
         let known_params = Settings::NAMES.map(str::to_owned).into();
-        Self { overrides, destinations, matrix: Matrix::default(), known_params }
+        Self { overrides, destinations, matrix: Matrix::default(), known_params, names: BTreeSet::new() }
     }
 
     /// Returns the names of the group's guards, selected or not.
@@ -39,6 +41,7 @@ impl<'a> Builder<'a> {
         let params: Params = params.map(|(name, value)| (name.clone(), value.clone())).collect();
         let (mut workloads, are_named) =
             choose(&group.workloads.0, &overrides.workloads, folder, Workload::open, Workload::built_in)?;
+        self.names.extend(workloads.iter().map(|workload| workload.name.clone()));
         workloads.retain(|workload| is_selected(&overrides.workloads, &workload.name));
 
         let (mut names, mut placed) = (Vec::new(), Vec::new());
@@ -61,6 +64,7 @@ impl<'a> Builder<'a> {
             }
         }
         self.check_params(&group.params)?;
+        self.names.extend(names.iter().cloned());
 
         let loads = loads(file, group, overrides)?;
         for (destination, subject) in &placed {
@@ -81,7 +85,7 @@ impl<'a> Builder<'a> {
                 None => self.add_loads(&destination, subject, &workloads, &loads),
             }
             if !workloads.is_empty()
-                && names.len() == 1
+                && !(group.guards.0.is_empty() && overrides.guards.is_empty() && group.exec.is_none())
                 && workloads.iter().all(|workload| workload.model != subject.model)
             {
                 let note = format!(
@@ -92,11 +96,8 @@ impl<'a> Builder<'a> {
             }
             for CellPlan { cell, .. } in &mut self.matrix.cells[first..] {
                 cell.label.clone_from(&group.label);
-                cell.allowed = [&subject.allow(), &file.allow, &group.allow, &overrides.allow]
-                    .into_iter()
-                    .flatten()
-                    .copied()
-                    .collect();
+                cell.allowed =
+                    [&subject.allow(), &file.allow, &group.allow].into_iter().flatten().copied().collect();
             }
         }
         Ok(names)
@@ -131,6 +132,19 @@ impl<'a> Builder<'a> {
                 }
             }
         }
+    }
+
+    /// A misspelt `--guard` or `--workload` would silently select nothing.
+    pub fn check_selection(&self) -> Result<()> {
+        for given in self.overrides.guards.iter().chain(&self.overrides.workloads) {
+            let is_known = self.names.iter().any(|name| is_selected(std::slice::from_ref(given), name));
+            ensure!(
+                is_known,
+                "the suite has no `{given}`{}",
+                did_you_mean(given, self.names.iter().map(String::as_str))
+            );
+        }
+        Ok(())
     }
 
     pub fn check_params(&self, params: &Params) -> Result<()> {
@@ -182,9 +196,13 @@ fn choose<T>(
     open: fn(&str, &Path) -> Result<T>,
     built_in: fn() -> Result<Vec<T>>,
 ) -> Result<(Vec<T>, bool)> {
-    let (names, folder) = if own.is_empty() { (given, Path::new("")) } else { (own, folder) };
+    let names = if own.is_empty() { given } else { own };
     if names.is_empty() {
         return Ok((built_in()?, false));
     }
-    Ok((names.iter().unique().map(|name| open(name, folder)).collect::<Result<_>>()?, true))
+    let open = |name: &String| match given_file(given, name) {
+        Some(file) if !own.is_empty() => open(file, Path::new("")),
+        _ => open(name, if own.is_empty() { Path::new("") } else { folder }),
+    };
+    Ok((names.iter().unique().map(open).collect::<Result<_>>()?, true))
 }

@@ -8,23 +8,31 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::cost::{CostMeter, Timeline};
+use super::doubts::Doubts;
 use super::schedules;
 use super::session::Session;
 use super::summary::Cell;
-use crate::check::{self, Findings};
+use crate::check;
 use crate::driver::{Driver, Round, Tally};
 use crate::explore::Specimen;
 use crate::fault::Traffic;
 use crate::history::{History, Recorder};
 use crate::target::Target;
-use crate::workload::{Fitted, Need};
+use crate::workload::Fitted;
 
 /// Histories of failing rounds to keep, besides the last round's.
 const FAILING_ROUNDS_KEPT: usize = 3;
 
 pub async fn run(session: &Session<'_>, workload: &Fitted, cell: &mut Cell) -> Result<()> {
-    let mut rounds =
-        Rounds { session, workload, specimens: Vec::new(), meter: CostMeter::default(), spare: None };
+    let mut rounds = Rounds {
+        session,
+        workload,
+        specimens: Vec::new(),
+        meter: CostMeter::default(),
+        doubts: Doubts::default(),
+        last_took: Duration::ZERO,
+        spare: None,
+    };
     loop {
         let started = Instant::now();
         // Each round has a fresh schema, so that a long run does not fill the server's disk.
@@ -50,6 +58,8 @@ struct Rounds<'a> {
     workload: &'a Fitted,
     specimens: Vec<Specimen>,
     meter: CostMeter,
+    doubts: Doubts,
+    last_took: Duration,
     /// The last round's history, if it is kept only for being the last.
     spare: Option<PathBuf>,
 }
@@ -75,24 +85,30 @@ impl Rounds<'_> {
         let recorder = Arc::new(
             Recorder::to_file(&path, header).with_context(|| format!("cannot write {}", path.display()))?,
         );
+        let driving = Instant::now();
         let driven = self.drive(target, &recorder, cell).await;
         recorder.finish()?;
-        let tally = driven?;
+        let mut tally = driven?;
+        let usual = std::mem::replace(&mut self.last_took, driving.elapsed());
         let is_whole =
             tally.finished + tally.not_created == tally.planned && !session.limits.abandon.is_cancelled();
 
         let history = History::read(&path)?;
-        let mut findings = check::check(
+        let findings = check::check(
             &history,
             &check::Options { model: cell.model, allow: cell.allowed.clone(), ..Default::default() },
         )?;
         let is_failing = !findings.violating_docs.is_empty();
-        // The time budget may cut a later round short. The whole rounds before it stand.
         if cell.rounds > 0 && !is_failing && !is_whole && session.limits.stop.is_cancelled() {
-            remove(&path)?;
-            return Ok(None);
+            // The time budget may cut a later round short, and the whole rounds before it then stand.
+            // One that had ample time, and still did not end, met a target that hangs.
+            tally.stalled |= self.last_took > 3 * usual + Duration::from_secs(1);
+            if !tally.stalled {
+                remove(&path)?;
+                return Ok(None);
+            }
         }
-        findings.inconclusive = self.doubts(&findings, &tally);
+        self.doubts.add_round(session, &self.workload.needs(), &findings.evidence, &tally);
         self.meter.add(&history);
         cell.cost = Some(self.meter.cost());
         if cell.findings.violating_docs.is_empty() {
@@ -107,13 +123,9 @@ impl Rounds<'_> {
         if is_failing && is_new && session.destination.conditions.can_be_replayed() {
             schedules::shrink(session, target, &findings.examples, began, &mut self.specimens, cell).await?;
         }
-        let doubts = findings.inconclusive.clone();
         cell.findings.absorb(findings);
-        // Good rounds do not make up for a target that a fault has put out of action.
-        if tally.stalled && !cell.faults.is_empty() {
-            cell.findings.inconclusive = doubts;
-        }
-        Ok(is_whole.then(|| shrinking.elapsed()))
+        cell.findings.inconclusive = self.doubts.reasons();
+        Ok((is_whole && !self.doubts.are_final()).then(|| shrinking.elapsed()))
     }
 
     async fn drive(
@@ -155,46 +167,6 @@ impl Rounds<'_> {
             *cell.fault_effects.entry(name).or_default() += count;
         }
         Ok(tally.unwrap_or(Tally { planned: 1, ..Tally::default() }))
-    }
-
-    /// Why a round without a violation is still no pass.
-    fn doubts(&self, findings: &Findings, tally: &Tally) -> Vec<String> {
-        let evidence = &findings.evidence;
-        let needs = self.workload.needs();
-        let docs = evidence.docs + tally.not_created as u64;
-        let unwritten = evidence.docs_without_acknowledged_write + tally.not_created as u64;
-        let not_created = tally.create_error.as_deref().unwrap_or_default();
-        let doubts = [
-            (docs == 0, "no operation was recorded".to_owned()),
-            (2 * unwritten > docs, format!("{unwritten} of {docs} documents have no acknowledged write")),
-            (
-                2 * tally.not_created > tally.planned,
-                format!("most documents could not be made: {not_created}"),
-            ),
-            (
-                evidence.docs_without_final_read > 0,
-                format!("{} of {docs} documents have no final read", evidence.docs_without_final_read),
-            ),
-            (
-                needs.contains(&Need::Reordering) && evidence.late_arrivals == 0,
-                "no write arrived after a newer one".to_owned(),
-            ),
-            (
-                needs.contains(&Need::Overlap) && evidence.overlaps == 0,
-                "no two writes to a document were in flight together".to_owned(),
-            ),
-            (tally.stalled, "the target stopped acknowledging writes".to_owned()),
-            (
-                !tally.stalled && 2 * (tally.finished + tally.not_created) < tally.planned,
-                self.session.run.why_cut_short().to_owned(),
-            ),
-        ];
-        doubts
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, doubt)| doubt)
-            .chain(tally.fault_doubts.clone())
-            .collect()
     }
 
     /// Keeps the first few failing rounds and the last one, so that disk use stays flat.

@@ -114,7 +114,8 @@ impl Matrix {
             }
         }
         builder.check_params(&overrides.params)?;
-        builder.matrix.in_order(&builder.destinations, &file.allow)
+        builder.check_selection()?;
+        builder.matrix.in_order(&builder.destinations, &overrides.allow)
     }
 
     /// Puts the cells in their running order, and numbers them.
@@ -165,6 +166,14 @@ fn at(source: &Source, span: Range<usize>, error: anyhow::Error) -> anyhow::Erro
     } else {
         source.error_at(span, &message)
     }
+}
+
+/// The file of this name among the command line's values, which then stands in for a suite's own.
+pub fn given_file<'a>(references: &'a [String], name: &str) -> Option<&'a String> {
+    let stem = Path::new(name).file_stem()?;
+    references
+        .iter()
+        .find(|reference| reference.ends_with(".toml") && Path::new(reference).file_stem() == Some(stem))
 }
 
 /// Whether a list of names or paths is empty or holds this name.

@@ -4,6 +4,7 @@ pub mod budget;
 pub mod compare;
 pub mod cost;
 pub mod destination;
+mod doubts;
 pub mod expectation;
 pub mod file;
 mod group;

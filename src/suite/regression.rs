@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::destination::{self, Destination};
 use super::group::Builder;
-use super::matrix::{CellPlan, Matrix, Overrides, Work, is_selected};
+use super::matrix::{CellPlan, Matrix, Overrides, Work, given_file, is_selected};
 use crate::explore::{Counterexample, Tested};
 use crate::secret::MASK;
 use crate::target::guard::Guard;
@@ -32,13 +32,22 @@ pub(super) fn add(builder: &mut Builder<'_>, path: &Path) -> Result<()> {
     let calm = |plan: &CellPlan| {
         (Destination { conditions: Default::default(), ..plan.destination.clone() }, plan.subject.clone())
     };
-    let mut placed = own.unique_by(|plan| &plan.cell.target).map(calm).collect_vec();
+    let mut placed = own.unique_by(|plan| (&plan.cell.target, &plan.subject.params)).map(calm).collect_vec();
     if placed.is_empty() {
-        placed = as_saved(builder, &counterexample, &counterexample.params)?;
+        let params = &counterexample.params;
+        placed = match given_file(&builder.overrides.guards, name) {
+            Some(file) => builder.place_guard(&Guard::open(file, Path::new(""))?, &[], params)?,
+            None => as_saved(builder, &counterexample, params)?,
+        };
     }
     ensure!(!placed.is_empty(), "{name} runs on none of the targets");
-    add_cells(builder, &counterexample, path, &placed);
-    Ok(())
+    builder.names.insert(name.to_owned());
+    // The failure may be there with one group's parameters only.
+    let settings = placed.iter().map(|(_, subject)| subject.params.clone()).unique().collect_vec();
+    settings.iter().try_for_each(|params| {
+        let alike = placed.iter().filter(|(_, subject)| subject.params == *params).cloned().collect_vec();
+        add_cells(builder, &counterexample, path, &alike)
+    })
 }
 
 /// The cells of `lostwrite replay`: the file's own subject and target, unless others are given.
@@ -63,16 +72,7 @@ pub fn alone(path: &Path, overrides: &Overrides, exec: Option<&str>) -> Result<M
         placed = as_saved(&mut builder, &counterexample, &params)?;
     }
     builder.check_params(&overrides.params)?;
-    if let Some((_, other)) = placed.iter().find(|(_, subject)| subject.model != counterexample.model) {
-        bail!(
-            "{} is for the {} model, and the guard {} is for {}",
-            path.display(),
-            counterexample.model,
-            other.name,
-            other.model
-        );
-    }
-    add_cells(&mut builder, &counterexample, path, &placed);
+    add_cells(&mut builder, &counterexample, path, &placed)?;
     builder.matrix.in_order(&builder.destinations, &overrides.allow)
 }
 
@@ -101,7 +101,7 @@ fn add_cells(
     counterexample: &Counterexample,
     path: &Path,
     placed: &[(Destination, Subject)],
-) {
+) -> Result<()> {
     // Every cell's first counterexample has the same file name, so equal names are numbered.
     let stem = format!("replay:{}", path.file_stem().unwrap_or_default().display());
     let is_free = |name: &String| builder.matrix.cells.iter().all(|plan| plan.cell.workload != *name);
@@ -110,9 +110,13 @@ fn add_cells(
         .find(is_free)
         .unwrap_or_default();
     for (destination, subject) in placed {
+        if let Some(reason) = counterexample.misfit(subject) {
+            bail!("{} cannot be replayed on {}: {reason}", path.display(), subject.name);
+        }
         let mut plan =
             CellPlan::new(destination, subject, &name, Work::Replay(counterexample.clone().into()));
         plan.cell.allowed = [subject.allow(), counterexample.allow.clone()].concat();
         builder.matrix.cells.push(plan);
     }
+    Ok(())
 }

@@ -64,7 +64,7 @@ impl Run<'_> {
             let first = place(first);
             let (here, later) = waiting.into_iter().partition(|plan| place(plan) == first);
             waiting = later;
-            self.on_one_server(here, waiting.len(), &mut summary.cells).await?;
+            self.on_one_server(here, &waiting, &mut summary.cells).await?;
         }
         summary.cells.sort_by_key(|cell| cell.number);
         summary.interrupted = self.interrupt.is_cancelled();
@@ -77,7 +77,7 @@ impl Run<'_> {
     async fn on_one_server(
         &self,
         mut plans: VecDeque<CellPlan>,
-        later: usize,
+        later: &VecDeque<CellPlan>,
         done: &mut Vec<Cell>,
     ) -> Result<()> {
         let reached = self.reach(&plans).await;
@@ -91,7 +91,7 @@ impl Run<'_> {
             if let Ok(None) = reached {
                 plan.cell.findings.inconclusive.push(self.why_cut_short().to_owned());
             } else if let (None, Ok(Some(reached))) = (&plan.cell.error, &reached) {
-                let share = self.end.map(|end| Share::of(end, plans.len() + 1 + later, plans.len() + 1));
+                let share = self.end.map(|end| Share::of(end, &plan, plans.iter().chain(later)));
                 match self.one_cell(&mut plan, reached, share).await {
                     Ok(()) => {}
                     Err(error) if error.is::<Unreachable>() => {

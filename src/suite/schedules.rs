@@ -80,9 +80,9 @@ pub async fn replay(session: &Session<'_>, counterexample: &Counterexample, cell
         }
         let doubt = match () {
             () if session.limits.stop.is_cancelled() => Some(session.run.why_cut_short()),
-            () if !trial.is_conclusive() => {
-                Some("no write was acknowledged, or the outcome of a write or of the final read is unknown")
-            }
+            () if !trial.fails() && !counterexample.is_cleared_by(&trial, &mut stage).await? => Some(
+                "too few writes were acknowledged, or the outcome of a write or of the final read is unknown",
+            ),
             () => None,
         };
         cell.findings = trial.findings;

@@ -76,3 +76,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_guard_that_takes_only_a_first_write_is_not_cleared() {
+    let folder = Folder::new();
+    let write = "run = \"UPDATE status SET properties = {{ patch }} WHERE statusId = {{ id }} AND properties = '{}'\"";
+    folder.write("bug.json", SAVED);
+    folder
+        .write("once.toml", &format!("extends = 'unguarded'\n[[write]]\n{write}\nfail_if = 'matched == 0'"));
+    folder.run("replay bug.json --guard once.toml").exits(3);
+    folder.run("explore --guard once.toml --writes 2").exits(3).says("two acknowledged writes");
+}
+
+#[test]
+fn writes_that_a_guard_cannot_hold_are_not_replayed_on_it() {
+    let folder = Folder::new();
+    folder.write("bug.json", SAVED);
+    for (line, cause) in [("time_unit = 's'", "time_unit"), ("properties.x = 'integer'", "no property `y`")] {
+        folder.write("mine.toml", &format!("extends = 'per-key-timestamp'\n{line}"));
+        folder.run("replay bug.json --guard mine.toml").exits(2).says(cause);
+    }
+}

@@ -1,9 +1,11 @@
 //! Suite files, the time budget and shards.
 
+use std::process::Stdio;
+
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::support::{Folder, cells};
+use crate::support::{Folder, Ran, cells, eventually};
 
 const KNOWN_BUG: &str = "
 [[cells]]
@@ -151,4 +153,46 @@ fn contention_measures_each_policy_at_each_load() {
     let conflict_rates =
         folder.cells().iter().map(|cell| cell["cost"]["conflict_rate"].as_f64().unwrap() > 0.0).collect_vec();
     assert_eq!(conflict_rates, [false, true, false, true]);
+}
+
+#[test]
+fn good_rounds_do_not_make_up_for_a_target_that_dies_or_hangs() {
+    // It remembers one write until the next read, and goes bad once the file `bad` exists.
+    let program = |then: &str| {
+        format!(
+            r#"writes=0; while read -r line; do case $line in
+             *'"write"'*) writes=$((writes + 1)); value=${{line#*'"value":'}}; value=${{value%%\}}*}}'}}'; answer='{{"type":"ok"}}';;
+             *) answer="{{\"type\":\"ok\",\"value\":${{value:-null}}}}"; value=;; esac
+           [ -e bad ] && {then}; echo "$answer"; done"#
+        )
+    };
+    for then in [r#"answer='{"type":"fail"}'"#, "sleep 9999"] {
+        let folder = Folder::new();
+        folder.write(
+            "one.toml",
+            "documents = 1\nwrites = 1\nwrite_share = 1.0\nkey_sets = 'all'\nproperties.x = 'integer'",
+        );
+        folder.write("program.sh", &program(then));
+        let mut run = folder.command("run --exec 'sh program.sh' --workload one.toml --clients 1 --param timeout=2s --duration 20s --out out");
+        let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let is_later_round =
+            |file: std::fs::DirEntry| file.file_name().to_string_lossy().starts_with("history-");
+        eventually(|| {
+            folder.join("out/cells/1").read_dir().is_ok_and(|files| files.flatten().any(is_later_round))
+        });
+        folder.write("bad", "");
+        Ran::from(run.wait_with_output().unwrap()).exits(3);
+    }
+}
+
+#[test]
+fn the_command_line_selects_among_a_suites_cells_or_says_that_it_cannot() {
+    let folder = Folder::new();
+    folder.write("suite.toml", "[[cells]]\nguards = 'row-lock'\nworkloads = ['same-keys', 'ties']");
+    folder.run("run suite.toml --guard row-lock --guard row-lokc").exits(2).says("did you mean `row-lock`");
+    folder.write("mine/row-lock.toml", "extends = 'unguarded'");
+    folder.run("run suite.toml --guard mine/row-lock.toml --workload same-keys").exits(1);
+    folder
+        .write("outer.toml", "include = ['suite.toml']\nallow = ['stale-value', 'stale-read', 'torn-read']");
+    folder.run("run outer.toml --guard mine/row-lock.toml --workload same-keys").exits(1);
 }
