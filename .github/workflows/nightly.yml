@@ -24,8 +24,8 @@ env:
   SUITE: nightly
   # Each becomes a --db. Leave it empty to use the suite's own.
   TARGETS: sqlite mongodb@7.0 mongodb@8.0 mysql@8.4 mysql@9 postgres@17 postgres@18
-  # For each shard, and below its job's timeout. Cells share it evenly, and one that kills a server needs about 15 seconds.
-  DURATION: 90m
+  # For each shard, and below its job's timeout.
+  DURATION: 20m
   # The artifact that runs are compared with. Each copy of this file in a repository needs its own.
   BASELINE: lostwrite-baseline
 

@@ -123,6 +123,8 @@ fn universe(own: Option<&Properties>, writes: usize) -> (Vec<Property>, Vec<KeyS
     sets.extend([vec![at(0, 0)], vec![at(0, 1)], vec![at(0, 0), at(1, 1)], vec![at(0, 1), at(1, 0)]]);
     if writes > 2 {
         sets.push(vec![at(0, 0), at(0, 1)]);
+        // With the three below: two sets that overlap, and that both have the same names as a third.
+        sets.push(vec![at(0, 1), at(0, 2), at(1, 0), at(2, 0)]);
         sets.extend((0..3).map(|turn| (0..3).map(|parent| at(parent, (parent + turn) % 3)).collect()));
     }
     (flat.into_iter().chain(nested).collect(), sets)
