@@ -26,7 +26,9 @@ macro_rules! sql_loop {
         let mut clients = Vec::new();
         for id in 0..CLIENTS as i64 {
             let mut connection = $options.connect().await?;
-            connection.execute(AssertSqlSafe(format!("INSERT INTO bench VALUES ({id}, NULL, 0)"))).await?;
+            connection
+                .execute(AssertSqlSafe(format!("INSERT INTO bench (id, v, ts) VALUES ({id}, NULL, 0)")))
+                .await?;
             clients.push(async move {
                 for ts in 1..=$writes as i64 {
                     sqlx::query(update)
@@ -61,7 +63,7 @@ pub async fn sqlite(writes: usize) -> Result<f64> {
 }
 
 pub fn command(id: Bson, ts: Bson, v: Bson) -> Document {
-    let set = doc! {"v": {"$cond": [{"$lt": ["$ts", &ts]}, v, "$v"]}, "ts": {"$max": ["$ts", ts]}};
+    let set = doc! {"n": {"$sum": ["$n", 1]}, "v": {"$cond": [{"$lt": ["$ts", &ts]}, v, "$v"]}, "ts": {"$max": ["$ts", ts]}};
     doc! {"update": "bench", "updates": [{"q": {"_id": id}, "u": [{"$set": set}]}]}
 }
 

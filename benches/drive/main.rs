@@ -17,10 +17,11 @@ use serde_json::Value;
 const CLIENTS: usize = 16;
 const PAIRS: usize = 7;
 
-const TABLE: &str = "CREATE TABLE bench (id BIGINT PRIMARY KEY, v BIGINT, ts BIGINT NOT NULL)";
+const TABLE: &str =
+    "CREATE TABLE bench (id BIGINT PRIMARY KEY, v BIGINT, ts BIGINT NOT NULL, n BIGINT DEFAULT 0)";
 
-/// It always writes the row, so neither side gains from the order of its timestamps.
-const UPDATE: &str = "UPDATE bench SET v = CASE WHEN ts < :ts THEN :v ELSE v END, ts = CASE WHEN ts < :ts THEN :ts ELSE ts END WHERE id = :id";
+/// Raising `n` changes the row every time. Otherwise lostwrite would gain from its late writes, which change nothing.
+const UPDATE: &str = "UPDATE bench SET n = n + 1, v = CASE WHEN ts < :ts THEN :v ELSE v END, ts = CASE WHEN ts < :ts THEN :ts ELSE ts END WHERE id = :id";
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -75,7 +76,7 @@ fn lostwrite(db: &str, writes: usize, folder: &Path) -> Result<f64> {
         r#"id = "integer"
         properties.v = "integer"
         setup.run.sql = "{TABLE}"
-        create.run.sql = "INSERT INTO bench VALUES ({{{{ id }}}}, NULL, 0)"
+        create.run.sql = "INSERT INTO bench (id, v, ts) VALUES ({{{{ id }}}}, NULL, 0)"
         create.run.mongodb = '{{"insert": "bench", "documents": [{{"_id": {{{{ id }}}} }}]}}'
         write.run.sql = "{update}"
         write.run.mongodb = '{command}'
@@ -118,7 +119,7 @@ async fn pgbench(url: &str, writes: usize, folder: &Path) -> Result<f64> {
         Ok(String::from_utf8(output.stdout)?)
     };
     let setup = format!(
-        "DROP TABLE IF EXISTS bench; {TABLE}; INSERT INTO bench SELECT n, NULL, 0 FROM generate_series(0, {CLIENTS} - 1) n"
+        "DROP TABLE IF EXISTS bench; {TABLE}; INSERT INTO bench (id, v, ts) SELECT n, NULL, 0 FROM generate_series(0, {CLIENTS} - 1) n"
     );
     output("psql", &["-X", "-c", &setup]).await?;
     std::fs::write(

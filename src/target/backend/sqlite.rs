@@ -42,6 +42,13 @@ struct Waits {
 }
 
 impl Waits {
+    fn wake_stale(&self) {
+        let ended = self.ended.load(Ordering::SeqCst);
+        if self.refused_at().values().any(|refused_at| *refused_at != ended) {
+            self.woken.notify_one();
+        }
+    }
+
     fn refused_at(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
         self.refused_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -85,7 +92,13 @@ impl Backend for Sqlite {
     }
 
     async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
-        Ok(self.waits.refused_at().get(&session) == Some(&self.waits.ended.load(Ordering::SeqCst)))
+        let is_blocked =
+            self.waits.refused_at().get(&session) == Some(&self.waits.ended.load(Ordering::SeqCst));
+        // A statement's end wakes only one waiter. Whoever asks needs each of them to have tried again.
+        if !is_blocked {
+            self.waits.wake_stale();
+        }
+        Ok(is_blocked)
     }
 }
 
@@ -150,6 +163,7 @@ impl Connection for Session {
             self.waits.refused_at().insert(self.id, ended);
             // The timer is for locks that are freed by a closed connection or another process.
             tokio::time::timeout(Duration::from_millis(10), self.waits.woken.notified()).await.ok();
+            self.waits.refused_at().remove(&self.id);
         }
     }
 
