@@ -20,6 +20,8 @@ pub struct Shape {
     pub ops: usize,
     pub ops_per_doc: usize,
     pub clients: usize,
+    /// How many of them work on one short document together.
+    pub team: usize,
     /// The share of writes whose outcome is unknown. Half of them take effect.
     pub info: f64,
     /// The share of acknowledged writes that are lost.
@@ -84,8 +86,8 @@ pub fn generate(shape: Shape, path: &Path, mut keep: impl FnMut(Simulated)) -> R
     let mut phases: Vec<_> = (0..shape.clients).map(|_| Phase::Idle).collect();
     let mut agenda: BinaryHeap<_> =
         (0..shape.clients).map(|client| Reverse((client as i64, client))).collect();
-    // Teams of four clients work through documents of their own. A hot document has one team.
-    let teams = if shape.ops_per_doc < shape.ops { shape.clients.div_ceil(4) } else { 1 };
+    // Teams work through documents of their own. A hot document has one team.
+    let teams = if shape.ops_per_doc < shape.ops { shape.clients.div_ceil(shape.team) } else { 1 };
     let mut sent_by_team = vec![0; teams];
     let mut sent = 0;
     while let Some(Reverse((time, client))) = agenda.pop() {

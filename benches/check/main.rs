@@ -26,6 +26,7 @@ const SHORT: Shape = Shape {
     ops: MILLION,
     ops_per_doc: 16,
     clients: 16,
+    team: 4,
     info: 0.05,
     lost: 0.0,
     seed: 1,

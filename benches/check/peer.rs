@@ -88,9 +88,11 @@ fn show(what: &str, (ours, theirs): (f64, f64), target: &str) {
 
 pub fn properties(file: &Path) -> Result<()> {
     println!("Checking documents alone, against porcupine-rs, one thread each");
-    let (history, docs) = generated(SHORT, file)?;
-    if let Some(times) = race(&history, Model::Properties, &docs)? {
-        show("1M on short documents", times, "as fast (at least 5x)");
+    for team in [4, 8, 16] {
+        let (history, docs) = generated(Shape { team, ..SHORT }, file)?;
+        if let Some(times) = race(&history, Model::Properties, &docs)? {
+            show(&format!("1M short, {team} clients a document"), times, "as fast (at least 5x)");
+        }
     }
     let mut largest = None;
     for ops in [1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000] {
