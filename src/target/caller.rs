@@ -17,6 +17,9 @@ use crate::secret::scrub;
 /// Four copies of an add would look like one add of the next amount.
 const MOST_UNKNOWN_ATTEMPTS: u32 = 3;
 
+/// About a second of refused connections.
+const MOST_ATTEMPTS_IN_OUTAGE: u32 = 50;
+
 /// Keeps a client whose server is down from spinning through the plan.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 
@@ -135,6 +138,10 @@ impl Caller {
             let wants_another = match failure {
                 Failure::Conflict(_) => self.settings.on_conflict() == OnConflict::Retry,
                 Failure::Unknown(_) => self.settings.retry_unknown && unknown < MOST_UNKNOWN_ATTEMPTS,
+                // The outage that swallowed the reply may refuse the next connection too.
+                Failure::Rejected(_) => {
+                    self.settings.retry_unknown && unknown > 0 && attempts < MOST_ATTEMPTS_IN_OUTAGE
+                }
                 _ => false,
             };
             if !wants_another || !self.settings.allows_another(attempts) || self.stop.is_cancelled() {
