@@ -54,21 +54,13 @@ impl Backend for Mysql {
     }
 
     async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
-        let mut admin = self.admin.lock().await;
-        if self.version.starts_with("MariaDB") {
-            // Its lock tables are refreshed only ten times a second, but this report is live.
-            let reply = admin.plain("SHOW ENGINE INNODB STATUS").await?;
-            let status = reply.rows.first().and_then(|row| row["Status"].as_str()).unwrap_or_default();
-            let thread = format!("thread id {session},");
-            return Ok(status
-                .split("---TRANSACTION")
-                .skip(1)
-                .any(|part| part.contains("\nLOCK WAIT") && part.contains(&thread)));
-        }
-        let waits = format!(
-            "SELECT 1 FROM performance_schema.data_lock_waits WHERE REQUESTING_THREAD_ID = PS_THREAD_ID({session})"
-        );
-        Ok(admin.plain(&waits).await?.matched > 0)
+        // The lock tables can miss a waiting SELECT ... FOR UPDATE, and lag on MariaDB. This report is live.
+        let reply = self.admin.lock().await.plain("SHOW ENGINE INNODB STATUS").await?;
+        let status = reply.rows.first().and_then(|row| row["Status"].as_str()).unwrap_or_default();
+        let thread = format!("thread id {session},");
+        let mut transactions = status.split("---TRANSACTION").skip(1);
+        Ok(transactions
+            .any(|transaction| transaction.contains("\nLOCK WAIT") && transaction.contains(&thread)))
     }
 
     async fn close(&self) -> Result<(), StepError> {
