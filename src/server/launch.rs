@@ -42,7 +42,9 @@ const MYSQL: &[&str] = &[
     "--innodb-use-native-aio=OFF",
     "--max-binlog-size=64M",
     "--loose-binlog-expire-logs-seconds=300",
-    "--performance-schema=OFF",
+    // The lock tables need no instruments, apart from this one for metadata locks.
+    "--performance-schema-instrument=%=OFF",
+    "--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON",
 ];
 const MYSQL_FAST: &[&str] = &[
     "--skip-log-bin",

@@ -54,8 +54,16 @@ impl Backend for Mysql {
     }
 
     async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
-        // The lock tables can miss a waiting SELECT ... FOR UPDATE, and lag on MariaDB. This report is live.
-        let reply = self.admin.lock().await.plain("SHOW ENGINE INNODB STATUS").await?;
+        let mut admin = self.admin.lock().await;
+        // On MySQL each source has a blind spot: the lock tables can miss a waiting SELECT ... FOR UPDATE, and
+        // InnoDB's report can miss a wait for a shared lock. MariaDB has no such tables.
+        let waits = format!(
+            "SELECT 1 FROM performance_schema.data_lock_waits WHERE REQUESTING_THREAD_ID = PS_THREAD_ID({session})"
+        );
+        if !self.version.starts_with("MariaDB") && admin.plain(&waits).await?.matched > 0 {
+            return Ok(true);
+        }
+        let reply = admin.plain("SHOW ENGINE INNODB STATUS").await?;
         let status = reply.rows.first().and_then(|row| row["Status"].as_str()).unwrap_or_default();
         let thread = format!("thread id {session},");
         let mut transactions = status.split("---TRANSACTION").skip(1);
