@@ -20,7 +20,9 @@ pub fn arrange(
     random: &mut Random,
 ) -> DocPlan {
     let mut arrivals: Vec<(u32, Change)> = (0..).zip(changes).collect();
-    arrivals.chunks_mut(SHUFFLED_TOGETHER).for_each(|window| window.shuffle(random));
+    // On a hot document a whole team's writes are in flight at once, so one must stray further to come late.
+    let reach = if workload.hot { SHUFFLED_TOGETHER.max(2 * team) } else { SHUFFLED_TOGETHER };
+    arrivals.chunks_mut(reach).for_each(|window| window.shuffle(random));
     let copies: Vec<_> = arrivals.iter().filter(|_| random.random_bool(redelivery)).cloned().collect();
     arrivals.extend(copies);
     let phases = if workload.hot || team == 1 {

@@ -157,7 +157,9 @@ impl Generator<'_> {
     fn document(&mut self, team_size: usize) -> DocPlan {
         let workload = &self.fitted.workload;
         let writes = self.draw("writes", &workload.writes);
-        let writes = if workload.hot { writes.max(team_size.min(2)) } else { writes };
+        // Only a client's second write is sure to start after another has ended.
+        let fewest = if workload.model == Model::Properties { 2 * team_size } else { team_size.min(2) };
+        let writes = if workload.hot { writes.max(fewest) } else { writes };
         let changes = match (workload.model, self.draw("amounts", &workload.amounts)) {
             (Model::Counter, Amounts::Ones) => vec![Change::Add { value: 1 }; writes],
             (Model::Counter, Amounts::PowersOfFour) => {
@@ -373,6 +375,18 @@ mod tests {
                 !a.starts_with(&b) && !b.starts_with(&a) && !a.concat().contains(['.', '$']),
                 "{a:?}, {b:?}"
             );
+        }
+    }
+
+    #[test]
+    fn on_a_hot_document_a_client_itself_sends_an_older_write_after_a_newer() {
+        let hot = Workload::open("hot-document", Path::new("")).unwrap().fit(&Abilities::default()).unwrap();
+        for clients in [2, 16, 256] {
+            let plan = hot.plan(1, 0, clients);
+            let is_in_order = |lane: &Vec<PlannedOp>| {
+                writes(&DocPlan { phases: vec![vec![lane.clone()]] }).is_sorted_by_key(|(ts, _)| *ts)
+            };
+            assert!(!plan.docs[0].phases[0].iter().all(is_in_order), "{clients} clients");
         }
     }
 
