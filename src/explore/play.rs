@@ -192,6 +192,8 @@ impl<'s, 'a> Play<'s, 'a> {
                 (false, false) => Duration::from_millis(20),
             };
             let event = if patience.is_zero() {
+                // The thread that runs the step may be queued on this very core.
+                std::thread::yield_now();
                 tokio::task::yield_now().await;
                 self.stage.events.try_recv().ok()
             } else {

@@ -84,8 +84,9 @@ impl<'a> Builder<'a> {
                 )),
                 None => self.add_loads(&destination, subject, &workloads, &loads),
             }
-            if !workloads.is_empty()
-                && !(group.guards.0.is_empty() && overrides.guards.is_empty() && group.exec.is_none())
+            let is_named = !group.guards.0.is_empty() || !overrides.guards.is_empty() || group.exec.is_some();
+            if is_named
+                && !workloads.is_empty()
                 && workloads.iter().all(|workload| workload.model != subject.model)
             {
                 let note = format!(
