@@ -1,5 +1,8 @@
 //! One document's operations, in the orders that every model needs.
 
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+
 use super::Evidence;
 use crate::history::{History, Op};
 
@@ -14,8 +17,9 @@ pub struct Doc<'a> {
     pub ops: Vec<&'a Op>,
     reads: Vec<OpId>,
     writes: Vec<OpId>,
-    /// The `ok` operations, in order of completion.
-    pub completions: Vec<(i64, OpId)>,
+    /// The writes that did not fail, each after its timestamp.
+    pub newest_first: Vec<(i64, OpId)>,
+    completions: OnceCell<Vec<(i64, OpId)>>,
     /// The last read, if it was invoked after every write had ended.
     pub final_read: Option<OpId>,
 }
@@ -28,7 +32,8 @@ impl<'a> Doc<'a> {
             ops: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
-            completions: Vec::new(),
+            newest_first: Vec::new(),
+            completions: OnceCell::new(),
             final_read: None,
         }
     }
@@ -38,19 +43,28 @@ impl<'a> Doc<'a> {
         self.ops.clear();
         self.ops.extend(self.history.ops_of(number).filter(|op| op.is_ok() || !op.is_read()));
         self.ops.sort_by_key(|op| op.invoked);
-        self.reads.clear();
-        self.writes.clear();
-        self.completions.clear();
-        for (op, id) in self.ops.iter().zip(0..) {
-            [&mut self.writes, &mut self.reads][usize::from(op.is_read())].push(id);
-            if op.is_ok() {
-                self.completions.push((op.completed, id));
-            }
-        }
-        self.completions.sort_unstable();
+        self.list_by_kind();
+        self.newest_first.clear();
+        let writes = self.writes.iter().map(|&id| (id, self.ops[id as usize])).filter(|(_, op)| !op.failed());
+        self.newest_first.extend(writes.map(|(id, op)| (op.ts().unwrap_or_default(), id)));
+        self.newest_first.sort_unstable_by_key(|&(ts, _)| Reverse(ts));
+        self.completions.take();
         let last_read = self.reads().next_back();
         let is_final = |read: &Op| self.writes().all(|(_, write)| write.completed < read.invoked);
         self.final_read = last_read.filter(|(_, read)| is_final(read)).map(|(id, _)| id);
+    }
+
+    /// Each operation goes in both lists and counts in one, since a branch would be mispredicted half the time.
+    fn list_by_kind(&mut self) {
+        self.reads.resize(self.ops.len(), 0);
+        self.writes.resize(self.ops.len(), 0);
+        let mut reads = 0;
+        for (id, op) in self.ops.iter().enumerate() {
+            (self.reads[reads], self.writes[id - reads]) = (id as OpId, id as OpId);
+            reads += usize::from(op.is_read());
+        }
+        self.reads.truncate(reads);
+        self.writes.truncate(self.ops.len() - reads);
     }
 
     pub fn name(&self) -> &'a str {
@@ -65,39 +79,53 @@ impl<'a> Doc<'a> {
         self.ops.iter().enumerate().map(|(id, &op)| (id as OpId, op))
     }
 
-    pub fn reads(&self) -> impl DoubleEndedIterator<Item = (OpId, &'a Op)> + Clone {
+    pub fn reads(&self) -> impl DoubleEndedIterator<Item = (OpId, &'a Op)> + ExactSizeIterator + Clone {
         self.reads.iter().map(|&id| (id, self.op(id)))
     }
 
     /// Every operation that is not a read, failed ones too.
-    pub fn writes(&self) -> impl DoubleEndedIterator<Item = (OpId, &'a Op)> + Clone {
+    pub fn writes(&self) -> impl DoubleEndedIterator<Item = (OpId, &'a Op)> + ExactSizeIterator + Clone {
         self.writes.iter().map(|&id| (id, self.op(id)))
     }
 
+    /// The `ok` operations, in order of completion.
+    pub fn completions(&self) -> &[(i64, OpId)] {
+        self.completions.get_or_init(|| {
+            let mut completions = Vec::with_capacity(self.ops.len());
+            completions
+                .extend(self.numbered().filter(|(_, op)| op.is_ok()).map(|(id, op)| (op.completed, id)));
+            completions.sort_unstable();
+            completions
+        })
+    }
+
     pub fn clock(&self) -> Clock<'_> {
-        Clock { ahead: &self.completions }
+        Clock { ahead: self.completions() }
     }
 
     pub fn add_evidence(&self, evidence: &mut Evidence) {
         let last_read = self.reads().next_back().map_or(i64::MIN, |(_, read)| read.invoked);
         let acknowledged_before = evidence.acknowledged_writes;
 
-        let mut clock = self.clock();
-        let mut newest = None;
+        // Sums of plain comparisons, because branches on them would be mispredicted half the time.
         let mut busy_until = None;
         let mut writes = self.writes().map(|(_, write)| write).peekable();
         while let Some(write) = writes.next() {
-            while let Some(done) = clock.next_before(write.invoked) {
-                newest = newest.max(self.op(done).ts());
-            }
             let overlaps_next = writes.peek().is_some_and(|next| next.invoked <= write.completed);
-            evidence.overlaps += u64::from(overlaps_next || Some(write.invoked) <= busy_until);
+            evidence.overlaps += u64::from(overlaps_next | (Some(write.invoked) <= busy_until));
             busy_until = busy_until.max(Some(write.completed));
             evidence.acknowledged_writes += u64::from(write.is_ok());
             evidence.failed_writes += u64::from(write.failed());
-            evidence.unknown_writes += u64::from(!write.is_ok() && !write.failed());
+            evidence.unknown_writes += u64::from(!write.is_ok() & !write.failed());
             evidence.writes_read_afterwards += u64::from(write.acknowledged_before(last_read));
-            evidence.late_arrivals += u64::from(write.is_ok() && write.ts() < newest);
+        }
+        let mut first_acknowledged = i64::MAX;
+        for tied in self.newest_first.chunk_by(|a, b| a.0 == b.0) {
+            let newer_acknowledged = first_acknowledged;
+            for write in tied.iter().map(|&(_, id)| self.op(id)) {
+                evidence.late_arrivals += u64::from(write.is_ok() & (newer_acknowledged < write.invoked));
+                first_acknowledged = first_acknowledged.min(write.acknowledged_by());
+            }
         }
         evidence.docs += 1;
         evidence.docs_without_acknowledged_write +=

@@ -33,7 +33,7 @@ impl Assembler {
         Self { history, ..Self::default() }
     }
 
-    pub fn add(&mut self, chunk: Chunk) -> Result<()> {
+    pub fn add(&mut self, mut chunk: Chunk) -> Result<()> {
         if let Some((line, cause)) = self.cut_off.take_if(|_| chunk.has_entries || chunk.bad_line.is_some()) {
             return Err(self.error_at(line, &cause));
         }
@@ -44,7 +44,8 @@ impl Assembler {
         let errors = history.errors.adopt(&chunk.errors);
         let paths = history.paths.adopt(&chunk.flattener.paths);
         let number = history.values.len() as u32;
-        history.values.push(chunk.flattener.values.renumbered(&paths));
+        chunk.flattener.values.renumber(&paths);
+        history.values.push(chunk.flattener.values);
         self.open.resize(history.processes.len(), None);
         if history.header.is_null() {
             history.header = chunk.header.unwrap_or_default();

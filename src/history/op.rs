@@ -71,6 +71,16 @@ impl Op {
 
     /// Whether it certainly took effect before `time`. Equal times overlap.
     pub fn acknowledged_before(&self, time: i64) -> bool {
-        self.is_ok() && self.completed < time
+        self.acknowledged_by() < time
+    }
+
+    /// The end of time, if it never was.
+    pub fn acknowledged_by(&self) -> i64 {
+        std::hint::select_unpredictable(self.is_ok(), self.completed, i64::MAX)
+    }
+
+    /// How many leaves it wrote or read.
+    pub fn leaf_count(&self) -> usize {
+        self.payload.len()
     }
 }

@@ -67,7 +67,8 @@ impl History {
             .chain(rest.take_while(|lines| !lines.as_ref().is_ok_and(Vec::is_empty)));
         let queue = Mutex::new(Queue { assembler, next: 0, early: BTreeMap::new() });
         chunks.fuse().enumerate().par_bridge().try_for_each(|(number, lines)| {
-            let chunk = Chunk::parse(&lines.with_context(unreadable)?, layout);
+            let mut chunk = Chunk::parse(&lines.with_context(unreadable)?, layout);
+            chunk.flattener.values.compact();
             queue.lock().expect("no other thread panicked").add(number, chunk)
         })?;
         Ok(queue.into_inner().expect("no other thread panicked").assembler.finish())

@@ -47,7 +47,13 @@ pub struct Payload {
     end: u32,
 }
 
-#[derive(Debug, Default)]
+impl Payload {
+    pub fn len(self) -> usize {
+        (self.end - self.start) as usize
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Values {
     /// Indexes into `facts`, one operation after another.
     leaves: Vec<u32>,
@@ -93,14 +99,15 @@ impl Values {
         })
     }
 
-    /// A copy without spare room, whose paths have the numbers that the whole history gives them.
-    pub fn renumbered(&self, paths: &[u32]) -> Self {
-        let renumber =
-            |fact: &Fact| Fact { path: paths.get(fact.path as usize).copied().unwrap_or(ROOT), ..*fact };
-        Self {
-            leaves: self.leaves.clone(),
-            facts: self.facts.iter().map(renumber).collect(),
-            text: self.text.clone(),
+    /// A copy, since an allocator may keep the spare room of a list that shrinks in place.
+    pub fn compact(&mut self) {
+        *self = self.clone();
+    }
+
+    /// Gives its paths the numbers that the whole history has for them.
+    pub fn renumber(&mut self, paths: &[u32]) {
+        for fact in &mut self.facts {
+            fact.path = paths.get(fact.path as usize).copied().unwrap_or(ROOT);
         }
     }
 }

@@ -52,7 +52,7 @@ impl Adds {
         }
         // Each entry: an operation that proved something new, and all that was proven by then.
         let mut known: Vec<(OpId, Set)> = Vec::new();
-        for &(_, id) in &doc.completions {
+        for &(_, id) in doc.completions() {
             let before = known.last().map_or(0, |&(_, set)| set);
             if proven[id as usize] & !before != 0 {
                 known.push((id, before | proven[id as usize]));

@@ -5,19 +5,12 @@
 
 use std::ops::Range;
 
-use super::index::{Index, KeyId, Newest, Ranked};
+use super::index::{Index, KeyId, LeafId, Newest, Ranked};
+use super::sightings::{ABSENCE, Sighting, Sightings};
 use super::{Due, Link, Violation, refill};
 use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
 use crate::history::Fact;
-
-/// A read shows this write at this key: no other can have supplied what is there.
-#[derive(Clone, Copy)]
-pub struct Sighting {
-    pub key: KeyId,
-    pub source: Ranked,
-    is_value: bool,
-}
 
 #[derive(Clone, Copy, Default)]
 struct Floor {
@@ -63,26 +56,30 @@ pub struct EachKey {
     expected: Vec<KeyId>,
     /// By operation: whether an `info` write has been seen.
     landed: Vec<bool>,
-    sightings: Vec<Sighting>,
-    /// By operation: a read's part of `sightings`.
+    seen: Sightings,
+    /// By operation: a read's part of `seen.all`.
     ranges: Vec<Range<u32>>,
     /// By operation: whether a read shows more than the floors, so that its completion can raise them.
     has_news: Vec<bool>,
-    /// The reads in which every key is fine alone.
-    pub sound_reads: Vec<OpId>,
     violations: Vec<Violation>,
 }
 
 impl EachKey {
-    pub fn check(&mut self, doc: &Doc, index: &Index, report: &mut impl FnMut(Violation)) {
+    /// Fills in `seen`, where it leaves to be judged only the reads in which every key is fine alone.
+    pub fn check(
+        &mut self,
+        doc: &Doc,
+        index: &Index,
+        seen: &mut Sightings,
+        report: &mut impl FnMut(Violation),
+    ) {
+        self.seen = std::mem::take(seen);
+        self.seen.clear(doc);
         refill(&mut self.keys, index.keys.len(), KeyState::default());
         refill(&mut self.landed, doc.ops.len(), false);
         refill(&mut self.has_news, doc.ops.len(), false);
         refill(&mut self.ranges, doc.ops.len(), 0..0);
         self.expected.clear();
-        self.sightings.clear();
-        self.sightings.reserve(doc.reads().map(|(_, read)| doc.history.facts(read).len()).sum());
-        self.sound_reads.clear();
         let mut clock = doc.clock();
         for (id, read) in doc.reads() {
             while let Some(done) = clock.next_before(read.invoked) {
@@ -95,18 +92,15 @@ impl EachKey {
             self.judge(id, doc, index);
             // The end state must hold the whole of each `info` write that it shows a part of.
             if doc.final_read == Some(id) && self.land_unknown_writes(id, doc, index) {
+                self.seen.all.truncate(self.ranges[id as usize].start as usize);
                 self.judge(id, doc, index);
             }
             if self.violations.is_empty() {
-                self.sound_reads.push(id);
+                self.seen.reads.push(id);
             }
             self.violations.drain(..).for_each(&mut *report);
         }
-    }
-
-    pub fn sightings(&self, read: OpId) -> &[Sighting] {
-        let range = &self.ranges[read as usize];
-        &self.sightings[range.start as usize..range.end as usize]
+        *seen = std::mem::take(&mut self.seen);
     }
 
     fn apply_write(&mut self, write: OpId, seen_by: Option<OpId>, index: &Index) {
@@ -137,7 +131,8 @@ impl EachKey {
     /// A key never goes back behind what a finished read showed there.
     fn learn_from_read(&mut self, read: OpId, doc: &Doc, index: &Index) {
         for at in self.ranges[read as usize].clone() {
-            let Sighting { key, source, is_value } = self.sightings[at as usize];
+            let Sighting { key, source, leaf, .. } = self.seen.all[at as usize];
+            let is_value = leaf != ABSENCE;
             self.raise(key, Floor { write: source, seen_by: Some(read), removes: !is_value }, is_value);
         }
         self.land_unknown_writes(read, doc, index);
@@ -147,7 +142,7 @@ impl EachKey {
     fn land_unknown_writes(&mut self, read: OpId, doc: &Doc, index: &Index) -> bool {
         let mut any = false;
         for at in self.ranges[read as usize].clone() {
-            let write = self.sightings[at as usize].source.write;
+            let write = self.seen.all[at as usize].source.write;
             if !doc.op(write).is_ok() && !std::mem::replace(&mut self.landed[write as usize], true) {
                 self.apply_write(write, Some(read), index);
                 any = true;
@@ -166,17 +161,17 @@ impl EachKey {
 
     fn judge(&mut self, read: OpId, doc: &Doc, index: &Index) {
         self.violations.clear();
-        let start = self.sightings.len() as u32;
+        let start = self.seen.all.len() as u32;
         for fact in doc.history.facts(doc.op(read)).filter(|fact| !fact.is_absence()) {
             self.judge_value(read, fact, doc, index);
         }
         self.judge_absences(read, doc, index);
-        self.ranges[read as usize] = start..self.sightings.len() as u32;
+        self.ranges[read as usize] = start..self.seen.all.len() as u32;
     }
 
     fn judge_value(&mut self, read: OpId, fact: &Fact, doc: &Doc, index: &Index) {
         let end = doc.op(read).completed;
-        let Some((key, sources)) = index.sources_of_value(fact, end, doc) else {
+        let Some((leaf, sources)) = index.sources_of_value(fact, end, doc) else {
             let key = index.key_at(fact.path);
             if let Some(key) = key {
                 self.keys[key as usize].last_shown_by = Some(read);
@@ -187,9 +182,10 @@ impl EachKey {
             let due = key.and_then(|key| self.floor(key, index).due());
             return self.note(Violation { kind, read, path: fact.path, due, found }, doc);
         };
+        let key = index.leaf(leaf).key;
         self.keys[key as usize].last_shown_by = Some(read);
         let floor = self.floor(key, index);
-        if !self.accept(read, key, sources, floor, true) {
+        if !self.accept(read, key, sources, floor, leaf) {
             let kind = match doc.final_read == Some(read) {
                 false => AnomalyKind::StaleRead,
                 true if floor.removes => AnomalyKind::ResurrectedKey,
@@ -210,7 +206,7 @@ impl EachKey {
             }
             let floor = self.floor(key, index);
             let sources = index.sources_of_absence(key, op.completed, doc);
-            if !self.accept(read, key, sources, floor, false) {
+            if !self.accept(read, key, sources, floor, ABSENCE) {
                 let is_final = doc.final_read == Some(read);
                 let kind = if is_final { AnomalyKind::LostKey } else { AnomalyKind::StaleRead };
                 self.note(
@@ -232,11 +228,11 @@ impl EachKey {
     }
 
     /// Tells whether any source is new enough. If just one is, the read has seen that write.
-    fn accept(&mut self, read: OpId, key: KeyId, sources: Newest, floor: Floor, is_value: bool) -> bool {
+    fn accept(&mut self, read: OpId, key: KeyId, sources: Newest, floor: Floor, leaf: LeafId) -> bool {
         let least = floor.write.rank.max(1);
         let accepted = sources.first.rank >= least;
         if accepted && sources.second_rank < least {
-            self.sightings.push(Sighting { key, source: sources.first, is_value });
+            self.seen.all.push(Sighting { read, key, source: sources.first, leaf });
             self.has_news[read as usize] |= sources.first != floor.write;
         }
         accepted

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::refill;
@@ -15,6 +16,9 @@ use crate::history::Fact;
 /// A key's place in `Index::keys`.
 pub type KeyId = u32;
 
+/// A leaf's place in `Index::leaves_newest_first`.
+pub type LeafId = u32;
+
 /// A path at which some write has a leaf.
 pub struct Key {
     pub path: u32,
@@ -24,7 +28,11 @@ pub struct Key {
     has_values: bool,
     /// Its values are unique, its timestamps distinct, and nothing removes it.
     pub plain: bool,
-    /// Writes that delete it, or put an object here.
+}
+
+#[derive(Clone, Default)]
+struct Removals {
+    /// Writes that delete the key, or put an object there.
     clearers: Writers,
     /// Writes that leave nothing inside it.
     replacers: Writers,
@@ -33,8 +41,15 @@ pub struct Key {
 #[derive(Clone, Copy)]
 pub struct Leaf {
     pub key: KeyId,
+    path: u32,
     pub digest: u64,
-    write: OpId,
+    pub write: OpId,
+}
+
+impl Leaf {
+    fn value(&self) -> (u32, u64) {
+        (self.path, self.digest)
+    }
 }
 
 /// A write with its place in timestamp order. Equal timestamps have equal ranks, from 1.
@@ -64,7 +79,7 @@ impl Newest {
 }
 
 /// Writes in order of invocation, each with the newest up to it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Writers(Vec<(OpId, Newest)>);
 
 impl Writers {
@@ -86,112 +101,118 @@ impl Writers {
 pub struct Index {
     pub keys: Vec<Key>,
     by_path: FxHashMap<u32, KeyId>,
+    /// By key. It is empty if nothing is ever removed.
+    removals: Vec<Removals>,
     /// For each value at each path: the first of `leaves` that has it.
-    by_value: HashTable<u32>,
+    by_value: HashTable<LeafId>,
+    /// The other writes of such a value.
+    repeats: Vec<(LeafId, OpId)>,
     /// By that first leaf: every write of a value that has more than one.
-    repeated: FxHashMap<u32, Writers>,
+    repeated: FxHashMap<LeafId, Writers>,
     /// The first failed write of each value.
     failed: FxHashMap<(u32, u64), OpId>,
     leaves: Vec<Leaf>,
+    has_absences: bool,
     /// By operation: its rank, and its part of `leaves`.
     writes: Vec<(u32, Range<u32>)>,
-    by_ts: Vec<(Option<i64>, OpId)>,
 }
 
 impl Index {
     pub fn build(&mut self, doc: &Doc, tally: &mut Tally) {
-        let leaves = doc.writes().map(|(_, write)| doc.history.facts(write).len()).sum();
+        let leaves = doc.writes().map(|(_, write)| write.leaf_count()).sum();
         self.keys.clear();
         self.leaves.clear();
-        reset(&mut self.by_path, leaves);
-        reset(&mut self.repeated, leaves);
         self.leaves.reserve(leaves);
+        self.has_absences = false;
+        self.repeats.clear();
+        reset(&mut self.by_path, leaves);
         if (leaves..=room(leaves)).contains(&self.by_value.capacity()) {
             self.by_value.clear();
         } else {
             self.by_value = HashTable::with_capacity(leaves);
         }
+        reset(&mut self.repeated, leaves);
         reset(&mut self.failed, leaves);
-        self.rank_writes(doc);
+        refill(&mut self.writes, doc.ops.len(), (0, 0..0));
         self.list_leaves(doc, tally);
+        self.list_repeats(tally);
+        self.list_failures(doc);
         self.link_keys(doc);
         self.list_removals(doc, tally);
-        self.find_ties(tally);
-    }
-
-    fn rank_writes(&mut self, doc: &Doc) {
-        self.by_ts.clear();
-        self.by_ts
-            .extend(doc.writes().filter(|(_, write)| !write.failed()).map(|(id, write)| (write.ts(), id)));
-        self.by_ts.sort_unstable();
-        refill(&mut self.writes, doc.ops.len(), (0, 0..0));
-        for (tied, rank) in self.by_ts.chunk_by(|a, b| a.0 == b.0).zip(1..) {
-            for &(_, id) in tied {
-                self.writes[id as usize].0 = rank;
-            }
-        }
     }
 
     fn list_leaves(&mut self, doc: &Doc, tally: &mut Tally) {
-        for (id, write) in doc.writes() {
-            let start = self.leaves.len() as u32;
-            for fact in doc.history.facts(write) {
-                if write.failed() {
-                    self.failed.entry((fact.path, fact.digest)).or_insert(id);
-                    continue;
-                }
-                let key = self.key_or_new(fact.path);
-                self.leaves.push(Leaf { key, digest: fact.digest, write: id });
-                if fact.is_absence() {
-                    continue;
-                }
-                self.keys[key as usize].has_values = true;
-                if let Some(first) = self.earlier_leaf(fact) {
-                    let (original, repeat) =
-                        (self.ranked(self.leaves[first as usize].write), self.ranked(id));
-                    self.repeated
-                        .entry(first)
-                        .or_insert_with(|| Writers(vec![(original.write, Newest::only(original))]))
-                        .push(repeat);
+        let mut rank = doc.newest_first.len() as u32;
+        for tied in doc.newest_first.chunk_by(|a, b| a.0 == b.0) {
+            let first = self.leaves.len();
+            for &(_, write) in tied {
+                let start = self.leaves.len() as u32;
+                doc.history.facts(doc.op(write)).for_each(|fact| self.add_leaf(write, fact));
+                self.writes[write as usize] = (rank, start..self.leaves.len() as u32);
+            }
+            if tied.len() > 1 {
+                for key in self.leaves[first..].iter().map(|leaf| leaf.key).duplicates() {
                     self.keys[key as usize].plain = false;
-                    tally.inexact(Inexact::Repeats);
+                    tally.inexact(Inexact::Ties);
                 }
             }
-            self.writes[id as usize].1 = start..self.leaves.len() as u32;
+            rank -= 1;
         }
     }
 
-    /// The first leaf with this value. If that is the one just listed, it is filed as such.
-    fn earlier_leaf(&mut self, fact: &Fact) -> Option<u32> {
-        let Self { by_value, leaves, keys, .. } = self;
-        let identity =
-            |&leaf: &u32| (keys[leaves[leaf as usize].key as usize].path, leaves[leaf as usize].digest);
-        let wanted = (fact.path, fact.digest);
+    #[inline]
+    fn add_leaf(&mut self, write: OpId, fact: &Fact) {
+        let key = self.key_or_new(fact.path);
+        let Self { by_value, leaves, keys, repeats, .. } = self;
+        let (leaf, added) =
+            (Leaf { key, path: fact.path, digest: fact.digest, write }, leaves.len() as LeafId);
+        leaves.push(leaf);
+        if fact.is_absence() {
+            self.has_absences = true;
+            return;
+        }
+        keys[key as usize].has_values = true;
+        let value_of = |&leaf: &LeafId| leaves[leaf as usize].value();
+        let hash_of = |leaf: &LeafId| FxBuildHasher.hash_one(value_of(leaf));
         match by_value.entry(
-            FxBuildHasher.hash_one(wanted),
-            |leaf| identity(leaf) == wanted,
-            |leaf| FxBuildHasher.hash_one(identity(leaf)),
+            FxBuildHasher.hash_one(leaf.value()),
+            |other| value_of(other) == leaf.value(),
+            hash_of,
         ) {
-            Entry::Occupied(first) => Some(*first.get()),
-            Entry::Vacant(place) => {
-                place.insert(leaves.len() as u32 - 1);
-                None
+            Entry::Occupied(first) => repeats.push((*first.get(), write)),
+            Entry::Vacant(place) => drop(place.insert(added)),
+        }
+    }
+
+    fn list_repeats(&mut self, tally: &mut Tally) {
+        self.repeats.sort_unstable();
+        for copies in self.repeats.chunk_by(|a, b| a.0 == b.0) {
+            let first = copies[0].0;
+            let Leaf { key, write, .. } = self.leaves[first as usize];
+            let mut writers = Writers::default();
+            let writes = copies.iter().map(|&(_, copy)| copy).merge([write]);
+            writes.for_each(|write| writers.push(self.ranked(write)));
+            self.repeated.insert(first, writers);
+            self.keys[key as usize].plain = false;
+            tally.inexact(Inexact::Repeats);
+        }
+    }
+
+    fn list_failures(&mut self, doc: &Doc) {
+        if doc.newest_first.len() == doc.writes().len() {
+            return;
+        }
+        for (id, write) in doc.writes().filter(|(_, write)| write.failed()) {
+            for fact in doc.history.facts(write) {
+                self.failed.entry((fact.path, fact.digest)).or_insert(id);
             }
         }
     }
 
+    #[inline]
     fn key_or_new(&mut self, path: u32) -> KeyId {
         *self.by_path.entry(path).or_insert_with(|| {
-            let (clearers, replacers) = Default::default();
-            self.keys.push(Key {
-                path,
-                above: None,
-                has_keys_inside: false,
-                has_values: false,
-                plain: true,
-                clearers,
-                replacers,
-            });
+            self.keys.push(Key { path, above: None, has_keys_inside: false, has_values: false, plain: true });
             self.keys.len() as KeyId - 1
         })
     }
@@ -207,21 +228,21 @@ impl Index {
     }
 
     fn list_removals(&mut self, doc: &Doc, tally: &mut Tally) {
-        if self.leaves.iter().all(|leaf| leaf.digest > Fact::EMPTY)
-            && self.keys.iter().all(|key| key.above.is_none())
-        {
+        self.removals.clear();
+        if !self.has_absences && self.keys.iter().all(|key| key.above.is_none()) {
             return;
         }
+        self.removals.resize(self.keys.len(), Removals::default());
         for (id, _) in doc.writes() {
             let ranked = self.ranked(id);
             for leaf in self.writes[id as usize].1.clone() {
                 let Leaf { key, digest, .. } = self.leaves[leaf as usize];
-                let key = &mut self.keys[key as usize];
+                let (removals, key) = (&mut self.removals[key as usize], &self.keys[key as usize]);
                 if digest <= Fact::EMPTY {
-                    key.clearers.push(ranked);
+                    removals.clearers.push(ranked);
                 }
                 if digest != Fact::EMPTY && key.has_keys_inside {
-                    key.replacers.push(ranked);
+                    removals.replacers.push(ranked);
                 }
                 if digest == Fact::NULL && (key.has_values || key.has_keys_inside) {
                     tally.inexact(Inexact::Deletes);
@@ -230,27 +251,16 @@ impl Index {
                 }
                 let mut above = key.above;
                 while let Some(outer) = above {
-                    self.keys[outer as usize].clearers.push(ranked);
+                    self.removals[outer as usize].clearers.push(ranked);
                     above = self.keys[outer as usize].above;
                 }
             }
         }
         for key in 0..self.keys.len() {
-            let replaced = self.outer_keys(key as KeyId).any(|outer| !self.key(outer).replacers.0.is_empty());
-            let key = &mut self.keys[key];
-            key.plain &= !replaced && key.clearers.0.is_empty();
-        }
-    }
-
-    fn find_ties(&mut self, tally: &mut Tally) {
-        for tied in self.by_ts.chunk_by(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
-            let mut keys: Vec<_> =
-                tied.iter().flat_map(|&(_, write)| self.leaves(write)).map(|leaf| leaf.key).collect();
-            keys.sort_unstable();
-            for pair in keys.windows(2).filter(|pair| pair[0] == pair[1]) {
-                self.keys[pair[0] as usize].plain = false;
-                tally.inexact(Inexact::Ties);
-            }
+            let replaced = self
+                .outer_keys(key as KeyId)
+                .any(|outer| !self.removals[outer as usize].replacers.0.is_empty());
+            self.keys[key].plain &= !replaced && self.removals[key].clearers.0.is_empty();
         }
     }
 
@@ -276,24 +286,34 @@ impl Index {
         &self.leaves[range.start as usize..range.end as usize]
     }
 
-    /// The value's key, and the writes of it that had been invoked by `time`, if there are any.
-    #[inline]
-    pub fn sources_of_value(&self, fact: &Fact, time: i64, doc: &Doc) -> Option<(KeyId, Newest)> {
-        let matches = |leaf: Leaf| leaf.digest == fact.digest && self.key(leaf.key).path == fact.path;
-        let hash = FxBuildHasher.hash_one((fact.path, fact.digest));
-        let first = self.by_value.find(hash, |&leaf| matches(self.leaves[leaf as usize]))?;
-        let Leaf { key, write, .. } = self.leaves[*first as usize];
-        let newest = match self.repeated.get(first) {
-            Some(writers) => writers.invoked_by(time, doc),
-            None => Newest::only(self.ranked(write)),
-        };
-        (doc.op(write).invoked <= time).then_some((key, newest))
+    pub fn leaf(&self, leaf: LeafId) -> &Leaf {
+        &self.leaves[leaf as usize]
+    }
+
+    pub fn leaves_newest_first(&self) -> &[Leaf] {
+        &self.leaves
+    }
+
+    /// A leaf with this value, and the writes of it that had been invoked by `time`, if there are any.
+    #[inline(always)]
+    pub fn sources_of_value(&self, fact: &Fact, time: i64, doc: &Doc) -> Option<(LeafId, Newest)> {
+        let value = (fact.path, fact.digest);
+        let &first =
+            self.by_value.find(FxBuildHasher.hash_one(value), |&leaf| self.leaf(leaf).value() == value)?;
+        if let Some(writers) = self.repeated.get(&first) {
+            let newest = writers.invoked_by(time, doc);
+            return (newest.first.rank > 0).then_some((first, newest));
+        }
+        let write = self.leaf(first).write;
+        (doc.op(write).invoked <= time).then_some((first, Newest::only(self.ranked(write))))
     }
 
     /// The writes that leave no value at a key, and had been invoked by `time`.
     pub fn sources_of_absence(&self, key: KeyId, time: i64, doc: &Doc) -> Newest {
-        let outer = self.outer_keys(key).map(|outer| self.key(outer).replacers.invoked_by(time, doc));
-        outer.fold(self.key(key).clearers.invoked_by(time, doc), Newest::join)
+        let Some(own) = self.removals.get(key as usize) else { return Newest::default() };
+        let outer =
+            self.outer_keys(key).map(|outer| self.removals[outer as usize].replacers.invoked_by(time, doc));
+        outer.fold(own.clearers.invoked_by(time, doc), Newest::join)
     }
 
     pub fn failed_source(&self, fact: &Fact, time: i64, doc: &Doc) -> Option<OpId> {

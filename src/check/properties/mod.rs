@@ -1,11 +1,13 @@
 //! The properties model: a read equals the merge, in timestamp order, of the writes that took effect before it.
 //!
-//! `index` lists who wrote what. `each_key` judges every path of every read alone, and notes which
-//! writes each read shows. `whole_doc` then asks whether one order explains those reads together.
+//! `index` lists who wrote what, and `sightings` which writes each read shows. `each_key` judges every path
+//! of every read alone. `whole_doc` asks whether one order explains the reads together, and `misfit` why not.
 
 mod each_key;
 mod index;
+mod misfit;
 mod proof;
+mod sightings;
 mod whole_doc;
 
 pub use proof::explain;
@@ -49,17 +51,24 @@ enum Link {
 #[derive(Default)]
 pub struct Checker {
     index: index::Index,
+    seen: sightings::Sightings,
     each_key: each_key::EachKey,
     whole_doc: whole_doc::WholeDoc,
 }
 
 impl Checker {
     pub fn check(&mut self, doc: &Doc, tally: &mut Tally) {
-        self.index.build(doc, tally);
+        let Self { index, seen, each_key, whole_doc } = self;
+        index.build(doc, tally);
+        // On plain keys one order of the whole leaves no key wrong, so `each_key` would only name what is.
+        let is_plain = index.keys.iter().all(|key| key.plain);
+        if is_plain && seen.look_up(doc, index) && whole_doc.first_misfit(doc, index, seen).is_none() {
+            return;
+        }
         let mut report = |violation| tally.report(tally::Violation::Properties(violation));
-        self.each_key.check(doc, &self.index, &mut report);
-        if let Err(violation) = self.whole_doc.check(doc, &self.index, &self.each_key) {
-            report(violation);
+        each_key.check(doc, index, seen, &mut report);
+        if let Some(read) = whole_doc.first_misfit(doc, index, seen) {
+            report(misfit::Inquiry { doc, index, seen, order: whole_doc }.violation(read));
         }
     }
 }

@@ -1,132 +1,116 @@
 //! Asks whether one order of the writes explains a document's reads, without searching for it.
 //!
-//! On plain keys a document only moves forward, so sorting its reads by how new they are gives the only
-//! order that they can have. Walking along it, each read must hold:
+//! On plain keys a document only moves forward, so the sum of the ranks that a read shows, its newness,
+//! gives the only order that the reads can have. A read **lacks** each write that is newer, at some key,
+//! than what it shows there. It must come before every such write, in two ways:
 //!
-//! 1. all that the read before it holds;
-//! 2. the whole of every write that it shows a part of;
-//! 3. every write that was acknowledged or seen before the read began, or before a write that it shows was sent.
+//! 1. it is less new than every read that shows the write, which rules out showing a part of it;
+//! 2. the write was neither acknowledged nor seen before the read began, or before a write that it shows was sent.
 //!
 //! That is enough. Real time is an interval order, and so is the order that the reads force on the
-//! writes, and two interval orders have a cycle together only if they disagree about one pair. Rule 3
+//! writes, and two interval orders have a cycle together only if they disagree about one pair. Rule 2
 //! covers every such pair. Leaving out the other keys cannot make a valid history invalid.
 
-use super::each_key::{EachKey, Sighting};
-use super::index::{Index, KeyId, Ranked};
-use super::{Due, Link, Violation, refill};
-use crate::check::AnomalyKind;
+use super::index::Index;
+use super::refill;
+use super::sightings::Sightings;
 use crate::check::doc::{Doc, OpId};
+
+/// A point in a document's life, by both measures.
+#[derive(Clone, Copy)]
+struct Moment {
+    time: i64,
+    newness: u64,
+}
+
+impl Moment {
+    const NEVER: Self = Self { time: i64::MAX, newness: u64::MAX };
+
+    fn earlier(self, other: Self) -> Self {
+        Self { time: self.time.min(other.time), newness: self.newness.min(other.newness) }
+    }
+
+    /// Equal times overlap.
+    fn may_precede(self, other: Self) -> bool {
+        self.time <= other.time && self.newness < other.newness
+    }
+}
 
 #[derive(Default)]
 pub struct WholeDoc {
-    /// The reads, each after a measure of how new it is.
-    order: Vec<(u64, OpId)>,
-    /// By key: what the current read shows there.
-    state: Vec<Ranked>,
-    /// By operation: whether an earlier read held the whole write, or all that the read shows. Later ones do too.
-    held: Vec<bool>,
-}
-
-/// A read lacks `due` at `key`.
-struct Gap {
-    read: OpId,
-    key: KeyId,
-    due: Due,
+    /// By operation: the earliest that a read can have taken place, and the latest for a write.
+    moments: Vec<Moment>,
+    /// By operation: how many plain keys a read shows.
+    key_counts: Vec<u32>,
+    /// By leaf: when the first newer write to its key is due.
+    outdated: Vec<Moment>,
+    /// By a number of keys: when one more is due.
+    outgrown: Vec<Moment>,
 }
 
 impl WholeDoc {
-    pub fn check(&mut self, doc: &Doc, index: &Index, seen: &EachKey) -> Result<(), Violation> {
-        let Err(Gap { read, key, due }) = self.walk(doc, index, seen) else { return Ok(()) };
-        let found = seen.sightings(read).iter().find(|sighting| sighting.key == key);
-        let kind = match found {
-            _ if doc.final_read != Some(read) => AnomalyKind::TornRead,
-            Some(_) => AnomalyKind::StaleValue,
-            None => AnomalyKind::LostKey,
-        };
-        let found = found.map(|sighting| sighting.source.write);
-        Err(Violation { kind, read, path: index.key(key).path, due: Some(due), found })
+    /// The least new of the reads that lack a write which they cannot come before.
+    pub fn first_misfit(&mut self, doc: &Doc, index: &Index, seen: &Sightings) -> Option<OpId> {
+        self.place_operations(doc, index, seen);
+        self.find_deadlines(index);
+        let by_value = seen.all.iter().filter_map(|sighting| {
+            let deadline = *self.outdated.get(sighting.leaf as usize)?;
+            (!self.moments[sighting.read as usize].may_precede(deadline)).then_some(sighting.read)
+        });
+        let by_absence = seen.reads.iter().copied().filter(|&read| {
+            let deadline = self.outgrown[self.key_counts[read as usize] as usize];
+            !self.moments[read as usize].may_precede(deadline)
+        });
+        let misfits = by_value.chain(by_absence).filter(|&read| self.newness(read) < Moment::NEVER.newness);
+        misfits.min_by_key(|&read| (self.newness(read), read))
     }
 
-    fn walk(&mut self, doc: &Doc, index: &Index, seen: &EachKey) -> Result<(), Gap> {
-        let newness = |read| plain(read, index, seen).map(|sighting| u64::from(sighting.source.rank)).sum();
-        self.order.clear();
-        self.order.extend(seen.sound_reads.iter().map(|&read| (newness(read), read)));
-        self.order.sort_unstable();
-        refill(&mut self.state, index.keys.len(), Ranked::default());
-        refill(&mut self.held, doc.ops.len(), false);
-        let mut clock = doc.clock();
-        let (mut previous, mut previous_keys) = (0, 0);
-        for at in 0..self.order.len() {
-            let read = self.order[at].1;
-            let (mut keys, mut kept) = (0, 0);
-            for sighting in plain(read, index, seen) {
-                let before = std::mem::replace(&mut self.state[sighting.key as usize], sighting.source);
-                keys += 1;
-                kept += usize::from((1..=sighting.source.rank).contains(&before.rank));
-            }
-            if kept < previous_keys {
-                return Err(crossing(previous, read, doc, index, seen));
-            }
-            (previous, previous_keys) = (read, keys);
-
-            let mut last_sent = read;
-            for sighting in seen.sightings(read) {
-                let write = sighting.source.write;
-                self.require(read, Due { write, seen_by: Some(read), link: Link::Direct }, index)?;
-                last_sent = last_sent.max(write);
-            }
-            self.held[read as usize] = true;
-            while let Some(done) = clock.next_before(doc.op(last_sent).invoked) {
-                if self.held[done as usize] {
-                    continue;
-                }
-                let direct = doc.op(done).completed < doc.op(read).invoked;
-                let link = if direct { Link::Direct } else { Link::Before(last_sent) };
-                if !doc.op(done).is_read() {
-                    self.require(read, Due { write: done, seen_by: None, link }, index)?;
-                }
-                for sighting in seen.sightings(done) {
-                    self.require(
-                        read,
-                        Due { write: sighting.source.write, seen_by: Some(done), link },
-                        index,
-                    )?;
-                }
-            }
-        }
-        Ok(())
+    /// A read that is not being judged has no place in the order, and counts as newest.
+    pub fn newness(&self, read: OpId) -> u64 {
+        self.moments[read as usize].newness
     }
 
-    #[inline]
-    fn require(&mut self, read: OpId, due: Due, index: &Index) -> Result<(), Gap> {
-        if std::mem::replace(&mut self.held[due.write as usize], true) {
-            return Ok(());
+    fn place_operations(&mut self, doc: &Doc, index: &Index, seen: &Sightings) {
+        let Self { moments, key_counts, .. } = self;
+        moments.clear();
+        moments.extend(doc.ops.iter().map(|op| Moment { time: op.acknowledged_by(), ..Moment::NEVER }));
+        for &read in &seen.reads {
+            moments[read as usize] = Moment { time: doc.op(read).invoked, newness: 0 };
         }
-        let rank = index.ranked(due.write).rank;
-        let mut keys = index.leaves(due.write).iter().map(|leaf| leaf.key);
-        match keys.find(|&key| index.key(key).plain && self.state[key as usize].rank < rank) {
-            Some(key) => Err(Gap { read, key, due }),
-            None => Ok(()),
+        refill(key_counts, doc.ops.len(), 0);
+        for sighting in &seen.all {
+            let read = &mut moments[sighting.read as usize];
+            read.time = read.time.max(doc.op(sighting.source.write).invoked);
+            if index.key(sighting.key).plain {
+                read.newness = read.newness.saturating_add(sighting.source.rank.into());
+                key_counts[sighting.read as usize] += 1;
+            }
+        }
+        for sighting in &seen.all {
+            let shown = Moment { time: doc.op(sighting.read).completed, ..moments[sighting.read as usize] };
+            let write = &mut moments[sighting.source.write as usize];
+            *write = write.earlier(shown);
         }
     }
-}
 
-fn plain<'a>(read: OpId, index: &'a Index, seen: &'a EachKey) -> impl Iterator<Item = &'a Sighting> {
-    seen.sightings(read).iter().filter(|sighting| index.key(sighting.key).plain)
-}
-
-/// Two reads of which each is newer than the other somewhere. The one that began later is blamed.
-fn crossing(one: OpId, other: OpId, doc: &Doc, index: &Index, seen: &EachKey) -> Gap {
-    let ahead = |this: OpId, that: OpId| {
-        let mut ranks = vec![0; index.keys.len()];
-        plain(that, index, seen).for_each(|sighting| ranks[sighting.key as usize] = sighting.source.rank);
-        let newer =
-            plain(this, index, seen).find(|sighting| sighting.source.rank > ranks[sighting.key as usize]);
-        *newer.expect("a read that is no newer in sum, and newer at one key, is older at another")
-    };
-    let (earlier, read) = (one.min(other), one.max(other));
-    let missed = ahead(earlier, read);
-    let direct = doc.op(earlier).completed < doc.op(read).invoked;
-    let link = if direct { Link::Direct } else { Link::Lacks(ahead(read, earlier).source.write) };
-    Gap { read, key: missed.key, due: Due { write: missed.source.write, seen_by: Some(earlier), link } }
+    fn find_deadlines(&mut self, index: &Index) {
+        let Self { moments, outdated, outgrown, .. } = self;
+        // At first this is by key: when its first value is due.
+        refill(outgrown, index.keys.len() + 1, Moment::NEVER);
+        outdated.clear();
+        outdated.extend(index.leaves_newest_first().iter().map(|leaf| {
+            let newer = outgrown[leaf.key as usize];
+            if index.key(leaf.key).plain {
+                outgrown[leaf.key as usize] = newer.earlier(moments[leaf.write as usize]);
+            }
+            newer
+        }));
+        // Keys only come, so a read of n keys lacks all but the n that are shown first, or else breaks rule 1.
+        outgrown.sort_unstable_by_key(|due| due.newness);
+        let mut soonest = Moment::NEVER;
+        for due in outgrown.iter_mut().rev() {
+            soonest = soonest.earlier(*due);
+            *due = soonest;
+        }
+    }
 }
