@@ -57,7 +57,8 @@ pub async fn mysql(url: &str, writes: usize) -> Result<f64> {
 pub async fn sqlite(writes: usize) -> Result<f64> {
     let folder = tempfile::tempdir()?;
     let options = SqliteConnectOptions::new().filename(folder.path().join("bare.db")).create_if_missing(true);
-    let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off);
+    let options =
+        options.vfs("unix-excl").journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off);
     let options = options.busy_timeout(std::time::Duration::from_secs(60)).disable_statement_logging();
     sql_loop!(options, writes)
 }

@@ -102,18 +102,11 @@ impl Connection for Session {
         if statement.params.is_empty() {
             return self.plain(&statement.text).await;
         }
-        let mut query = sqlx::query(AssertSqlSafe(statement.text.as_str()));
-        for param in &statement.params {
-            query = match param {
-                Param::Null => query.bind(None::<&str>),
-                Param::Bool(value) => query.bind(value),
-                Param::Int(value) => query.bind(value),
-                Param::Float(value) => query.bind(value),
-                Param::Text(value) => query.bind(value),
-                Param::Time(value) => query.bind(sql::chrono_time(*value).naive_utc()),
-                Param::Json(_) | Param::Uuid(_) => query.bind(param.to_text()),
-            };
-        }
+        let query = sql::query(statement.text.clone(), &statement.params, |query, param| match param {
+            Param::Null => query.bind(None::<&str>),
+            Param::Time(value) => query.bind(sql::chrono_time(*value).naive_utc()),
+            _ => query.bind(param.to_text()),
+        });
         sql::collect(self.0.fetch_many(query), MySqlQueryResult::rows_affected, decode).await.map_err(sort)
     }
 

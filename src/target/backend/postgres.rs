@@ -100,19 +100,12 @@ impl Connection for Session {
         if statement.params.is_empty() {
             return self.plain(&statement.text).await;
         }
-        let mut query = sqlx::query(AssertSqlSafe(text_with_types(statement)));
-        for param in &statement.params {
-            query = match param {
-                Param::Null => query.bind(UntypedNull),
-                Param::Bool(value) => query.bind(value),
-                Param::Int(value) => query.bind(value),
-                Param::Float(value) => query.bind(value),
-                Param::Text(value) => query.bind(value),
-                Param::Json(value) => query.bind(Json(value)),
-                Param::Time(value) => query.bind(sql::chrono_time(*value)),
-                Param::Uuid(value) => query.bind(value),
-            };
-        }
+        let query = sql::query(text_with_types(statement), &statement.params, |query, param| match param {
+            Param::Json(value) => query.bind(Json(value)),
+            Param::Time(value) => query.bind(sql::chrono_time(*value)),
+            Param::Uuid(value) => query.bind(value),
+            _ => query.bind(UntypedNull),
+        });
         sql::collect(self.0.fetch_many(query), PgQueryResult::rows_affected, decode).await.map_err(sort)
     }
 

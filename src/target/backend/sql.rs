@@ -3,11 +3,40 @@
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use serde_json::{Map, Value};
+use sqlx::database::HasStatementCache;
+use sqlx::query::Query;
 use sqlx::types::chrono::{DateTime, Utc};
-use sqlx::{Column, Either, Row};
+use sqlx::{AssertSqlSafe, Column, Database, Either, Encode, Row, Type};
 
-use super::{Reply, StepError, excerpt, iso};
+use super::{Param, Reply, StepError, excerpt, iso};
 use crate::target::Failure;
+
+/// A statement with more has a loop in its template, and seldom comes again. Kept prepared, each can take megabytes.
+const MOST_PARAMS_TO_KEEP: usize = 256;
+
+pub type Bound<'q, DB> = Query<'q, DB, <DB as Database>::Arguments>;
+
+/// `bind_other` takes the values for which each database has a type of its own.
+pub fn query<'q, DB: Database + HasStatementCache>(
+    text: String,
+    params: &'q [Param],
+    bind_other: fn(Bound<'q, DB>, &'q Param) -> Bound<'q, DB>,
+) -> Bound<'q, DB>
+where
+    bool: Type<DB> + Encode<'q, DB>,
+    i64: Type<DB> + Encode<'q, DB>,
+    f64: Type<DB> + Encode<'q, DB>,
+    &'q str: Type<DB> + Encode<'q, DB>,
+{
+    let query = sqlx::query(AssertSqlSafe(text)).persistent(params.len() <= MOST_PARAMS_TO_KEEP);
+    params.iter().fold(query, |query, param| match param {
+        Param::Bool(value) => query.bind(*value),
+        Param::Int(value) => query.bind(*value),
+        Param::Float(value) => query.bind(*value),
+        Param::Text(value) => query.bind(value.as_str()),
+        _ => bind_other(query, param),
+    })
+}
 
 /// Gathers a statement's results, with each row as a JSON object.
 pub async fn collect<Done, R: Row>(

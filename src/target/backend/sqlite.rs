@@ -12,7 +12,7 @@ use sqlx::sqlite::{
     SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteQueryResult, SqliteRow,
     SqliteSynchronous,
 };
-use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
+use sqlx::{Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
 use tokio::sync::Notify;
 
 use super::sql::{self, Sort};
@@ -62,7 +62,9 @@ impl Sqlite {
             let folder = tempfile::Builder::new().prefix("lostwrite-").tempdir().map_err(Failure::from)?;
             let options = SqliteConnectOptions::new()
                 .filename(folder.path().join("lostwrite.db"))
-                .create_if_missing(true);
+                .create_if_missing(true)
+                // No other process opens this file, so its locks need no system calls.
+                .vfs("unix-excl");
             (options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off), Some(folder))
         };
         let (options, waits) = (options.disable_statement_logging(), Arc::<Waits>::default());
@@ -119,18 +121,9 @@ impl Session {
     }
 
     async fn execute(&mut self, statement: &SqlStatement) -> Result<Reply, StepError> {
-        let mut query = sqlx::query(AssertSqlSafe(statement.text.as_str()));
-        for param in &statement.params {
-            query = match param {
-                Param::Null => query.bind(None::<&str>),
-                Param::Bool(value) => query.bind(value),
-                Param::Int(value) => query.bind(value),
-                Param::Float(value) => query.bind(value),
-                Param::Text(_) | Param::Json(_) | Param::Time(_) | Param::Uuid(_) => {
-                    query.bind(param.to_text())
-                }
-            };
-        }
+        let query = sql::query(statement.text.clone(), &statement.params, |query, param| {
+            query.bind((*param != Param::Null).then(|| param.to_text()))
+        });
         let mut reply =
             sql::collect(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, decode)
                 .await

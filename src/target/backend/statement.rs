@@ -51,9 +51,10 @@ impl Param {
 
     /// As plain text: a string has no quotes.
     pub fn to_text(&self) -> String {
-        match self.to_json() {
-            Value::String(text) => text,
-            other => other.to_string(),
+        match self {
+            Self::Text(text) | Self::Json(Value::String(text)) => text.clone(),
+            Self::Json(value) => value.to_string(),
+            _ => Self::Json(self.to_json()).to_text(),
         }
     }
 
