@@ -1,15 +1,17 @@
 //! The least that a client can do: one connection each, a fixed statement, and no record.
 
+use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bson::{Bson, Document, doc};
 use futures_util::future::try_join_all;
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use crate::{CLIENTS, TABLE, UPDATE};
+use crate::{CLIENTS, TABLE, UPDATE, services};
 
 /// Writes a second, once every client is ready.
 async fn rate(clients: Vec<impl Future<Output = Result<()>> + Send + 'static>, writes: usize) -> Result<f64> {
@@ -78,6 +80,48 @@ pub async fn mongodb(url: &str, writes: usize) -> Result<f64> {
         clients.push(async move {
             for ts in 1..=writes as i64 {
                 database.run_command(command(id.into(), ts.into(), ts.into())).await?;
+            }
+            Ok(())
+        });
+    }
+    rate(clients, writes).await
+}
+
+pub async fn http(url: &str, writes: usize) -> Result<f64> {
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let looping = |id| {
+        let (client, url) = (client.clone(), format!("{url}/{id}"));
+        async move {
+            for ts in 1..=writes {
+                let body = format!(r#"{{"ts": {ts}, "value": {{"v":{ts}}}}}"#);
+                client.put(&url).body(body).send().await?.error_for_status()?.bytes().await?;
+            }
+            Ok(())
+        }
+    };
+    rate((0..CLIENTS).map(looping).collect(), writes).await
+}
+
+pub async fn program(writes: usize) -> Result<f64> {
+    let mut clients = Vec::new();
+    for id in 0..CLIENTS {
+        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        let mut child =
+            command.arg(services::PROGRAM).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
+        let mut replies = BufReader::new(output).lines();
+        let mut write = async move |ts: usize| {
+            let request = format!(
+                r#"{{"type":"invoke","process":{id},"f":"write","doc":"d{id}","ts":{ts},"value":{{"v":{ts}}}}}"#
+            );
+            input.write_all((request + "\n").as_bytes()).await?;
+            replies.next_line().await?.context("the program ended")
+        };
+        // Its start is not timed.
+        write(0).await?;
+        clients.push(async move {
+            for ts in 1..=writes {
+                write(ts).await?;
             }
             Ok(())
         });

@@ -1,10 +1,14 @@
 //! Measures the driver, recording to disk, against pgbench and against bare loops on the same crates.
 //!
-//!     cargo bench --bench drive [-- postgres mysql mongodb sqlite]
+//!     cargo bench --bench drive [-- postgres mysql mongodb sqlite http exec]
 //!
 //! Both sides send the same statement from 16 clients, each to a row of its own.
 
 mod bare;
+#[expect(dead_code, reason = "only the tests look at headers")]
+#[path = "../../tests/integration/mock.rs"]
+mod mock;
+mod services;
 
 use std::path::Path;
 use std::process::Command;
@@ -16,6 +20,7 @@ use serde_json::Value;
 
 const CLIENTS: usize = 16;
 const PAIRS: usize = 7;
+const WRITES: usize = 6_000;
 
 const TABLE: &str =
     "CREATE TABLE bench (id BIGINT PRIMARY KEY, v BIGINT, ts BIGINT NOT NULL, n BIGINT DEFAULT 0)";
@@ -26,53 +31,80 @@ const UPDATE: &str = "UPDATE bench SET n = n + 1, v = CASE WHEN ts < :ts THEN :v
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> Result<()> {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+fn main() -> Result<()> {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if words == [services::PROGRAM] {
+        return services::act_as_program();
+    }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let wants = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    tokio::runtime::Runtime::new()?.block_on(measure(wants, folder.path()))?;
+    first_verdict(folder.path())
+}
+
+async fn measure(wants: impl Fn(&str) -> bool, folder: &Path) -> Result<()> {
     println!(
-        "Writes a second, {CLIENTS} clients. The ratio is the median of {PAIRS} pairs of runs; the target is 0.9x."
+        "Writes a second, {CLIENTS} clients. The ratio is the median of {PAIRS} pairs of runs; the target is 0.9x for databases."
     );
-    for database in Database::ALL
-        .into_iter()
-        .filter(|database| wanted.is_empty() || wanted.contains(&database.to_string()))
-    {
+    std::fs::write(folder.join("guard.toml"), guard()?)?;
+    for database in Database::ALL.into_iter().filter(|database| wants(&database.to_string())) {
         let server = match database {
             Database::Sqlite => None,
             _ => Some(Server::start(&Request::new(database, None), &|message| eprintln!("{message}")).await?),
         };
         let url = server.as_ref().map_or_else(|| "sqlite".to_owned(), Server::url);
-        let writes = if database == Database::Mongodb { 1_500 } else { 6_000 };
-        let mut pairs = Vec::new();
-        for _ in 0..PAIRS {
-            let theirs = match database {
-                Database::Postgres => pgbench(&url, writes, folder.path()).await?,
-                Database::Mysql => bare::mysql(&url, writes).await?,
-                Database::Mongodb => bare::mongodb(&url, writes).await?,
-                Database::Sqlite => bare::sqlite(writes).await?,
-            };
-            pairs.push((lostwrite(&url, writes, folder.path())?, theirs));
-        }
-        pairs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-        let ratio = |index: usize| pairs[index].0 / pairs[index].1;
-        let (ours, theirs) = pairs[PAIRS / 2];
-        let peer = if database == Database::Postgres { "pgbench" } else { "bare loop" };
-        println!(
-            "  {:<9} lostwrite {ours:>7.0}   {peer:<9} {theirs:>7.0}   {:.2}x  (from {:.2}x to {:.2}x)",
-            database.to_string(),
-            ours / theirs,
-            ratio(0),
-            ratio(PAIRS - 1)
-        );
+        let writes = if database == Database::Mongodb { 1_500 } else { WRITES };
+        let theirs = async || match database {
+            Database::Postgres => pgbench(&url, writes, folder).await,
+            Database::Mysql => bare::mysql(&url, writes).await,
+            Database::Mongodb => bare::mongodb(&url, writes).await,
+            Database::Sqlite => bare::sqlite(writes).await,
+        };
+        let ours = || lostwrite(&["--db", &url, "--guard", "guard.toml"], writes, folder);
+        race(&database.to_string(), ours, theirs).await?;
     }
-    first_verdict(folder.path())
+    if wants("http") {
+        let url = services::serve_http();
+        std::fs::write(folder.join("http.toml"), format!("{}http.base_url = '{url}'", services::HTTP_GUARD))?;
+        let ours = || lostwrite(&["--guard", "http.toml"], WRITES, folder);
+        race("http", ours, async || bare::http(&url, WRITES).await).await?;
+    }
+    if wants("exec") {
+        let program = shell_words::join([&std::env::current_exe()?.to_string_lossy(), services::PROGRAM]);
+        let ours = || lostwrite(&["--exec", &program], WRITES, folder);
+        race("exec", ours, async || bare::program(WRITES).await).await?;
+    }
+    Ok(())
 }
 
-fn lostwrite(db: &str, writes: usize, folder: &Path) -> Result<f64> {
+async fn race(
+    name: &str,
+    ours: impl Fn() -> Result<f64>,
+    theirs: impl AsyncFn() -> Result<f64>,
+) -> Result<()> {
+    let mut pairs = Vec::new();
+    for _ in 0..PAIRS {
+        let theirs = theirs().await?;
+        pairs.push((ours()?, theirs));
+    }
+    pairs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    let ratio = |index: usize| pairs[index].0 / pairs[index].1;
+    let (ours, theirs) = pairs[PAIRS / 2];
+    let peer = if name == "postgres" { "pgbench" } else { "bare loop" };
+    println!(
+        "  {name:<9} lostwrite {ours:>7.0}   {peer:<9} {theirs:>7.0}   {:.2}x  (from {:.2}x to {:.2}x)",
+        ours / theirs,
+        ratio(0),
+        ratio(PAIRS - 1)
+    );
+    Ok(())
+}
+
+fn guard() -> Result<String> {
     let update = UPDATE.replace(":ts", "{{ ts }}").replace(":v", "{{ patch.v }}").replace(":id", "{{ id }}");
     let command = bare::command("{{ id }}".into(), "{{ ts }}".into(), "{{ patch.v }}".into());
     let command = serde_json::to_string(&command)?.replace("\"{{", "{{").replace("}}\"", "}}");
-    let guard = format!(
+    Ok(format!(
         r#"id = "integer"
         properties.v = "integer"
         setup.run.sql = "{TABLE}"
@@ -83,13 +115,15 @@ fn lostwrite(db: &str, writes: usize, folder: &Path) -> Result<f64> {
         read.run.sql = "SELECT v FROM bench WHERE id = {{{{ id }}}}"
         read.run.mongodb = '{{"find": "bench", "filter": {{"_id": {{{{ id }}}} }}, "projection": {{"_id": 0, "v": 1}} }}'
         read.document = 'row'"#
-    );
-    std::fs::write(folder.join("guard.toml"), guard)?;
+    ))
+}
+
+fn lostwrite(target: &[&str], writes: usize, folder: &Path) -> Result<f64> {
     let workload = format!(
-        "documents = {CLIENTS}\nwrites = {writes}\nteam = 1\nkey_sets = 'all'\nwrite_share = 1.0\npauses = false"
+        "documents = {CLIENTS}\nwrites = {writes}\nteam = 1\nkey_sets = 'all'\nwrite_share = 1.0\npauses = false\nproperties.v = 'integer'"
     );
     std::fs::write(folder.join("load.toml"), workload)?;
-    let summary = run(folder, &["--db", db, "--guard", "guard.toml", "--workload", "load.toml"], 0)?;
+    let summary = run(folder, &[target, &["--workload", "load.toml"]].concat(), 0)?;
     summary["cells"][0]["cost"]["goodput"].as_f64().context("the summary has no goodput")
 }
 

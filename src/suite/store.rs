@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::summary::{Cell, FORMAT, Summary};
 use crate::source::read_text;
@@ -21,44 +22,96 @@ const MARKER: &str = ".lostwrite";
 impl Summary {
     /// Reads a run's folder, or its `summary.json`.
     pub fn load(dir_or_file: &Path) -> Result<Self> {
-        let file = summary_file(dir_or_file);
-        ensure!(
-            !dir_or_file.is_dir() || file.exists(),
-            "{} holds no {SUMMARY}: it is not a run's folder, or that run did not finish",
-            dir_or_file.display()
-        );
-        Self::parse(&read_text(&file)?).with_context(|| format!("cannot use {}", file.display()))
+        load_with(dir_or_file, Self::parse)
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "an object with `format` and `cells`")]
-        struct Version {
-            format: u32,
-        }
-        let Version { format } = serde_json::from_str(text).context("it is not a lostwrite summary")?;
-        ensure!(
-            format <= FORMAT,
-            "format {format} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite"
-        );
-        let mut summary: Self = serde_json::from_str(text)?;
-        for (place, cell) in summary.cells.iter_mut().enumerate() {
-            if cell.number == 0 {
-                cell.number = place + 1;
-            }
-            if cell.database.is_empty() {
-                cell.database = cell.target.split('@').next().unwrap_or_default().to_owned();
-            }
-            let number = cell.number;
-            if let Some(path) = cell.paths_mut().find(|path| !stays_inside(path)) {
-                bail!("cell {number} names the path {path:?}, which leads outside the run's folder");
-            }
-        }
-        if let Some(number) = summary.cells.iter().map(|cell| cell.number).duplicates().next() {
-            bail!("two cells have the number {number}");
-        }
+        let mut summary: Self = parse_known_format(text)?;
+        complete(&mut summary.cells)?;
         Ok(summary)
     }
+}
+
+/// A run without its examples, counterexamples and measurements, which are nearly all of a summary.
+pub struct Outline {
+    pub started: jiff::Timestamp,
+    pub cells: Vec<Cell>,
+}
+
+impl Outline {
+    pub fn load(dir_or_file: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Run {
+            #[serde(default)]
+            started: jiff::Timestamp,
+            cells: Vec<BareCell>,
+        }
+        #[derive(Deserialize)]
+        struct BareCell {
+            #[serde(default, rename = "examples")]
+            _examples: IgnoredAny,
+            #[serde(default, rename = "violating_docs")]
+            _violating_docs: IgnoredAny,
+            #[serde(default, rename = "counterexamples")]
+            _counterexamples: IgnoredAny,
+            #[serde(default, rename = "cost")]
+            _cost: IgnoredAny,
+            #[serde(default, rename = "timeline")]
+            _timeline: IgnoredAny,
+            #[serde(flatten)]
+            cell: Cell,
+        }
+        load_with(dir_or_file, |text| {
+            let Run { started, cells } = parse_known_format(text)?;
+            let mut cells = cells.into_iter().map(|bare| bare.cell).collect_vec();
+            complete(&mut cells)?;
+            Ok(Self { started, cells })
+        })
+    }
+}
+
+fn load_with<T>(dir_or_file: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
+    let file = summary_file(dir_or_file);
+    ensure!(
+        !dir_or_file.is_dir() || file.exists(),
+        "{} holds no {SUMMARY}: it is not a run's folder, or that run did not finish",
+        dir_or_file.display()
+    );
+    parse(&read_text(&file)?).with_context(|| format!("cannot use {}", file.display()))
+}
+
+fn parse_known_format<T: DeserializeOwned>(text: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an object with `format` and `cells`")]
+    struct Version {
+        format: u32,
+    }
+    let Version { format } = serde_json::from_str(text).context("it is not a lostwrite summary")?;
+    ensure!(
+        format <= FORMAT,
+        "format {format} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite"
+    );
+    Ok(serde_json::from_str(text)?)
+}
+
+/// Fills in what a summary may leave out, and refuses what it may not hold.
+fn complete(cells: &mut [Cell]) -> Result<()> {
+    for (place, cell) in cells.iter_mut().enumerate() {
+        if cell.number == 0 {
+            cell.number = place + 1;
+        }
+        if cell.database.is_empty() {
+            cell.database = cell.target.split('@').next().unwrap_or_default().to_owned();
+        }
+        let number = cell.number;
+        if let Some(path) = cell.paths_mut().find(|path| !stays_inside(path)) {
+            bail!("cell {number} names the path {path:?}, which leads outside the run's folder");
+        }
+    }
+    if let Some(number) = cells.iter().map(|cell| cell.number).duplicates().next() {
+        bail!("two cells have the number {number}");
+    }
+    Ok(())
 }
 
 impl Cell {

@@ -1,14 +1,14 @@
 //! Each cell's verdict, run after run.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use super::store::{SUMMARY, run_folders};
-use super::summary::{Cell, Standing, Summary, Verdict};
-use crate::check::Findings;
+use super::store::{Outline, SUMMARY, run_folders};
+use super::summary::{Cell, Standing, Verdict};
 
 pub struct Trend {
     /// Oldest first.
@@ -41,17 +41,14 @@ pub struct Outcome {
 
 impl Trend {
     pub fn read(reports: &Path) -> Result<Self> {
-        let (mut runs, mut skipped) = (Vec::new(), Vec::new());
-        for folder in run_folders(reports)?.into_iter().filter(|folder| folder.join(SUMMARY).exists()) {
-            let name = folder.file_name().context("a folder has no name")?.to_string_lossy().into_owned();
-            match Summary::load(&folder) {
-                Ok(summary) => runs.push((
-                    Run { name, started: summary.started },
-                    summary.cells.into_iter().map(bare).collect(),
-                )),
-                Err(error) => skipped.push(format!("{error:#}")),
-            }
-        }
+        let load = |folder: PathBuf| {
+            let Outline { started, cells } = Outline::load(&folder).map_err(|error| format!("{error:#}"))?;
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            Ok((Run { name, started }, cells))
+        };
+        let finished = run_folders(reports)?.into_par_iter().filter(|folder| folder.join(SUMMARY).exists());
+        let loaded: Vec<Result<_, String>> = finished.map(load).collect();
+        let (runs, skipped): (Vec<_>, Vec<_>) = loaded.into_iter().partition_result();
         let causes = skipped.iter().map(|cause| format!("\n{cause}")).join("");
         ensure!(!runs.is_empty(), "{} holds no finished run{causes}", reports.display());
         Ok(Self { skipped, ..Self::of(runs) })
@@ -78,12 +75,6 @@ impl Trend {
             .collect();
         Self { runs: runs.into_iter().map(|(run, _)| run).collect(), courses, skipped: Vec::new() }
     }
-}
-
-/// A year of nightly runs fits in memory without their examples and charts.
-fn bare(cell: Cell) -> Cell {
-    let findings = Findings { anomalies: cell.findings.anomalies, ..Findings::default() };
-    Cell { findings, counterexamples: Vec::new(), timeline: None, cost: None, ..cell }
 }
 
 impl Course {
