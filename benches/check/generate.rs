@@ -26,6 +26,8 @@ pub struct Shape {
     pub info: f64,
     /// The share of acknowledged writes that are lost.
     pub lost: f64,
+    /// The share of writes that delete their keys.
+    pub deletes: f64,
     pub seed: u64,
 }
 
@@ -35,8 +37,14 @@ pub type Stored = [i64; KEYS];
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
     Read(Stored),
+    /// A read where there are deletes, which have the odd timestamps.
+    ReadLive(Stored),
     /// `keys` is a set of bits.
     Patch {
+        ts: i64,
+        keys: u8,
+    },
+    Delete {
         ts: i64,
         keys: u8,
     },
@@ -50,7 +58,8 @@ impl Action {
     pub fn on(self, mut stored: Stored) -> Option<Stored> {
         match self {
             Self::Read(seen) => return (seen == stored).then_some(stored),
-            Self::Patch { ts, keys } => {
+            Self::ReadLive(seen) => return (seen == live(stored)).then_some(stored),
+            Self::Patch { ts, keys } | Self::Delete { ts, keys } => {
                 (0..KEYS)
                     .filter(|key| keys >> key & 1 == 1)
                     .for_each(|key| stored[key] = stored[key].max(ts));
@@ -61,6 +70,10 @@ impl Action {
         }
         Some(stored)
     }
+}
+
+fn live(stored: Stored) -> Stored {
+    stored.map(|ts| if ts % 2 == 0 { ts } else { 0 })
 }
 
 #[derive(Clone, Copy)]
@@ -127,6 +140,7 @@ fn draw(rng: &mut ChaCha8Rng, shape: Shape, sent: usize, place: usize) -> Action
     let is_read = rng.random_bool(0.5) || place + 1 == shape.ops_per_doc;
     let mut value = || rng.random_range(1..=REGISTER_VALUES);
     match shape.model {
+        _ if is_read && shape.deletes > 0.0 => Action::ReadLive([0; KEYS]),
         _ if is_read => Action::Read([0; KEYS]),
         Model::Counter if shape.ops_per_doc <= 16 => Action::Add(4_i64.pow(place as u32)),
         Model::Counter => Action::Add(1),
@@ -134,14 +148,21 @@ fn draw(rng: &mut ChaCha8Rng, shape: Shape, sent: usize, place: usize) -> Action
         Model::Properties => {
             // Distinct, and up to a hundred operations out of order.
             let ts = 1 + 100 * (sent as i64 + sent as i64 * 37 % 100) + sent as i64 % 100;
-            Action::Patch { ts, keys: rng.random_range(1..1 << KEYS) }
+            let keys = rng.random_range(1..1 << KEYS);
+            match shape.deletes {
+                0.0 => Action::Patch { ts, keys },
+                share if rng.random_bool(share) => Action::Delete { ts: 2 * ts + 1, keys },
+                _ => Action::Patch { ts: 2 * ts, keys },
+            }
         }
     }
 }
 
 fn serve(rng: &mut ChaCha8Rng, shape: Shape, op: Simulated, stored: &mut Stored) -> Simulated {
-    if let Action::Read(_) = op.action {
-        return Simulated { action: Action::Read(*stored), ..op };
+    match op.action {
+        Action::Read(_) => return Simulated { action: Action::Read(*stored), ..op },
+        Action::ReadLive(_) => return Simulated { action: Action::ReadLive(live(*stored)), ..op },
+        _ => {}
     }
     let (after, unknown) = (op.action.on(*stored), rng.random_bool(shape.info));
     if !rng.random_bool(if unknown { 0.5 } else { shape.lost }) {
@@ -152,12 +173,13 @@ fn serve(rng: &mut ChaCha8Rng, shape: Shape, op: Simulated, stored: &mut Stored)
 
 fn write_invoke(out: &mut impl Write, client: usize, op: &Simulated) -> Result<()> {
     let (f, argument) = match op.action {
-        Action::Read(_) => ("read", String::new()),
+        Action::Read(_) | Action::ReadLive(_) => ("read", String::new()),
         Action::Add(amount) => ("add", format!(r#","value":{amount}"#)),
         Action::Set(value) => ("write", format!(r#","value":{value}"#)),
         Action::Cas(expected, new) => ("cas", format!(r#","value":[{expected},{new}]"#)),
-        Action::Patch { ts, keys } => {
-            let patch = document(std::array::from_fn(|key| ts * i64::from(keys >> key & 1)));
+        Action::Patch { ts, keys } | Action::Delete { ts, keys } => {
+            let deletes = matches!(op.action, Action::Delete { .. });
+            let patch = document(std::array::from_fn(|key| ts * i64::from(keys >> key & 1)), deletes);
             ("write", format!(r#","ts":{},"value":{patch}"#, FIRST_TS + ts))
         }
     };
@@ -170,7 +192,9 @@ fn write_invoke(out: &mut impl Write, client: usize, op: &Simulated) -> Result<(
 
 fn write_completion(out: &mut impl Write, client: usize, op: &Simulated, model: Model) -> Result<()> {
     let result = match (op.action, model) {
-        (Action::Read(stored), Model::Properties) => format!(r#","value":{}"#, document(stored)),
+        (Action::Read(stored) | Action::ReadLive(stored), Model::Properties) => {
+            format!(r#","value":{}"#, document(stored, false))
+        }
         (Action::Read([0, ..]), _) => r#","value":null"#.to_owned(),
         (Action::Read([value, ..]), _) => format!(r#","value":{value}"#),
         _ if op.outcome == "ok" => r#","applied":true"#.to_owned(),
@@ -181,17 +205,20 @@ fn write_completion(out: &mut impl Write, client: usize, op: &Simulated, model: 
 }
 
 /// A string, an integer, and a nested decimal and string, each unique to its write.
-fn document([label, level, temperature, mode]: Stored) -> String {
+fn document([label, level, temperature, mode]: Stored, deletes: bool) -> String {
     let object = |members: &[Option<String>]| {
         format!("{{{}}}", members.iter().flatten().cloned().collect::<Vec<_>>().join(","))
     };
+    let leaf = |key: &str, ts: i64, value: String| {
+        (ts > 0).then(|| format!(r#""{key}":{}"#, if deletes { "null" } else { &value }))
+    };
     let nested = [
-        (temperature > 0).then(|| format!(r#""localTemp":{temperature}.5"#)),
-        (mode > 0).then(|| format!(r#""fanMode":"auto{mode}""#)),
+        leaf("localTemp", temperature, format!("{temperature}.5")),
+        leaf("fanMode", mode, format!(r#""auto{mode}""#)),
     ];
     object(&[
-        (label > 0).then(|| format!(r#""label":"room {label}""#)),
-        (level > 0).then(|| format!(r#""level":{level}"#)),
+        leaf("label", label, format!(r#""room {label}""#)),
+        leaf("level", level, level.to_string()),
         (temperature + mode > 0).then(|| format!(r#""thermostat":{}"#, object(&nested))),
     ])
 }

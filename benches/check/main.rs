@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench check [-- [process] [peer] [register] [FOLDER of EDN histories]]
 //!
-//! Inputs are generated in the target folder. The largest takes 2.5 GB for a minute.
+//! Inputs are generated in the target folder. The largest takes 2.5 GB for two minutes.
 
 mod generate;
 mod peer;
@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use generate::{Shape, generate};
@@ -20,6 +20,8 @@ use nix::sys::resource::{UsageWho, getrusage};
 use serde::de::IgnoredAny;
 
 const MILLION: usize = 1_000_000;
+const RUNS: usize = 5;
+const REST: Duration = Duration::from_secs(3);
 
 const SHORT: Shape = Shape {
     model: Model::Properties,
@@ -29,6 +31,7 @@ const SHORT: Shape = Shape {
     team: 4,
     info: 0.05,
     lost: 0.0,
+    deletes: 0.0,
     seed: 1,
 };
 
@@ -72,17 +75,31 @@ struct Measured {
     mib: f64,
 }
 
+impl std::fmt::Display for Measured {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { scan, wall, cpu, mib } = self;
+        write!(f, "{wall:.2} s, {cpu:.2} CPU s, {mib:.0} MiB; scan {scan:.2} s")
+    }
+}
+
 fn whole_process(folder: &Path) -> Result<()> {
     println!("lostwrite check, whole process, on {} threads", rayon::current_num_threads());
     let path = folder.join("history.jsonl");
-    let show = |it: Measured| {
-        format!("{:.2} s, {:.2} CPU s, {:.0} MiB; scan {:.2} s", it.wall, it.cpu, it.mib, it.scan)
-    };
     let short = measure(SHORT, &path)?;
-    row("1M on short documents", &show(short), short.wall / short.scan, "the scan (at most 2x, 200 MiB)");
+    row(
+        "1M on short documents",
+        &short.to_string(),
+        short.wall / short.scan,
+        "the scan (at most 2x, 200 MiB)",
+    );
     let hot_shape = Shape { ops_per_doc: MILLION, clients: 64, ..SHORT };
     let hot = measure(hot_shape, &path)?;
-    row("1M on one document, 64 clients", &show(hot), hot.wall / hot.scan, "the scan (at most 4x, 400 MiB)");
+    row(
+        "1M on one document, 64 clients",
+        &hot.to_string(),
+        hot.wall / hot.scan,
+        "the scan (at most 4x, 400 MiB)",
+    );
     let variants = [
         ("short, with anomalies", Shape { lost: 0.02, ..SHORT }, short),
         ("one document, with anomalies", Shape { lost: 0.02, ..hot_shape }, hot),
@@ -91,32 +108,60 @@ fn whole_process(folder: &Path) -> Result<()> {
     ];
     for (name, shape, valid) in variants {
         let variant = measure(shape, &path)?;
-        row(name, &show(variant), variant.wall / valid.wall, "the valid documents (at most 1.5x)");
+        row(name, &variant.to_string(), variant.wall / valid.wall, "the valid documents (at most 1.5x)");
     }
-    let long = measure(Shape { ops: 10 * MILLION, ..SHORT }, &path)?;
-    row("10M on short documents", &show(long), long.wall / short.wall, "the time of 1M (at most 12x)");
+    growth(&path, &folder.join("long.jsonl"), short)
+}
+
+/// A virtual machine may hand memory back to its host two seconds after it was freed, and is slow to get it again.
+/// Only a short check that is repeated at once escapes that, so both sizes start after a rest.
+fn growth(short_path: &Path, long_path: &Path, repeated: Measured) -> Result<()> {
+    save(SHORT, short_path)?;
+    save(Shape { ops: 10 * MILLION, ..SHORT }, long_path)?;
+    let (mut shorts, mut longs) = (Vec::new(), Vec::new());
+    for _ in 0..RUNS {
+        for (path, runs) in [(short_path, &mut shorts), (long_path, &mut longs)] {
+            std::thread::sleep(REST);
+            runs.push(measure_once(path, 0)?);
+        }
+    }
+    let [short, long] = [shorts, longs].map(|mut runs| {
+        runs.sort_by(|a, b| a.wall.total_cmp(&b.wall));
+        runs[RUNS / 2]
+    });
+    row("1M short, after a rest", &short.to_string(), short.wall / short.scan, "the scan (at most 2x)");
+    row("10M short, after a rest", &long.to_string(), long.wall / short.wall, "the time of 1M (at most 12x)");
     row("", "", long.mib / short.mib, "the memory of 1M (at most 11x)");
+    row("", "", long.wall / repeated.wall, "the time of 1M without a rest");
     Ok(())
 }
 
-/// Takes turns between the scan and the check, and keeps the best time of each.
-fn measure(shape: Shape, path: &Path) -> Result<Measured> {
+fn save(shape: Shape, path: &Path) -> Result<()> {
     generate(shape, path, drop)?;
-    File::open(path)?.sync_all()?;
+    Ok(File::open(path)?.sync_all()?)
+}
+
+/// Takes turns between the check and the scan, and keeps the best time of each.
+fn measure(shape: Shape, path: &Path) -> Result<Measured> {
+    save(shape, path)?;
     let mut best = Measured { scan: f64::MAX, wall: f64::MAX, cpu: f64::MAX, mib: 0.0 };
-    for _ in 0..if shape.ops > MILLION { 2 } else { 5 } {
-        let scan = bare_scan(path)?;
-        let output = Command::new(std::env::current_exe()?).arg("--measure").arg(path).output()?;
-        let (code, wall, cpu, mib): (i32, f64, f64, f64) = serde_json::from_slice(&output.stdout)?;
-        ensure!(code == i32::from(shape.lost > 0.0), "lostwrite check exited {code}");
+    for _ in 0..RUNS {
+        let run = measure_once(path, i32::from(shape.lost > 0.0))?;
         best = Measured {
-            scan: best.scan.min(scan),
-            wall: best.wall.min(wall),
-            cpu: best.cpu.min(cpu),
-            mib: best.mib.max(mib),
+            scan: best.scan.min(run.scan),
+            wall: best.wall.min(run.wall),
+            cpu: best.cpu.min(run.cpu),
+            mib: best.mib.max(run.mib),
         };
     }
     Ok(best)
+}
+
+fn measure_once(path: &Path, exit: i32) -> Result<Measured> {
+    let output = Command::new(std::env::current_exe()?).arg("--measure").arg(path).output()?;
+    let (code, wall, cpu, mib): (i32, f64, f64, f64) = serde_json::from_slice(&output.stdout)?;
+    ensure!(code == exit, "lostwrite check exited {code}");
+    Ok(Measured { scan: bare_scan(path)?, wall, cpu, mib })
 }
 
 /// One thread that reads the file and only validates its JSON.

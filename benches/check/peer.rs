@@ -88,10 +88,19 @@ fn show(what: &str, (ours, theirs): (f64, f64), target: &str) {
 
 pub fn properties(file: &Path) -> Result<()> {
     println!("Checking documents alone, against porcupine-rs, one thread each");
-    for team in [4, 8, 16] {
-        let (history, docs) = generated(Shape { team, ..SHORT }, file)?;
+    let short = [
+        ("1M short, 4 clients a document", SHORT),
+        ("  with anomalies", Shape { lost: 0.02, ..SHORT }),
+        ("  with deletes", Shape { deletes: 0.1, ..SHORT }),
+        ("  with 1 client", Shape { team: 1, ..SHORT }),
+        ("  with 2 clients", Shape { team: 2, ..SHORT }),
+        ("  with 8 clients", Shape { team: 8, ..SHORT }),
+        ("  with 16 clients", Shape { team: 16, ..SHORT }),
+    ];
+    for (name, shape) in short {
+        let (history, docs) = generated(shape, file)?;
         if let Some(times) = race(&history, Model::Properties, &docs)? {
-            show(&format!("1M short, {team} clients a document"), times, "as fast (at least 5x)");
+            show(name, times, "as fast (at least 5x)");
         }
     }
     let mut largest = None;

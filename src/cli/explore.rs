@@ -1,6 +1,7 @@
 //! `lostwrite explore`.
 
 use anyhow::{Context, Result};
+use tokio::runtime::{Builder, Runtime};
 
 use super::options::{SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
@@ -25,6 +26,15 @@ pub struct Args {
     seed: Option<u64>,
     #[command(flatten)]
     output: OutputArgs,
+}
+
+/// A guard's steps go one at a time, so more threads would only hand them to and fro.
+/// A program needs another, to log its last words while this one waits for it to end.
+pub fn runtime(args: &Args) -> std::io::Result<Runtime> {
+    match args.subject.exec {
+        Some(_) => Runtime::new(),
+        None => Builder::new_current_thread().enable_all().build(),
+    }
 }
 
 pub async fn run(args: Args) -> Result<Exit> {

@@ -93,7 +93,7 @@ fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Run(args) => block_on(run::run(args)),
         Command::Check(args) => check::run(&args),
-        Command::Explore(args) => block_on(explore::run(args)),
+        Command::Explore(args) => explore::runtime(&args)?.block_on(explore::run(args)),
         Command::Replay(args) => block_on(replay::run(args)),
         Command::Report(args) => report::run(args),
         Command::Compare(args) => compare::run(args),
