@@ -17,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use generate::{Shape, generate};
 use lostwrite::check::Model;
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeVal;
 use serde::de::IgnoredAny;
 
 const MILLION: usize = 1_000_000;
@@ -58,7 +59,7 @@ fn main() -> Result<()> {
 }
 
 fn row(what: &str, measured: &str, ratio: f64, target: &str) {
-    println!("  {what:<34}{measured:<44}{ratio:>9.2}x  {target}");
+    println!("  {what:<34}{measured:<52}{ratio:>9.2}x  {target}");
 }
 
 fn seconds(work: impl FnOnce()) -> f64 {
@@ -71,14 +72,16 @@ fn seconds(work: impl FnOnce()) -> f64 {
 struct Measured {
     scan: f64,
     wall: f64,
-    cpu: f64,
+    /// Seconds of CPU in lostwrite itself, and in the kernel.
+    user: f64,
+    system: f64,
     mib: f64,
 }
 
 impl std::fmt::Display for Measured {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { scan, wall, cpu, mib } = self;
-        write!(f, "{wall:.2} s, {cpu:.2} CPU s, {mib:.0} MiB; scan {scan:.2} s")
+        let Self { scan, wall, user, system, mib } = self;
+        write!(f, "{wall:.2} s, {user:.2} + {system:.2} CPU s, {mib:.0} MiB; scan {scan:.2} s")
     }
 }
 
@@ -131,6 +134,7 @@ fn growth(short_path: &Path, long_path: &Path, repeated: Measured) -> Result<()>
     });
     row("1M short, after a rest", &short.to_string(), short.wall / short.scan, "the scan (at most 2x)");
     row("10M short, after a rest", &long.to_string(), long.wall / short.wall, "the time of 1M (at most 12x)");
+    row("", "", long.user / short.user, "the CPU time of 1M, outside the kernel");
     row("", "", long.mib / short.mib, "the memory of 1M (at most 11x)");
     row("", "", long.wall / repeated.wall, "the time of 1M without a rest");
     Ok(())
@@ -144,13 +148,14 @@ fn save(shape: Shape, path: &Path) -> Result<()> {
 /// Takes turns between the check and the scan, and keeps the best time of each.
 fn measure(shape: Shape, path: &Path) -> Result<Measured> {
     save(shape, path)?;
-    let mut best = Measured { scan: f64::MAX, wall: f64::MAX, cpu: f64::MAX, mib: 0.0 };
+    let mut best = Measured { scan: f64::MAX, wall: f64::MAX, user: f64::MAX, system: f64::MAX, mib: 0.0 };
     for _ in 0..RUNS {
         let run = measure_once(path, i32::from(shape.lost > 0.0))?;
         best = Measured {
             scan: best.scan.min(run.scan),
             wall: best.wall.min(run.wall),
-            cpu: best.cpu.min(run.cpu),
+            user: best.user.min(run.user),
+            system: best.system.min(run.system),
             mib: best.mib.max(run.mib),
         };
     }
@@ -159,9 +164,9 @@ fn measure(shape: Shape, path: &Path) -> Result<Measured> {
 
 fn measure_once(path: &Path, exit: i32) -> Result<Measured> {
     let output = Command::new(std::env::current_exe()?).arg("--measure").arg(path).output()?;
-    let (code, wall, cpu, mib): (i32, f64, f64, f64) = serde_json::from_slice(&output.stdout)?;
+    let (code, wall, user, system, mib): (i32, f64, f64, f64, f64) = serde_json::from_slice(&output.stdout)?;
     ensure!(code == exit, "lostwrite check exited {code}");
-    Ok(Measured { scan: bare_scan(path)?, wall, cpu, mib })
+    Ok(Measured { scan: bare_scan(path)?, wall, user, system, mib })
 }
 
 /// One thread that reads the file and only validates its JSON.
@@ -182,12 +187,13 @@ fn measure_child(history: &str) -> Result<()> {
     let status = command.args(["check", history]).stdout(Stdio::null()).status()?;
     let wall = start.elapsed().as_secs_f64();
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    let cpu = usage.user_time() + usage.system_time();
+    let seconds = |time: TimeVal| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6;
     let per_mib = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
     let figures = (
         status.code().context("lostwrite check was killed")?,
         wall,
-        cpu.tv_sec() as f64 + cpu.tv_usec() as f64 / 1e6,
+        seconds(usage.user_time()),
+        seconds(usage.system_time()),
         usage.max_rss() as f64 / f64::from(per_mib),
     );
     println!("{}", serde_json::to_string(&figures)?);

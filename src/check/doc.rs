@@ -1,7 +1,8 @@
 //! One document's operations, in the orders that every model needs.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
+
+use rayon::slice::ParallelSliceMut;
 
 use super::Evidence;
 use crate::history::{History, Op};
@@ -17,8 +18,9 @@ pub struct Doc<'a> {
     pub ops: Vec<&'a Op>,
     reads: Vec<OpId>,
     writes: Vec<OpId>,
-    /// The writes that did not fail, each after its timestamp.
-    pub newest_first: Vec<(i64, OpId)>,
+    pub leaves_read: usize,
+    pub leaves_written: usize,
+    newest_first: OnceCell<Vec<(i64, OpId)>>,
     completions: OnceCell<Vec<(i64, OpId)>>,
     /// The last read, if it was invoked after every write had ended.
     pub final_read: Option<OpId>,
@@ -32,7 +34,9 @@ impl<'a> Doc<'a> {
             ops: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
-            newest_first: Vec::new(),
+            newest_first: OnceCell::new(),
+            leaves_read: 0,
+            leaves_written: 0,
             completions: OnceCell::new(),
             final_read: None,
         }
@@ -44,10 +48,7 @@ impl<'a> Doc<'a> {
         self.ops.extend(self.history.ops_of(number).filter(|op| op.is_ok() || !op.is_read()));
         self.ops.sort_by_key(|op| op.invoked);
         self.list_by_kind();
-        self.newest_first.clear();
-        let writes = self.writes.iter().map(|&id| (id, self.ops[id as usize])).filter(|(_, op)| !op.failed());
-        self.newest_first.extend(writes.map(|(id, op)| (op.ts().unwrap_or_default(), id)));
-        self.newest_first.sort_unstable_by_key(|&(ts, _)| Reverse(ts));
+        self.newest_first.take();
         self.completions.take();
         let last_read = self.reads().next_back();
         let is_final = |read: &Op| self.writes().all(|(_, write)| write.completed < read.invoked);
@@ -58,11 +59,14 @@ impl<'a> Doc<'a> {
     fn list_by_kind(&mut self) {
         self.reads.resize(self.ops.len(), 0);
         self.writes.resize(self.ops.len(), 0);
-        let mut reads = 0;
+        let (mut reads, mut leaves, mut leaves_read) = (0, 0, 0);
         for (id, op) in self.ops.iter().enumerate() {
             (self.reads[reads], self.writes[id - reads]) = (id as OpId, id as OpId);
             reads += usize::from(op.is_read());
+            leaves += op.leaf_count();
+            leaves_read += op.leaf_count() * usize::from(op.is_read());
         }
+        (self.leaves_read, self.leaves_written) = (leaves_read, leaves - leaves_read);
         self.reads.truncate(reads);
         self.writes.truncate(self.ops.len() - reads);
     }
@@ -88,14 +92,20 @@ impl<'a> Doc<'a> {
         self.writes.iter().map(|&id| (id, self.op(id)))
     }
 
+    /// The writes that did not fail, each after its timestamp.
+    pub fn newest_first(&self) -> &[(i64, OpId)] {
+        self.newest_first.get_or_init(|| {
+            let stamp = |op: &Op| (!op.failed()).then(|| op.ts().unwrap_or_default());
+            let mut writes = sorted(self.writes().filter_map(|(id, op)| Some((stamp(op)?, id))));
+            writes.reverse();
+            writes
+        })
+    }
+
     /// The `ok` operations, in order of completion.
     pub fn completions(&self) -> &[(i64, OpId)] {
         self.completions.get_or_init(|| {
-            let mut completions = Vec::with_capacity(self.ops.len());
-            completions
-                .extend(self.numbered().filter(|(_, op)| op.is_ok()).map(|(id, op)| (op.completed, id)));
-            completions.sort_unstable();
-            completions
+            sorted(self.numbered().filter(|(_, op)| op.is_ok()).map(|(id, op)| (op.completed, id)))
         })
     }
 
@@ -120,7 +130,7 @@ impl<'a> Doc<'a> {
             evidence.writes_read_afterwards += u64::from(write.acknowledged_before(last_read));
         }
         let mut first_acknowledged = i64::MAX;
-        for tied in self.newest_first.chunk_by(|a, b| a.0 == b.0) {
+        for tied in self.newest_first().chunk_by(|a, b| a.0 == b.0) {
             let newer_acknowledged = first_acknowledged;
             for write in tied.iter().map(|&(_, id)| self.op(id)) {
                 evidence.late_arrivals += u64::from(write.is_ok() & (newer_acknowledged < write.invoked));
@@ -133,6 +143,13 @@ impl<'a> Doc<'a> {
         evidence.docs_without_final_read += u64::from(self.final_read.is_none());
         evidence.reads += self.reads.len() as u64;
     }
+}
+
+fn sorted(keyed: impl Iterator<Item = (i64, OpId)>) -> Vec<(i64, OpId)> {
+    let mut list = Vec::with_capacity(keyed.size_hint().1.unwrap_or_default());
+    list.extend(keyed);
+    list.par_sort_by_key(|&(key, _)| key);
+    list
 }
 
 /// Hands out each `ok` operation once, as time passes its completion.

@@ -39,12 +39,14 @@ pub fn check(history: &History, options: &Options) -> Result<Findings> {
     let docs = history.doc_count();
     let batches = batches(history);
     let started = Instant::now();
-    let batch =
-        |index: usize| judge(history, options, started, docs * index / batches..docs * (index + 1) / batches);
+    let batch = |properties: &mut _, index: usize| {
+        judge(history, options, started, docs * index / batches..docs * (index + 1) / batches, properties)
+    };
     let tally = if batches <= 1 {
-        judge(history, options, started, 0..docs)?
+        judge(history, options, started, 0..docs, &mut properties::Checker::default())?
     } else {
-        let tallies: Vec<_> = (0..batches).into_par_iter().map(batch).collect();
+        let tallies: Vec<_> =
+            (0..batches).into_par_iter().map_init(properties::Checker::default, batch).collect();
         tallies.into_iter().try_fold(Tally::default(), |all, next| next.map(|next| all.merge(next)))?
     };
     Ok(tally.into_findings(history, options))
@@ -59,10 +61,11 @@ fn judge(
     options: &Options,
     started: Instant,
     docs: std::ops::Range<usize>,
+    properties: &mut properties::Checker,
 ) -> Result<Tally> {
     let mut tally = Tally::default();
     let mut doc = Doc::new(history);
-    let mut properties = properties::Checker::default();
+    history.fetch(docs.start, BATCH_OPS);
     for number in docs {
         doc.load(number);
         tally.begin(&doc);

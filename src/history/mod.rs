@@ -32,6 +32,9 @@ use crate::patch;
 /// The newest format that this release reads, and the one that it writes.
 pub const FORMAT: u64 = 1;
 
+/// The leaves of more would not stay in a core's cache.
+const MOST_CHUNKS_FETCHED: usize = 16;
+
 /// Every operation of a history, with names and values reduced to numbers.
 #[derive(Debug, Default)]
 pub struct History {
@@ -88,6 +91,18 @@ impl History {
         self.by_doc[range].iter().map(|&index| &self.ops[index as usize])
     }
 
+    /// Brings into the cache the stretch of the history where a document begins, and with it those that follow.
+    /// Memory is several times as quick to read in order as by document.
+    pub fn fetch(&self, doc: usize, ops: usize) {
+        let Some(&first) = self.by_doc.get(self.doc_starts[doc] as usize) else { return };
+        let stretch = self.ops[first as usize..].iter().take(ops);
+        let last_chunk = stretch.clone().map(|op| op.payload.chunk as usize).max().unwrap_or_default();
+        let first_chunk =
+            stretch.clone().find(|op| !op.is_read()).map_or(last_chunk, |op| op.payload.chunk as usize);
+        let chunks = self.values.iter().take(last_chunk + 1).skip(first_chunk);
+        chunks.take(MOST_CHUNKS_FETCHED).for_each(Values::fetch);
+    }
+
     pub fn process_count(&self) -> usize {
         self.processes.len()
     }
@@ -132,6 +147,10 @@ impl History {
             *patch::place(&mut value, &self.path(fact.path)) = parse(text);
         }
         value
+    }
+
+    pub fn path_count(&self) -> usize {
+        self.paths.len()
     }
 
     pub fn path(&self, path: u32) -> Vec<&str> {

@@ -91,6 +91,12 @@ impl Values {
         self.indexes(payload).map(|index| &self.facts[index])
     }
 
+    /// Reads a word of each cache line.
+    pub fn fetch(&self) {
+        std::hint::black_box(self.leaves.iter().step_by(16).max());
+        std::hint::black_box(self.facts.iter().step_by(4).map(|fact| fact.path).max());
+    }
+
     pub fn texts(&self, payload: Payload) -> impl Iterator<Item = (&Fact, &str)> {
         self.indexes(payload).map(|index| {
             let start = index.checked_sub(1).map_or(0, |previous| self.facts[previous].text_end);

@@ -25,6 +25,15 @@ fn a_summary_opens_whole() {
 }
 
 #[test]
+fn a_trend_takes_in_a_stored_summary_and_a_new_one() {
+    let folder = with_format_1();
+    std::fs::create_dir_all(folder.join("reports/stored")).unwrap();
+    folder.write("reports/stored/summary.json", &folder.read("summary.json"));
+    folder.run("run --guard keyset-md5 --workload overlapping").exits(1);
+    folder.run("trend").exits(0).says("Over 2 runs");
+}
+
+#[test]
 fn a_counterexample_still_fails() {
     with_format_1().run("replay counterexample.json").exits(1).says("stale-value");
 }

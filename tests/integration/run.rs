@@ -41,6 +41,16 @@ fn a_pass_shows_its_evidence_and_its_cost() {
 }
 
 #[test]
+fn documents_of_a_thousand_keys_get_a_verdict() {
+    let folder = Folder::new();
+    folder.write("wide.toml", "documents = 16\nkeys = 1000\ndeletes = 0.1\nneeds = []");
+    folder.run("run --guard per-key-timestamp --workload wide.toml --seed 1").exits(0);
+    assert_eq!(folder.cells()[0]["evidence"]["acknowledged_writes"], 64);
+    folder.run("run --guard keyset-md5 --workload wide.toml --seed 1").exits(1);
+    assert_eq!(folder.cells()[0]["counterexamples"][0]["writes"], 2);
+}
+
+#[test]
 fn too_little_is_inconclusive() {
     let folder = Folder::new();
     folder.write("refuses.toml", "extends = 'unguarded'\n[[write]]\nrun = 'SELECT 1'\nretry_if = 'true'");

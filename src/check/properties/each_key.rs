@@ -3,10 +3,10 @@
 //! Reads are taken in order of invocation. Each key has a floor: the newest write known to have taken
 //! effect by then. What a read shows, absence included, needs a source that is no older.
 
-use std::ops::Range;
-
-use super::index::{Index, KeyId, LeafId, Newest, Ranked};
+use super::index::{Index, LeafId};
+use super::keys::KeyId;
 use super::sightings::{ABSENCE, Sighting, Sightings};
+use super::writers::{Newest, Ranked};
 use super::{Due, Link, Violation, refill};
 use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
@@ -57,8 +57,6 @@ pub struct EachKey {
     /// By operation: whether an `info` write has been seen.
     landed: Vec<bool>,
     seen: Sightings,
-    /// By operation: a read's part of `seen.all`.
-    ranges: Vec<Range<u32>>,
     /// By operation: whether a read shows more than the floors, so that its completion can raise them.
     has_news: Vec<bool>,
     violations: Vec<Violation>,
@@ -75,10 +73,9 @@ impl EachKey {
     ) {
         self.seen = std::mem::take(seen);
         self.seen.clear(doc);
-        refill(&mut self.keys, index.keys.len(), KeyState::default());
+        refill(&mut self.keys, index.keys.all.len(), KeyState::default());
         refill(&mut self.landed, doc.ops.len(), false);
         refill(&mut self.has_news, doc.ops.len(), false);
-        refill(&mut self.ranges, doc.ops.len(), 0..0);
         self.expected.clear();
         let mut clock = doc.clock();
         for (id, read) in doc.reads() {
@@ -92,7 +89,7 @@ impl EachKey {
             self.judge(id, doc, index);
             // The end state must hold the whole of each `info` write that it shows a part of.
             if doc.final_read == Some(id) && self.land_unknown_writes(id, doc, index) {
-                self.seen.all.truncate(self.ranges[id as usize].start as usize);
+                self.seen.all.truncate(self.seen.ranges[id as usize].start as usize);
                 self.judge(id, doc, index);
             }
             if self.violations.is_empty() {
@@ -111,10 +108,10 @@ impl EachKey {
                 Floor { removes: leaf.digest == Fact::NULL, ..floor },
                 leaf.digest > Fact::EMPTY,
             );
-            if index.key(leaf.key).has_keys_inside && leaf.digest != Fact::EMPTY {
+            if index.keys[leaf.key].has_keys_inside && leaf.digest != Fact::EMPTY {
                 self.keys[leaf.key as usize].inner_floor.raise(Floor { removes: true, ..floor });
             }
-            for outer in index.outer_keys(leaf.key) {
+            for outer in index.keys.around(leaf.key) {
                 self.raise(outer, floor, false);
             }
         }
@@ -130,7 +127,7 @@ impl EachKey {
 
     /// A key never goes back behind what a finished read showed there.
     fn learn_from_read(&mut self, read: OpId, doc: &Doc, index: &Index) {
-        for at in self.ranges[read as usize].clone() {
+        for at in self.seen.ranges[read as usize].clone() {
             let Sighting { key, source, leaf, .. } = self.seen.all[at as usize];
             let is_value = leaf != ABSENCE;
             self.raise(key, Floor { write: source, seen_by: Some(read), removes: !is_value }, is_value);
@@ -141,7 +138,7 @@ impl EachKey {
     /// An `info` write counts as acknowledged once a read shows it. Tells whether any was new.
     fn land_unknown_writes(&mut self, read: OpId, doc: &Doc, index: &Index) -> bool {
         let mut any = false;
-        for at in self.ranges[read as usize].clone() {
+        for at in self.seen.ranges[read as usize].clone() {
             let write = self.seen.all[at as usize].source.write;
             if !doc.op(write).is_ok() && !std::mem::replace(&mut self.landed[write as usize], true) {
                 self.apply_write(write, Some(read), index);
@@ -153,7 +150,7 @@ impl EachKey {
 
     fn floor(&self, key: KeyId, index: &Index) -> Floor {
         let mut floor = self.keys[key as usize].floor;
-        for outer in index.outer_keys(key) {
+        for outer in index.keys.around(key) {
             floor.raise(self.keys[outer as usize].inner_floor);
         }
         floor
@@ -166,13 +163,13 @@ impl EachKey {
             self.judge_value(read, fact, doc, index);
         }
         self.judge_absences(read, doc, index);
-        self.ranges[read as usize] = start..self.seen.all.len() as u32;
+        self.seen.ranges[read as usize] = start..self.seen.all.len() as u32;
     }
 
     fn judge_value(&mut self, read: OpId, fact: &Fact, doc: &Doc, index: &Index) {
         let end = doc.op(read).completed;
         let Some((leaf, sources)) = index.sources_of_value(fact, end, doc) else {
-            let key = index.key_at(fact.path);
+            let key = index.keys.at(fact.path);
             if let Some(key) = key {
                 self.keys[key as usize].last_shown_by = Some(read);
             }
@@ -210,7 +207,7 @@ impl EachKey {
                 let is_final = doc.final_read == Some(read);
                 let kind = if is_final { AnomalyKind::LostKey } else { AnomalyKind::StaleRead };
                 self.note(
-                    Violation { kind, read, path: index.key(key).path, due: floor.due(), found: None },
+                    Violation { kind, read, path: index.keys[key].path, due: floor.due(), found: None },
                     doc,
                 );
                 if !is_final {

@@ -1,6 +1,7 @@
 //! Finds the write that a read should have shown, once `whole_doc` has found no place for that read.
 
-use super::index::{Index, KeyId};
+use super::index::Index;
+use super::keys::KeyId;
 use super::sightings::{Sighting, Sightings};
 use super::whole_doc::WholeDoc;
 use super::{Due, Link, Violation};
@@ -68,16 +69,16 @@ impl Inquiry<'_> {
             Some(_) => AnomalyKind::StaleValue,
             None => AnomalyKind::LostKey,
         };
-        Violation { kind, read, path: self.index.key(key).path, due: Some(due), found }
+        Violation { kind, read, path: self.index.keys[key].path, due: Some(due), found }
     }
 
     /// By operation: a plain key at which the read lacks that write.
     fn lacks(&self, read: OpId) -> Vec<Option<KeyId>> {
         let (index, ranks) = (self.index, self.ranks(read));
         let mut lacked_at = vec![None; self.doc.ops.len()];
-        for leaf in index.leaves_newest_first().iter().filter(|leaf| index.key(leaf.key).plain) {
-            if ranks[leaf.key as usize] < index.ranked(leaf.write).rank {
-                lacked_at[leaf.write as usize].get_or_insert(leaf.key);
+        for leaf in index.leaves_newest_first().iter().filter(|leaf| index.keys[leaf.key].plain) {
+            if ranks[leaf.key as usize] < leaf.source.rank {
+                lacked_at[leaf.source.write as usize].get_or_insert(leaf.key);
             }
         }
         lacked_at
@@ -85,12 +86,12 @@ impl Inquiry<'_> {
 
     /// By key: the rank of the write that the read shows, or 0.
     fn ranks(&self, read: OpId) -> Vec<u32> {
-        let mut ranks = vec![0; self.index.keys.len()];
+        let mut ranks = vec![0; self.index.keys.all.len()];
         self.plain(read).for_each(|sighting| ranks[sighting.key as usize] = sighting.source.rank);
         ranks
     }
 
     fn plain(&self, read: OpId) -> impl Iterator<Item = &Sighting> {
-        self.seen.of(read).iter().filter(|sighting| self.index.key(sighting.key).plain)
+        self.seen.of(read).iter().filter(|sighting| self.index.keys[sighting.key].plain)
     }
 }

@@ -5,10 +5,12 @@
 
 mod each_key;
 mod index;
+mod keys;
 mod misfit;
 mod proof;
 mod sightings;
 mod whole_doc;
+mod writers;
 
 pub use proof::explain;
 
@@ -61,7 +63,7 @@ impl Checker {
         let Self { index, seen, each_key, whole_doc } = self;
         index.build(doc, tally);
         // On plain keys one order of the whole leaves no key wrong, so `each_key` would only name what is.
-        let is_plain = index.keys.iter().all(|key| key.plain);
+        let is_plain = index.keys.all.iter().all(|key| key.plain);
         if is_plain && seen.look_up(doc, index) && whole_doc.first_misfit(doc, index, seen).is_none() {
             return;
         }

@@ -11,7 +11,10 @@
 //! writes, and two interval orders have a cycle together only if they disagree about one pair. Rule 2
 //! covers every such pair. Leaving out the other keys cannot make a valid history invalid.
 
+use std::hint::select_unpredictable;
+
 use super::index::Index;
+use super::keys::Key;
 use super::refill;
 use super::sightings::Sightings;
 use crate::check::doc::{Doc, OpId};
@@ -40,8 +43,8 @@ impl Moment {
 pub struct WholeDoc {
     /// By operation: the earliest that a read can have taken place, and the latest for a write.
     moments: Vec<Moment>,
-    /// By operation: how many plain keys a read shows.
-    key_counts: Vec<u32>,
+    /// For each read that is judged: how many plain keys it shows.
+    key_counts: Vec<(OpId, u32)>,
     /// By leaf: when the first newer write to its key is due.
     outdated: Vec<Moment>,
     /// By a number of keys: when one more is due.
@@ -51,18 +54,25 @@ pub struct WholeDoc {
 impl WholeDoc {
     /// The least new of the reads that lack a write which they cannot come before.
     pub fn first_misfit(&mut self, doc: &Doc, index: &Index, seen: &Sightings) -> Option<OpId> {
-        self.place_operations(doc, index, seen);
+        self.place_operations(doc, &index.keys.all, seen);
         self.find_deadlines(index);
-        let by_value = seen.all.iter().filter_map(|sighting| {
-            let deadline = *self.outdated.get(sighting.leaf as usize)?;
-            (!self.moments[sighting.read as usize].may_precede(deadline)).then_some(sighting.read)
-        });
-        let by_absence = seen.reads.iter().copied().filter(|&read| {
-            let deadline = self.outgrown[self.key_counts[read as usize] as usize];
-            !self.moments[read as usize].may_precede(deadline)
-        });
-        let misfits = by_value.chain(by_absence).filter(|&read| self.newness(read) < Moment::NEVER.newness);
-        misfits.min_by_key(|&read| (self.newness(read), read))
+        let (moments, outdated, outgrown) = (&self.moments[..], &self.outdated[..], &self.outgrown[..]);
+        let mut first = None;
+        let mut require = |read: OpId, deadline: Moment| {
+            let moment = moments[read as usize];
+            if !moment.may_precede(deadline) && moment.newness < Moment::NEVER.newness {
+                first = first.into_iter().chain([(moment.newness, read)]).min();
+            }
+        };
+        for sighting in &seen.all {
+            if let Some(&deadline) = outdated.get(sighting.leaf as usize) {
+                require(sighting.read, deadline);
+            }
+        }
+        for &(read, keys) in &self.key_counts {
+            require(read, outgrown[keys as usize]);
+        }
+        first.map(|(_, read)| read)
     }
 
     /// A read that is not being judged has no place in the order, and counts as newest.
@@ -70,39 +80,42 @@ impl WholeDoc {
         self.moments[read as usize].newness
     }
 
-    fn place_operations(&mut self, doc: &Doc, index: &Index, seen: &Sightings) {
-        let Self { moments, key_counts, .. } = self;
-        moments.clear();
-        moments.extend(doc.ops.iter().map(|op| Moment { time: op.acknowledged_by(), ..Moment::NEVER }));
-        for &read in &seen.reads {
-            moments[read as usize] = Moment { time: doc.op(read).invoked, newness: 0 };
-        }
-        refill(key_counts, doc.ops.len(), 0);
-        for sighting in &seen.all {
-            let read = &mut moments[sighting.read as usize];
-            read.time = read.time.max(doc.op(sighting.source.write).invoked);
-            if index.key(sighting.key).plain {
-                read.newness = read.newness.saturating_add(sighting.source.rank.into());
-                key_counts[sighting.read as usize] += 1;
+    fn place_operations(&mut self, doc: &Doc, keys: &[Key], seen: &Sightings) {
+        self.moments.clear();
+        self.moments.extend(doc.ops.iter().map(|op| Moment { time: op.acknowledged_by(), ..Moment::NEVER }));
+        self.key_counts.clear();
+        let (moments, mut judged) = (&mut self.moments[..], seen.reads.iter().peekable());
+        for (read, op) in doc.reads() {
+            let sightings = seen.of(read);
+            let mut shown = Moment { time: op.completed, ..Moment::NEVER };
+            if judged.next_if_eq(&&read).is_some() {
+                let (mut last_sent, mut newness, mut count) = (read, 0, 0);
+                for sighting in sightings {
+                    let plain = u32::from(keys[sighting.key as usize].plain);
+                    last_sent = last_sent.max(sighting.source.write);
+                    newness += u64::from(plain * sighting.source.rank);
+                    count += plain;
+                }
+                shown.newness = newness;
+                moments[read as usize] = Moment { time: doc.op(last_sent).invoked, newness };
+                self.key_counts.push((read, count));
             }
-        }
-        for sighting in &seen.all {
-            let shown = Moment { time: doc.op(sighting.read).completed, ..moments[sighting.read as usize] };
-            let write = &mut moments[sighting.source.write as usize];
-            *write = write.earlier(shown);
+            for sighting in sightings {
+                let write = &mut moments[sighting.source.write as usize];
+                *write = write.earlier(shown);
+            }
         }
     }
 
     fn find_deadlines(&mut self, index: &Index) {
-        let Self { moments, outdated, outgrown, .. } = self;
         // At first this is by key: when its first value is due.
-        refill(outgrown, index.keys.len() + 1, Moment::NEVER);
-        outdated.clear();
-        outdated.extend(index.leaves_newest_first().iter().map(|leaf| {
+        refill(&mut self.outgrown, index.keys.all.len() + 1, Moment::NEVER);
+        let (moments, outgrown, keys) = (&self.moments[..], &mut self.outgrown[..], &index.keys.all[..]);
+        self.outdated.clear();
+        self.outdated.extend(index.leaves_newest_first().iter().map(|leaf| {
             let newer = outgrown[leaf.key as usize];
-            if index.key(leaf.key).plain {
-                outgrown[leaf.key as usize] = newer.earlier(moments[leaf.write as usize]);
-            }
+            let due = newer.earlier(moments[leaf.source.write as usize]);
+            outgrown[leaf.key as usize] = select_unpredictable(keys[leaf.key as usize].plain, due, newer);
             newer
         }));
         // Keys only come, so a read of n keys lacks all but the n that are shown first, or else breaks rule 1.

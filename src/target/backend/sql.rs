@@ -130,3 +130,19 @@ pub fn flag(number: i64) -> Value {
 pub fn scalar(reply: &Reply) -> &Value {
     reply.rows.first().and_then(Value::as_object).and_then(|row| row.values().next()).unwrap_or(&Value::Null)
 }
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{Execute, MySql};
+
+    use super::*;
+
+    #[test]
+    fn only_statements_with_few_parameters_stay_prepared() {
+        let stays = |count| {
+            let params = vec![Param::Int(1); count];
+            Execute::persistent(&query::<MySql>(String::new(), &params, |query, _| query))
+        };
+        assert_eq!([stays(40), stays(6000)], [true, false]);
+    }
+}

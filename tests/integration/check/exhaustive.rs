@@ -12,7 +12,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::{Call, judge_as, lines};
+use super::{Call, judge_as, judge_text, lines};
 
 type Rng = ChaCha8Rng;
 
@@ -188,6 +188,21 @@ fn plain_documents_get_the_verdict_of_a_full_search() {
         }
         valid
     });
+}
+
+#[test]
+fn documents_are_judged_together_as_they_are_alone() {
+    let (mut text, mut alone) = (String::new(), Findings::default());
+    for seed in 0..2500 {
+        let calls = properties_history(&mut Rng::seed_from_u64(seed), seed % 3 == 0);
+        let doc = lines(&seed.to_string(), &calls);
+        alone.absorb(judge_text(&doc).unwrap());
+        text += &doc;
+    }
+    let together = judge_text(&text).unwrap();
+    assert!(together.violating_docs.len() > 250);
+    assert_eq!(together.violating_docs, alone.violating_docs);
+    assert_eq!((together.anomalies, together.evidence), (alone.anomalies, alone.evidence));
 }
 
 #[test]
