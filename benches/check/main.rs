@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench check [-- [process] [peer] [register] [FOLDER of EDN histories]]
 //!
-//! Inputs are generated in the target folder. The largest takes 2.5 GB for two minutes.
+//! Inputs are generated in the target folder. The largest takes 2.5 GB of disk and 4 GiB of memory.
 
 mod generate;
 mod peer;
@@ -22,7 +22,11 @@ use serde::de::IgnoredAny;
 
 const MILLION: usize = 1_000_000;
 const RUNS: usize = 5;
-const REST: Duration = Duration::from_secs(3);
+const REST: Duration = Duration::from_secs(20);
+
+/// As in lostwrite itself. The peer gains more from it than our checker does.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SHORT: Shape = Shape {
     model: Model::Properties,
@@ -42,6 +46,10 @@ fn main() -> Result<()> {
         && flag == "--measure"
     {
         return measure_child(history);
+    }
+    if words == ["--use-memory"] {
+        std::hint::black_box(vec![1_u8; 4 << 30]);
+        return Ok(());
     }
     let wants = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
@@ -76,6 +84,16 @@ struct Measured {
     user: f64,
     system: f64,
     mib: f64,
+}
+
+impl Measured {
+    const NONE: Self = Self { scan: f64::MAX, wall: f64::MAX, user: 0.0, system: 0.0, mib: 0.0 };
+
+    /// The quicker check, with the quicker scan and the larger memory.
+    fn or_better(self, other: Self) -> Self {
+        let quicker = if other.wall < self.wall { other } else { self };
+        Self { scan: self.scan.min(other.scan), mib: self.mib.max(other.mib), ..quicker }
+    }
 }
 
 impl std::fmt::Display for Measured {
@@ -113,30 +131,34 @@ fn whole_process(folder: &Path) -> Result<()> {
         let variant = measure(shape, &path)?;
         row(name, &variant.to_string(), variant.wall / valid.wall, "the valid documents (at most 1.5x)");
     }
-    growth(&path, &folder.join("long.jsonl"), short)
+    growth(&path, &folder.join("long.jsonl"))
 }
 
-/// A virtual machine may hand memory back to its host two seconds after it was freed, and is slow to get it again.
-/// Only a short check that is repeated at once escapes that, so both sizes start after a rest.
-fn growth(short_path: &Path, long_path: &Path, repeated: Measured) -> Result<()> {
+/// A virtual machine may hand idle memory back to its host, and then takes seconds for each GiB that it wants again.
+/// A short check that is repeated escapes that and a long one does not, so both sizes start from the same state.
+fn growth(short_path: &Path, long_path: &Path) -> Result<()> {
     save(SHORT, short_path)?;
     save(Shape { ops: 10 * MILLION, ..SHORT }, long_path)?;
-    let (mut shorts, mut longs) = (Vec::new(), Vec::new());
-    for _ in 0..RUNS {
-        for (path, runs) in [(short_path, &mut shorts), (long_path, &mut longs)] {
-            std::thread::sleep(REST);
-            runs.push(measure_once(path, 0)?);
+    let use_memory = || Command::new(std::env::current_exe()?).arg("--use-memory").status().map(drop);
+    let rest = || {
+        std::thread::sleep(REST);
+        Ok(())
+    };
+    let states: [(_, fn() -> std::io::Result<()>, _); 2] = [("in use", use_memory, 3), ("idle", rest, 1)];
+    for (state, prepare, runs) in states {
+        let mut best = [Measured::NONE; 2];
+        for _ in 0..runs {
+            for (best, path) in best.iter_mut().zip([short_path, long_path]) {
+                prepare()?;
+                *best = best.or_better(measure_once(path, 0)?);
+            }
         }
+        let [short, long] = best;
+        row(&format!("1M short, memory {state}"), &short.to_string(), short.wall / short.scan, "the scan");
+        let what = format!("10M short, memory {state}");
+        row(&what, &long.to_string(), long.wall / short.wall, "the time of 1M (at most 12x)");
+        row("", "", long.mib / short.mib, "the memory of 1M (at most 11x)");
     }
-    let [short, long] = [shorts, longs].map(|mut runs| {
-        runs.sort_by(|a, b| a.wall.total_cmp(&b.wall));
-        runs[RUNS / 2]
-    });
-    row("1M short, after a rest", &short.to_string(), short.wall / short.scan, "the scan (at most 2x)");
-    row("10M short, after a rest", &long.to_string(), long.wall / short.wall, "the time of 1M (at most 12x)");
-    row("", "", long.user / short.user, "the CPU time of 1M, outside the kernel");
-    row("", "", long.mib / short.mib, "the memory of 1M (at most 11x)");
-    row("", "", long.wall / repeated.wall, "the time of 1M without a rest");
     Ok(())
 }
 
@@ -148,18 +170,8 @@ fn save(shape: Shape, path: &Path) -> Result<()> {
 /// Takes turns between the check and the scan, and keeps the best time of each.
 fn measure(shape: Shape, path: &Path) -> Result<Measured> {
     save(shape, path)?;
-    let mut best = Measured { scan: f64::MAX, wall: f64::MAX, user: f64::MAX, system: f64::MAX, mib: 0.0 };
-    for _ in 0..RUNS {
-        let run = measure_once(path, i32::from(shape.lost > 0.0))?;
-        best = Measured {
-            scan: best.scan.min(run.scan),
-            wall: best.wall.min(run.wall),
-            user: best.user.min(run.user),
-            system: best.system.min(run.system),
-            mib: best.mib.max(run.mib),
-        };
-    }
-    Ok(best)
+    let exit = i32::from(shape.lost > 0.0);
+    (0..RUNS).try_fold(Measured::NONE, |best, _| Ok(best.or_better(measure_once(path, exit)?)))
 }
 
 fn measure_once(path: &Path, exit: i32) -> Result<Measured> {
