@@ -113,9 +113,9 @@ impl<'a> Doc<'a> {
         Clock { ahead: self.completions() }
     }
 
-    pub fn add_evidence(&self, evidence: &mut Evidence) {
+    pub fn evidence(&self) -> Evidence {
         let last_read = self.reads().next_back().map_or(i64::MIN, |(_, read)| read.invoked);
-        let acknowledged_before = evidence.acknowledged_writes;
+        let mut evidence = Evidence { docs: 1, reads: self.reads.len() as u64, ..Evidence::default() };
 
         // Sums of plain comparisons, because branches on them would be mispredicted half the time.
         let mut busy_until = None;
@@ -126,7 +126,6 @@ impl<'a> Doc<'a> {
             busy_until = busy_until.max(Some(write.completed));
             evidence.acknowledged_writes += u64::from(write.is_ok());
             evidence.failed_writes += u64::from(write.failed());
-            evidence.unknown_writes += u64::from(!write.is_ok() & !write.failed());
             evidence.writes_read_afterwards += u64::from(write.acknowledged_before(last_read));
         }
         let mut first_acknowledged = i64::MAX;
@@ -137,11 +136,11 @@ impl<'a> Doc<'a> {
                 first_acknowledged = first_acknowledged.min(write.acknowledged_by());
             }
         }
-        evidence.docs += 1;
-        evidence.docs_without_acknowledged_write +=
-            u64::from(evidence.acknowledged_writes == acknowledged_before);
-        evidence.docs_without_final_read += u64::from(self.final_read.is_none());
-        evidence.reads += self.reads.len() as u64;
+        evidence.unknown_writes =
+            self.writes.len() as u64 - evidence.acknowledged_writes - evidence.failed_writes;
+        evidence.docs_without_acknowledged_write = u64::from(evidence.acknowledged_writes == 0);
+        evidence.docs_without_final_read = u64::from(self.final_read.is_none());
+        evidence
     }
 }
 

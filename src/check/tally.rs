@@ -68,7 +68,7 @@ pub struct Tally {
 impl Tally {
     pub fn begin(&mut self, doc: &Doc) {
         self.current.clear();
-        doc.add_evidence(&mut self.findings.evidence);
+        self.findings.evidence.add(&doc.evidence());
     }
 
     pub fn report(&mut self, violation: Violation) {

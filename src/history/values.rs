@@ -88,7 +88,8 @@ impl Values {
     }
 
     pub fn facts(&self, payload: Payload) -> impl ExactSizeIterator<Item = &Fact> {
-        self.indexes(payload).map(|index| &self.facts[index])
+        let facts = self.facts.as_slice();
+        self.indexes(payload).map(move |index| &facts[index])
     }
 
     /// Reads a word of each cache line.

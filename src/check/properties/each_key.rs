@@ -88,12 +88,12 @@ impl EachKey {
             }
             self.judge(id, doc, index);
             // The end state must hold the whole of each `info` write that it shows a part of.
-            if doc.final_read == Some(id) && self.land_unknown_writes(id, doc, index) {
+            while doc.final_read == Some(id) && self.land_unknown_writes(id, doc, index) {
                 self.seen.all.truncate(self.seen.ranges[id as usize].start as usize);
                 self.judge(id, doc, index);
             }
             if self.violations.is_empty() {
-                self.seen.reads.push(id);
+                self.seen.leave_to_judge(id, &index.keys);
             }
             self.violations.drain(..).for_each(&mut *report);
         }

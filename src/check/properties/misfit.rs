@@ -64,12 +64,14 @@ impl Inquiry<'_> {
     fn gap(&self, read: OpId, key: KeyId, due: Due) -> Violation {
         let found =
             self.plain(read).find(|sighting| sighting.key == key).map(|sighting| sighting.source.write);
-        let kind = match found {
-            _ if self.doc.final_read != Some(read) => AnomalyKind::TornRead,
-            Some(_) => AnomalyKind::StaleValue,
-            None => AnomalyKind::LostKey,
-        };
-        Violation { kind, read, path: self.index.keys[key].path, due: Some(due), found }
+        // `each_key` has passed the end state, so even a final read only disagrees with one that overlaps it.
+        Violation {
+            kind: AnomalyKind::TornRead,
+            read,
+            path: self.index.keys[key].path,
+            due: Some(due),
+            found,
+        }
     }
 
     /// By operation: a plain key at which the read lacks that write.

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::index::{Index, Leaf, LeafId};
-use super::keys::KeyId;
-use super::refill;
+use super::keys::{KeyId, Keys};
 use super::writers::Ranked;
 use crate::check::doc::{Doc, OpId};
 
@@ -20,10 +19,33 @@ pub struct Sighting {
 
 pub const ABSENCE: LeafId = LeafId::MAX;
 
+/// What a read shows, in sum.
+#[derive(Clone, Copy)]
+pub struct View {
+    pub read: OpId,
+    /// The last to be sent, of the read and the writes that it shows.
+    pub last_sent: OpId,
+    /// How many plain keys it shows, and the sum of their ranks.
+    pub keys: u32,
+    pub newness: u64,
+}
+
+impl View {
+    fn empty(read: OpId) -> Self {
+        Self { read, last_sent: read, keys: 0, newness: 0 }
+    }
+
+    fn add(&mut self, source: Ranked, plain: bool) {
+        self.last_sent = self.last_sent.max(source.write);
+        self.keys += u32::from(plain);
+        self.newness += u64::from(u32::from(plain) * source.rank);
+    }
+}
+
 #[derive(Default)]
 pub struct Sightings {
     /// The reads that are left to judge, in order of invocation.
-    pub reads: Vec<OpId>,
+    pub views: Vec<View>,
     /// What every read shows, in the same order.
     pub all: Vec<Sighting>,
     /// By operation: a read's part of `all`.
@@ -32,29 +54,40 @@ pub struct Sightings {
 
 impl Sightings {
     pub fn clear(&mut self, doc: &Doc) {
-        self.reads.clear();
+        self.views.clear();
         self.all.clear();
         self.all.reserve(doc.leaves_read);
-        refill(&mut self.ranges, doc.ops.len(), 0..0);
+        self.ranges.resize(doc.ops.len(), 0..0);
     }
 
     /// Where every key is plain, a value names its write. Tells whether every value has one that was sent in time.
     pub fn look_up(&mut self, doc: &Doc, index: &Index) -> bool {
         self.clear(doc);
         for (read, op) in doc.reads() {
-            let (start, mut last_sent) = (self.all.len() as u32, read);
-            for fact in doc.history.facts(op).filter(|fact| !fact.is_absence()) {
-                let Some((leaf, &Leaf { key, source, .. })) = index.find(fact) else { return false };
-                last_sent = last_sent.max(source.write);
-                self.all.push(Sighting { read, key, source, leaf });
+            let (start, mut view) = (self.all.len() as u32, View::empty(read));
+            for fact in doc.history.facts(op) {
+                match index.find(fact) {
+                    Some((leaf, &Leaf { key, source, .. })) => {
+                        view.add(source, true);
+                        self.all.push(Sighting { read, key, source, leaf });
+                    }
+                    None if fact.is_absence() => {}
+                    None => return false,
+                }
             }
-            if doc.op(last_sent).invoked > op.completed {
+            if doc.op(view.last_sent).invoked > op.completed {
                 return false;
             }
-            self.reads.push(read);
+            self.views.push(view);
             self.ranges[read as usize] = start..self.all.len() as u32;
         }
         true
+    }
+
+    pub fn leave_to_judge(&mut self, read: OpId, keys: &Keys) {
+        let mut view = View::empty(read);
+        self.of(read).iter().for_each(|sighting| view.add(sighting.source, keys[sighting.key].plain));
+        self.views.push(view);
     }
 
     pub fn of(&self, read: OpId) -> &[Sighting] {

@@ -14,7 +14,6 @@
 use std::hint::select_unpredictable;
 
 use super::index::Index;
-use super::keys::Key;
 use super::refill;
 use super::sightings::Sightings;
 use crate::check::doc::{Doc, OpId};
@@ -41,10 +40,8 @@ impl Moment {
 
 #[derive(Default)]
 pub struct WholeDoc {
-    /// By operation: the earliest that a read can have taken place, and the latest for a write.
+    /// By operation: the latest that it can have taken place, and in the end the earliest for a read.
     moments: Vec<Moment>,
-    /// For each read that is judged: how many plain keys it shows.
-    key_counts: Vec<(OpId, u32)>,
     /// By leaf: when the first newer write to its key is due.
     outdated: Vec<Moment>,
     /// By a number of keys: when one more is due.
@@ -54,23 +51,24 @@ pub struct WholeDoc {
 impl WholeDoc {
     /// The least new of the reads that lack a write which they cannot come before.
     pub fn first_misfit(&mut self, doc: &Doc, index: &Index, seen: &Sightings) -> Option<OpId> {
-        self.place_operations(doc, &index.keys.all, seen);
+        self.place_operations(doc, seen);
         self.find_deadlines(index);
-        let (moments, outdated, outgrown) = (&self.moments[..], &self.outdated[..], &self.outgrown[..]);
+        let (moments, outdated, outgrown) = (&mut self.moments[..], &self.outdated[..], &self.outgrown[..]);
         let mut first = None;
-        let mut require = |read: OpId, deadline: Moment| {
-            let moment = moments[read as usize];
+        let mut require = |read: OpId, moment: Moment, deadline: Moment| {
             if !moment.may_precede(deadline) && moment.newness < Moment::NEVER.newness {
                 first = first.into_iter().chain([(moment.newness, read)]).min();
             }
         };
+        for view in &seen.views {
+            let earliest = Moment { time: doc.op(view.last_sent).invoked, newness: view.newness };
+            moments[view.read as usize] = earliest;
+            require(view.read, earliest, outgrown[view.keys as usize]);
+        }
         for sighting in &seen.all {
             if let Some(&deadline) = outdated.get(sighting.leaf as usize) {
-                require(sighting.read, deadline);
+                require(sighting.read, moments[sighting.read as usize], deadline);
             }
-        }
-        for &(read, keys) in &self.key_counts {
-            require(read, outgrown[keys as usize]);
         }
         first.map(|(_, read)| read)
     }
@@ -80,30 +78,17 @@ impl WholeDoc {
         self.moments[read as usize].newness
     }
 
-    fn place_operations(&mut self, doc: &Doc, keys: &[Key], seen: &Sightings) {
+    fn place_operations(&mut self, doc: &Doc, seen: &Sightings) {
         self.moments.clear();
         self.moments.extend(doc.ops.iter().map(|op| Moment { time: op.acknowledged_by(), ..Moment::NEVER }));
-        self.key_counts.clear();
-        let (moments, mut judged) = (&mut self.moments[..], seen.reads.iter().peekable());
-        for (read, op) in doc.reads() {
-            let sightings = seen.of(read);
-            let mut shown = Moment { time: op.completed, ..Moment::NEVER };
-            if judged.next_if_eq(&&read).is_some() {
-                let (mut last_sent, mut newness, mut count) = (read, 0, 0);
-                for sighting in sightings {
-                    let plain = u32::from(keys[sighting.key as usize].plain);
-                    last_sent = last_sent.max(sighting.source.write);
-                    newness += u64::from(plain * sighting.source.rank);
-                    count += plain;
-                }
-                shown.newness = newness;
-                moments[read as usize] = Moment { time: doc.op(last_sent).invoked, newness };
-                self.key_counts.push((read, count));
-            }
-            for sighting in sightings {
-                let write = &mut moments[sighting.source.write as usize];
-                *write = write.earlier(shown);
-            }
+        let moments = &mut self.moments[..];
+        for view in &seen.views {
+            moments[view.read as usize].newness = view.newness;
+        }
+        for sighting in &seen.all {
+            let read = moments[sighting.read as usize];
+            let write = &mut moments[sighting.source.write as usize];
+            *write = write.earlier(read);
         }
     }
 

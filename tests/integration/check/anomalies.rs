@@ -89,6 +89,33 @@ fn reads_that_no_one_order_explains_are_torn() {
     );
 }
 
+#[test]
+fn a_final_read_that_only_disagrees_with_an_overlapping_one_has_lost_nothing() {
+    for (x, y) in [(1, 2), (2, 1)] {
+        let calls = [
+            write(x, json!({"x": 1}), (0, 1)),
+            write(y, json!({"y": 2}), (0, 1)).ended(Info),
+            read(json!({"y": 2}), (0, 5)),
+            read(json!({"x": 1}), (4, 6)),
+            read(json!({"x": 1}), (2, 3)),
+        ];
+        assert_eq!(kinds(&judge(&calls[..4])), ["torn-read"]);
+        assert_eq!(kinds(&judge(&calls)), ["torn-read"]);
+    }
+}
+
+#[test]
+fn the_end_state_holds_the_whole_of_each_unknown_write_that_it_implies() {
+    // Only once the second write has landed is the third the one source of `same`.
+    let calls = [
+        write(1, json!({"same": 0}), (0, 1)),
+        write(2, json!({"a": 1, "same": 1}), (0, 1)).ended(Info),
+        write(3, json!({"b": 1, "same": 0}), (0, 1)).ended(Info),
+        read(json!({"a": 1, "same": 0}), (2, 3)),
+    ];
+    assert_eq!(kinds(&judge(&calls)), ["lost-key"]);
+}
+
 fn allowing_stale_reads(calls: &[Call]) -> Findings {
     let history = History::parse("test", lines("d", calls).as_bytes()).unwrap();
     check(

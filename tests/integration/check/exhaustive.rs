@@ -176,6 +176,11 @@ fn end_state_only(calls: &[Call]) -> Option<Vec<Call>> {
     writes.clone().all(|write| write.end < last.start).then(|| writes.chain([last]).cloned().collect())
 }
 
+fn without_reads_beside_the_last(calls: &[Call]) -> Vec<Call> {
+    let last = calls.iter().filter(|call| call.f == "read").max_by_key(|read| read.start).unwrap();
+    calls.iter().filter(|call| call.end < last.start).chain([last]).cloned().collect()
+}
+
 #[test]
 fn plain_documents_get_the_verdict_of_a_full_search() {
     for_many_seeds(|rng| {
@@ -185,6 +190,9 @@ fn plain_documents_get_the_verdict_of_a_full_search() {
         assert_eq!(findings.inexact, [""; 0]);
         if end_state_only(&calls).is_some_and(|end| !is_linearizable(&end)) {
             assert!(shows_wrong_end(&findings), "{}", lines("d", &calls));
+        }
+        if findings.anomalies.contains_key(&AnomalyKind::LostKey) {
+            assert!(!is_linearizable(&without_reads_beside_the_last(&calls)), "{}", lines("d", &calls));
         }
         valid
     });
