@@ -5,6 +5,7 @@ mod compare;
 mod explore;
 mod faults;
 mod init;
+mod interrupt;
 mod list;
 mod options;
 mod output;

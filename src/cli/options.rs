@@ -4,9 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use itertools::Itertools;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
+use super::interrupt::interrupt;
 use super::output::{OutputArgs, publish};
 use super::progress::Display;
 use crate::check::{AnomalyKind, Model};
@@ -78,26 +77,6 @@ pub fn command_line() -> String {
     let kept =
         (0..arguments.len()).filter(|index| !is_output(*index)).map(|index| mask_argument(&arguments[index]));
     format!("lostwrite {}", shell_words::join(kept))
-}
-
-/// Cancelled by the first Ctrl-C or SIGTERM. A second one ends the process.
-pub fn interrupt() -> Result<CancellationToken> {
-    let token = CancellationToken::new();
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::spawn({
-        let token = token.clone();
-        async move {
-            loop {
-                tokio::select! { _ = interrupts.recv() => {}, _ = terminations.recv() => {} }
-                if token.is_cancelled() {
-                    std::process::exit(130);
-                }
-                token.cancel();
-            }
-        }
-    });
-    Ok(token)
 }
 
 /// Runs the cells into a new folder, and publishes the summary.

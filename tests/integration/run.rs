@@ -170,6 +170,28 @@ fn ctrl_c_still_checks_and_reports() {
 }
 
 #[test]
+fn a_second_ctrl_c_does_not_wait_for_a_service_to_stop() {
+    let guard = r#"write = { method = "PUT", url = "/{{ id }}", body = "{{ patch }}" }
+        read = { url = "/{{ id }}", document = "body" }
+        service.timeout = "2s"
+        service.start = "trap 'touch stopping' TERM; touch up; while [ -e up ]; do sleep 0.1; done; touch ended""#;
+    for command in ["run", "explore"] {
+        let folder = Folder::new();
+        let mut command = folder.write("guard.toml", guard).command(&format!("{command} --guard guard.toml"));
+        command.env("TMPDIR", folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        for stage in ["up", "stopping"] {
+            eventually(|| folder.join(stage).exists());
+            kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+        }
+        assert_eq!(child.wait().unwrap().code(), Some(130));
+        // Had lostwrite waited, it would have killed the service by now.
+        std::fs::remove_file(folder.join("up")).unwrap();
+        eventually(|| folder.join("ended").exists());
+    }
+}
+
+#[test]
 fn a_killed_run_leaves_a_history_that_can_be_checked() {
     let folder = Folder::new();
     assert_eq!(signal_a_long_run(&folder, Signal::SIGKILL).code, None);
