@@ -123,6 +123,19 @@ async fn existing_tables_are_left_as_they_were_found() {
     assert_eq!(rows, [(1, 10)]);
 }
 
+#[tokio::test]
+async fn a_guard_can_attach_a_file_that_another_process_has_open() {
+    let folder = Folder::new();
+    let url = format!("sqlite://{}?mode=rwc", folder.join("shop.db").display());
+    let mut db = sqlx::SqliteConnection::connect(&url).await.unwrap();
+    let set_up = "PRAGMA journal_mode = wal; CREATE TABLE product AS SELECT 1 AS id";
+    sqlx::raw_sql(set_up).execute(&mut db).await.unwrap();
+    let session =
+        "[[session]]\nrun = \"ATTACH 'shop.db' AS shop\"\n[[session]]\nrun = 'SELECT id FROM product'";
+    folder.write("guard.toml", &format!("extends = 'per-key-timestamp'\n{session}"));
+    folder.run("run --guard guard.toml --workload overlapping").exits(0);
+}
+
 #[test]
 fn a_tls_option_that_would_be_ignored_is_refused() {
     for url in ["mysql://127.0.0.1:1/?useSSL=true", "postgres://127.0.0.1:1/x?ssl=true"] {

@@ -175,18 +175,26 @@ pub trait Backend: Send + Sync {
     }
 }
 
-/// With `existing_tables`, works where the URL points, and neither makes nor drops anything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tables {
+    /// Where the URL points. Nothing is made or dropped.
+    Existing,
+    Fresh,
+    /// Fresh, but SQLite may also attach files that other processes have open.
+    FreshAndAttached,
+}
+
 pub async fn open(
     dialect: Dialect,
     address: &Address,
     settings: &Settings,
-    existing_tables: bool,
+    tables: Tables,
 ) -> anyhow::Result<Box<dyn Backend>> {
     let (url, masked) = (&address.url, address.masked());
-    let fresh = (!existing_tables).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
+    let fresh = (tables != Tables::Existing).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
     let opening = async {
         Ok::<Box<dyn Backend>, StepError>(match dialect {
-            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(url, existing_tables).await?),
+            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(url, tables).await?),
             Dialect::Mysql => Box::new(mysql::Mysql::open(url, fresh, settings).await?),
             Dialect::Postgres => Box::new(postgres::Postgres::open(url, fresh).await?),
             Dialect::Mongodb => Box::new(mongodb::Mongodb::open(url, fresh).await?),

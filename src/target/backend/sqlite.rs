@@ -16,7 +16,7 @@ use sqlx::{Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
 use tokio::sync::Notify;
 
 use super::sql::{self, Sort};
-use super::{Backend, Connection, Param, Reply, SqlStatement, Statement, StepError, wrong_statement};
+use super::{Backend, Connection, Param, Reply, SqlStatement, Statement, StepError, Tables, wrong_statement};
 use crate::target::Failure;
 
 const BUSY: &str = "5";
@@ -55,16 +55,18 @@ impl Waits {
 }
 
 impl Sqlite {
-    pub async fn open(url: &str, existing_tables: bool) -> Result<Self, StepError> {
-        let (options, folder) = if existing_tables && !url.is_empty() {
+    pub async fn open(url: &str, tables: Tables) -> Result<Self, StepError> {
+        let (options, folder) = if tables == Tables::Existing && !url.is_empty() {
             (url.parse().map_err(sort)?, None)
         } else {
             let folder = tempfile::Builder::new().prefix("lostwrite-").tempdir().map_err(Failure::from)?;
-            let options = SqliteConnectOptions::new()
+            let mut options = SqliteConnectOptions::new()
                 .filename(folder.path().join("lostwrite.db"))
-                .create_if_missing(true)
+                .create_if_missing(true);
+            if tables == Tables::Fresh {
                 // No other process opens this file, so its locks need no system calls.
-                .vfs("unix-excl");
+                options = options.vfs("unix-excl");
+            }
             (options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off), Some(folder))
         };
         let (options, waits) = (options.disable_statement_logging(), Arc::<Waits>::default());

@@ -96,7 +96,7 @@ impl GuardTarget {
         let keeps_documents =
             !program.cleanup.is_empty() || program.create.iter().any(|step| !step.lets.is_empty());
         let instance = Arc::new(Instance {
-            backend: backend::open(program.dialect, &address, settings, program.existing_tables).await?,
+            backend: backend::open(program.dialect, &address, settings, program.tables).await?,
             uses: program.uses.iter().map(|name| name.as_str().into()).collect(),
             hidden: named
                 .filter(|name| program.dialect == Dialect::Http || secret::is_sensitive(name))

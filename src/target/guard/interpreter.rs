@@ -306,7 +306,7 @@ impl Client for Interpreter {
             program.create.iter().flat_map(|step| &step.lets).map(|(name, _)| name).collect();
         // Only an integer id can be one that the user's own data already has.
         let may_be_taken = program.id_kind == IdKind::Integer
-            && (program.existing_tables || program.dialect == Dialect::Http);
+            && (program.works_in_existing_tables() || program.dialect == Dialect::Http);
         if may_be_taken && names.is_empty() && self.look_up(doc).await?.1 {
             return Err(Failure::NoEffect(format!("the id {doc} is taken")));
         }

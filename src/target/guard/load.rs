@@ -11,6 +11,7 @@ use crate::database::Database;
 use crate::model::{AnomalyKind, Model};
 use crate::secret::{mask_url, spells_out_password};
 use crate::source::{FileKind, OneOrMany, Source};
+use crate::target::backend::Tables;
 use crate::target::{Dialect, Params, Settings};
 use crate::workload::{Properties, Sample};
 
@@ -107,6 +108,16 @@ impl Guard {
 
     pub fn uses_existing_tables(&self) -> bool {
         self.get(|file| file.existing_tables).unwrap_or_default()
+    }
+
+    pub(super) fn tables(&self) -> Tables {
+        if self.uses_existing_tables() {
+            Tables::Existing
+        } else if self.text().to_lowercase().contains("attach") {
+            Tables::FreshAndAttached
+        } else {
+            Tables::Fresh
+        }
     }
 
     pub fn allow(&self) -> Vec<AnomalyKind> {

@@ -9,7 +9,7 @@ use super::scope::Scope;
 use super::service::Service;
 use super::step::Step;
 use super::template::Template;
-use crate::target::backend::Statement;
+use crate::target::backend::{Statement, Tables};
 use crate::target::{Dialect, IdKind};
 use crate::workload::Properties;
 
@@ -23,7 +23,7 @@ pub struct Program {
     pub(super) id_kind: IdKind,
     pub(super) micros_per_unit: i64,
     pub(super) properties: Option<Properties>,
-    pub(super) existing_tables: bool,
+    pub(super) tables: Tables,
     pub(super) begin: Option<Statement>,
     pub(super) retry_on: Vec<String>,
     pub(super) base_url: Option<Template>,
@@ -47,7 +47,7 @@ impl Program {
     }
 
     pub fn works_in_existing_tables(&self) -> bool {
-        self.existing_tables
+        self.tables == Tables::Existing
     }
 
     pub fn mentions(&self, variable: &str) -> bool {

@@ -13,7 +13,7 @@ use super::file::ServiceSection;
 use crate::exit::Unreachable;
 use crate::secret::scrub;
 use crate::server::Supervised;
-use crate::target::backend::{self, Connection, HttpRequest, Statement};
+use crate::target::backend::{self, Connection, HttpRequest, Statement, Tables};
 use crate::target::{Address, Dialect, Settings};
 
 /// It runs from its first use until it is dropped.
@@ -69,7 +69,7 @@ impl Service {
             Dialect::Http,
             &Address { url: url.to_owned(), proxy: None },
             &Settings::default(),
-            true,
+            Tables::Existing,
         )
         .await?;
         let mut connection = service.connect().await.map_err(|error| error.failure.into_error())?;

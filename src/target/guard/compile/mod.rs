@@ -94,7 +94,7 @@ impl Program {
             id_kind: settings.id,
             micros_per_unit,
             properties: compiler.properties,
-            existing_tables: guard.uses_existing_tables(),
+            tables: guard.tables(),
             begin,
             retry_on: guard.get(|file| file.retry_on.clone()).iter().flatten().map(ErrorCode::text).collect(),
             service: guard
