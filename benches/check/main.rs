@@ -22,6 +22,7 @@ use serde::de::IgnoredAny;
 
 const MILLION: usize = 1_000_000;
 const RUNS: usize = 5;
+const LONG_RUNS: usize = 3;
 const REST: Duration = Duration::from_secs(20);
 
 /// As in lostwrite itself. The peer gains more from it than our checker does.
@@ -139,17 +140,15 @@ fn whole_process(folder: &Path) -> Result<()> {
 fn growth(short_path: &Path, long_path: &Path) -> Result<()> {
     save(SHORT, short_path)?;
     save(Shape { ops: 10 * MILLION, ..SHORT }, long_path)?;
-    let use_memory = || Command::new(std::env::current_exe()?).arg("--use-memory").status().map(drop);
-    let rest = || {
-        std::thread::sleep(REST);
-        Ok(())
-    };
-    let states: [(_, fn() -> std::io::Result<()>, _); 2] = [("in use", use_memory, 3), ("idle", rest, 1)];
-    for (state, prepare, runs) in states {
+    for (state, is_idle) in [("in use", false), ("idle", true)] {
         let mut best = [Measured::NONE; 2];
-        for _ in 0..runs {
+        for _ in 0..LONG_RUNS {
             for (best, path) in best.iter_mut().zip([short_path, long_path]) {
-                prepare()?;
+                if is_idle {
+                    std::thread::sleep(REST);
+                } else {
+                    Command::new(std::env::current_exe()?).arg("--use-memory").status()?;
+                }
                 *best = best.or_better(measure_once(path, 0)?);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use lostwrite::check::{Model, Options, check};
@@ -14,6 +14,7 @@ use crate::{SHORT, row, seconds};
 
 /// Its memory grows with its time, so this also keeps it within a few GB.
 const PATIENCE: Duration = Duration::from_secs(8);
+const TURNS: usize = 15;
 
 #[derive(Clone)]
 struct Store;
@@ -56,10 +57,6 @@ fn generated(shape: Shape, file: &Path) -> Result<(History, Docs)> {
     Ok((History::read(file)?, docs))
 }
 
-fn best_of(runs: usize, mut work: impl FnMut()) -> f64 {
-    (0..runs).map(|_| seconds(&mut work)).fold(f64::MAX, f64::min)
-}
-
 /// Our time and the peer's, or nothing if it gives up. Called without a timeout, it starts no thread.
 fn race(history: &History, model: Model, docs: &Docs) -> Result<Option<(f64, f64)>> {
     if let ([ops], true) = (&docs.values().collect::<Vec<_>>()[..], history.ops().len() > 100)
@@ -70,11 +67,13 @@ fn race(history: &History, model: Model, docs: &Docs) -> Result<Option<(f64, f64
     let options = Options { model, ..Options::default() };
     let findings = check(history, &options)?;
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
-    let ours = one_thread.install(|| best_of(5, || drop(check(history, &options))));
-    let mut invalid = 0;
-    let mut judge_all = || invalid = docs.values().filter(|ops| !check_operations(ops)).count();
-    let first = seconds(&mut judge_all);
-    let theirs = first.min(best_of(if first < 2.0 { 4 } else { 0 }, judge_all));
+    let (mut ours, mut theirs, mut invalid) = (f64::MAX, f64::MAX, 0);
+    // In turns, so that a busy neighbour of the machine slows both sides alike.
+    let started = Instant::now();
+    for _ in (0..TURNS).take_while(|_| started.elapsed() < PATIENCE) {
+        ours = ours.min(one_thread.install(|| seconds(|| drop(check(history, &options)))));
+        theirs = theirs.min(seconds(|| invalid = docs.values().filter(|ops| !check_operations(ops)).count()));
+    }
     ensure!(
         invalid == findings.violating_docs.len() && findings.inconclusive.is_empty(),
         "the checkers disagree"
