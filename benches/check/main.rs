@@ -21,8 +21,8 @@ use nix::sys::time::TimeVal;
 use serde::de::IgnoredAny;
 
 const MILLION: usize = 1_000_000;
-const RUNS: usize = 5;
-const LONG_RUNS: usize = 3;
+const TURNS: usize = 3;
+const RUNS_A_TURN: usize = 3;
 const REST: Duration = Duration::from_secs(20);
 
 /// As in lostwrite itself. The peer gains more from it than our checker does.
@@ -106,33 +106,23 @@ impl std::fmt::Display for Measured {
 
 fn whole_process(folder: &Path) -> Result<()> {
     println!("lostwrite check, whole process, on {} threads", rayon::current_num_threads());
-    let path = folder.join("history.jsonl");
-    let short = measure(SHORT, &path)?;
-    row(
-        "1M on short documents",
-        &short.to_string(),
-        short.wall / short.scan,
-        "the scan (at most 2x, 200 MiB)",
-    );
     let hot_shape = Shape { ops_per_doc: MILLION, clients: 64, ..SHORT };
-    let hot = measure(hot_shape, &path)?;
-    row(
-        "1M on one document, 64 clients",
-        &hot.to_string(),
-        hot.wall / hot.scan,
-        "the scan (at most 4x, 400 MiB)",
-    );
-    let variants = [
-        ("short, with anomalies", Shape { lost: 0.02, ..SHORT }, short),
-        ("one document, with anomalies", Shape { lost: 0.02, ..hot_shape }, hot),
-        ("short counters", Shape { model: Model::Counter, ..SHORT }, short),
-        ("one counter", Shape { model: Model::Counter, ..hot_shape }, hot),
-    ];
-    for (name, shape, valid) in variants {
-        let variant = measure(shape, &path)?;
-        row(name, &variant.to_string(), variant.wall / valid.wall, "the valid documents (at most 1.5x)");
+    let lossy = |shape| Shape { lost: 0.02, ..shape };
+    let counter = |shape| Shape { model: Model::Counter, ..shape };
+    let shapes = [SHORT, hot_shape, lossy(SHORT), lossy(hot_shape), counter(SHORT), counter(hot_shape)];
+    let [short, hot, lossy_short, lossy_hot, short_counters, hot_counter] = measure(shapes, folder)?;
+    let like_valid = "the valid documents (at most 1.5x)";
+    for (name, measured, against, target) in [
+        ("1M on short documents", short, short.scan, "the scan (at most 2x, 200 MiB)"),
+        ("1M on one document, 64 clients", hot, hot.scan, "the scan (at most 4x, 400 MiB)"),
+        ("short, with anomalies", lossy_short, short.wall, like_valid),
+        ("one document, with anomalies", lossy_hot, hot.wall, like_valid),
+        ("short counters", short_counters, short.wall, like_valid),
+        ("one counter", hot_counter, hot.wall, like_valid),
+    ] {
+        row(name, &measured.to_string(), measured.wall / against, target);
     }
-    growth(&path, &folder.join("long.jsonl"))
+    growth(&folder.join("short.jsonl"), &folder.join("long.jsonl"))
 }
 
 /// A virtual machine may hand idle memory back to its host, and then takes seconds for each GiB that it wants again.
@@ -142,7 +132,7 @@ fn growth(short_path: &Path, long_path: &Path) -> Result<()> {
     save(Shape { ops: 10 * MILLION, ..SHORT }, long_path)?;
     for (state, is_idle) in [("in use", false), ("idle", true)] {
         let mut best = [Measured::NONE; 2];
-        for _ in 0..LONG_RUNS {
+        for _ in 0..TURNS {
             for (best, path) in best.iter_mut().zip([short_path, long_path]) {
                 if is_idle {
                     std::thread::sleep(REST);
@@ -166,11 +156,20 @@ fn save(shape: Shape, path: &Path) -> Result<()> {
     Ok(File::open(path)?.sync_all()?)
 }
 
-/// Takes turns between the check and the scan, and keeps the best time of each.
-fn measure(shape: Shape, path: &Path) -> Result<Measured> {
-    save(shape, path)?;
-    let exit = i32::from(shape.lost > 0.0);
-    (0..RUNS).try_fold(Measured::NONE, |best, _| Ok(best.or_better(measure_once(path, exit)?)))
+/// Takes turns between the histories, and between the check and the scan, and keeps the best time of each.
+fn measure<const N: usize>(shapes: [Shape; N], folder: &Path) -> Result<[Measured; N]> {
+    let folder = tempfile::tempdir_in(folder)?;
+    let path = |number: usize| folder.path().join(format!("{number}.jsonl"));
+    (0..N).try_for_each(|number| save(shapes[number], &path(number)))?;
+    let mut best = [Measured::NONE; N];
+    for _ in 0..TURNS {
+        for (number, best) in best.iter_mut().enumerate() {
+            for _ in 0..RUNS_A_TURN {
+                *best = best.or_better(measure_once(&path(number), i32::from(shapes[number].lost > 0.0))?);
+            }
+        }
+    }
+    Ok(best)
 }
 
 fn measure_once(path: &Path, exit: i32) -> Result<Measured> {

@@ -19,7 +19,7 @@ use lostwrite::server::{Request, Server, client_program};
 use serde_json::Value;
 
 const CLIENTS: usize = 16;
-const PAIRS: usize = 7;
+const PAIRS: usize = 15;
 const WRITES: usize = 6_000;
 
 const TABLE: &str =
