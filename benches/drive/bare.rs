@@ -51,9 +51,12 @@ macro_rules! sql_loop {
 
 pub async fn mysql(url: &str, writes: usize) -> Result<f64> {
     let options = url.parse::<MySqlConnectOptions>()?.disable_statement_logging();
-    options.connect().await?.execute("DROP DATABASE IF EXISTS bare; CREATE DATABASE bare").await?;
+    options.connect().await?.execute("CREATE DATABASE bare").await?;
     let options = options.database("bare");
-    sql_loop!(options, writes)
+    let rate = sql_loop!(options, writes);
+    // At once, as lostwrite does, or the server would purge its old rows during the other side's turn.
+    options.connect().await?.execute("DROP DATABASE bare").await?;
+    rate
 }
 
 pub async fn sqlite(writes: usize) -> Result<f64> {
