@@ -75,7 +75,6 @@ pub fn command(id: Bson, ts: Bson, v: Bson) -> Document {
 
 pub async fn mongodb(url: &str, writes: usize) -> Result<f64> {
     let database = mongodb::Client::with_uri_str(url).await?.database("bare");
-    database.drop().await?;
     let mut clients = Vec::new();
     for id in 0..CLIENTS as i64 {
         let database = mongodb::Client::with_uri_str(url).await?.database("bare");
@@ -87,7 +86,9 @@ pub async fn mongodb(url: &str, writes: usize) -> Result<f64> {
             Ok(())
         });
     }
-    rate(clients, writes).await
+    let rate = rate(clients, writes).await;
+    database.drop().await?;
+    rate
 }
 
 pub async fn http(url: &str, writes: usize) -> Result<f64> {

@@ -45,19 +45,16 @@ impl Backend for Http {
 
 #[async_trait]
 impl Connection for Http {
-    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Http(request) = statement else { return Err(wrong_statement()) };
-        let url = if request.url.starts_with('/') {
-            format!("{}{}", self.base, request.url)
-        } else {
-            request.url.clone()
-        };
-        let mut builder = self.client.request(request.method.clone(), url);
-        for (name, value) in &request.headers {
+        let url =
+            if request.url.starts_with('/') { format!("{}{}", self.base, request.url) } else { request.url };
+        let mut builder = self.client.request(request.method, url);
+        for (name, value) in request.headers {
             builder = builder.header(name, value);
         }
-        if let Some(body) = &request.body {
-            builder = builder.body(body.clone());
+        if let Some(body) = request.body {
+            builder = builder.body(body);
         }
         let mut response = builder.send().await.map_err(sort)?;
         let mut bytes = Vec::new();

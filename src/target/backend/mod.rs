@@ -150,7 +150,7 @@ impl From<Failure> for StepError {
 
 #[async_trait]
 pub trait Connection: Send {
-    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError>;
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError>;
 
     /// What `Backend::is_blocked` knows this connection by.
     async fn session(&mut self) -> Result<u64, StepError> {

@@ -70,9 +70,9 @@ struct Session(Database);
 
 #[async_trait]
 impl Connection for Session {
-    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Command(command) = statement else { return Err(wrong_statement()) };
-        let Ok(Bson::Document(command)) = Bson::try_from(command.clone()) else {
+        let Ok(Bson::Document(command)) = Bson::try_from(command) else {
             return Err(
                 Failure::Rejected("a MongoDB command is an object in Extended JSON".to_owned()).into()
             );

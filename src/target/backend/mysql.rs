@@ -97,12 +97,12 @@ impl Session {
 
 #[async_trait]
 impl Connection for Session {
-    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
         if statement.params.is_empty() {
             return self.plain(&statement.text).await;
         }
-        let query = sql::query(statement.text.clone(), &statement.params, |query, param| match param {
+        let query = sql::query(statement.text, &statement.params, |query, param| match param {
             Param::Null => query.bind(None::<&str>),
             Param::Time(value) => query.bind(sql::chrono_time(*value).naive_utc()),
             _ => query.bind(param.to_text()),

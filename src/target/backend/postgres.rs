@@ -95,12 +95,12 @@ impl Session {
 
 #[async_trait]
 impl Connection for Session {
-    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
         if statement.params.is_empty() {
             return self.plain(&statement.text).await;
         }
-        let query = sql::query(text_with_types(statement), &statement.params, |query, param| match param {
+        let query = sql::query(text_with_types(&statement), &statement.params, |query, param| match param {
             Param::Json(value) => query.bind(Json(value)),
             Param::Time(value) => query.bind(sql::chrono_time(*value)),
             Param::Uuid(value) => query.bind(value),

@@ -140,7 +140,7 @@ impl Session {
 
 #[async_trait]
 impl Connection for Session {
-    async fn run(&mut self, statement: &Statement) -> Result<Reply, StepError> {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
         let is_last = ["COMMIT", "ROLLBACK"].iter().any(|word| statement.starts_with(word));
         // As in SQLite itself, a transaction that has read does not wait to write: two such would wait for ever.
@@ -148,7 +148,7 @@ impl Connection for Session {
         let is_inside = !is_last && (self.in_transaction > 0 || statement.starts_with("BEGIN"));
         loop {
             let ended = self.waits.ended.load(Ordering::SeqCst);
-            let result = self.execute(statement).await;
+            let result = self.execute(&statement).await;
             if !may_wait || !result.as_ref().is_err_and(|error| error.code.as_deref() == Some(BUSY)) {
                 self.in_transaction = if is_inside { self.in_transaction + 1 } else { 0 };
                 self.waits.ended.fetch_add(1, Ordering::SeqCst);

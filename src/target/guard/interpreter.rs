@@ -182,10 +182,11 @@ impl Interpreter {
                 step.statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect);
             self.gate.sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
         }
-        let result = self.exchange(&statement, purpose).await;
-        // After a step that may have committed, no error can promise that the write had no effect.
         let is_compound = statement.is_compound() && !progress.in_transaction;
+        let only_reads = statement.only_reads();
+        let result = self.exchange(statement, purpose).await;
         let is_retried = result.as_ref().is_err_and(|error| error.is_among(&self.instance.program.retry_on));
+        // After a step that may have committed, no error can promise that the write had no effect.
         let hedge = |failure: Failure| match progress.may_have_written || is_compound && !is_retried {
             true => Failure::Unknown(failure.message().to_owned()),
             false => failure,
@@ -207,7 +208,7 @@ impl Interpreter {
             }
             None => judge_status(&reply).map_err(hedge)?,
         }
-        progress.may_have_written |= !progress.in_transaction && !statement.only_reads();
+        progress.may_have_written |= !progress.in_transaction && !only_reads;
         progress.found_something |= !reply.rows.is_empty();
         Ok(())
     }
@@ -255,7 +256,7 @@ impl Interpreter {
         if self.gate.listens() {
             self.gate.sent(statement.show(self.instance.program.dialect));
         }
-        let result = self.connection.run(statement).await;
+        let result = self.connection.run(statement.clone()).await;
         if self.gate.listens() {
             self.gate.received(
                 result.as_ref().map_or_else(|error| excerpt(error.failure.message()), |_| "done".to_owned()),
@@ -264,7 +265,7 @@ impl Interpreter {
         result.map(drop).map_err(|error| self.failure_of(error))
     }
 
-    async fn exchange(&mut self, statement: &Statement, purpose: Purpose) -> Result<Reply, StepError> {
+    async fn exchange(&mut self, statement: Statement, purpose: Purpose) -> Result<Reply, StepError> {
         let result = self.connection.run(statement).await;
         if self.gate.listens() {
             self.gate.received(match &result {

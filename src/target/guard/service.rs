@@ -98,7 +98,7 @@ impl Service {
             headers: Vec::new(),
             body: None,
         });
-        let reply = tokio::time::timeout(Duration::from_secs(2), connection.run(&request)).await;
+        let reply = tokio::time::timeout(Duration::from_secs(2), connection.run(request)).await;
         let head = reply.ok().and_then(Result::ok).and_then(|reply| reply.http);
         head.is_some_and(|head| self.ready.is_none() || (200..300).contains(&head.status))
     }
