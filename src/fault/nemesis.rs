@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::schedule::schedule;
@@ -51,9 +51,9 @@ impl<'a> Nemesis<'a> {
             }
             let calm = strike.calm + if number == 0 { WARM_UP } else { Duration::ZERO };
             // A slow target gets a longer calm, so that every strike has something to undo.
-            let writes = traffic.acknowledged.load(Relaxed) + WRITES_PER_CALM;
-            tokio::join!(stop.run_until_cancelled(sleep(calm)), self.reaches(writes, calm * 4, stop));
-            if !self.acknowledges(patience, stop).await {
+            let writes = traffic.acknowledges(WRITES_PER_CALM, calm * 4, stop);
+            tokio::join!(stop.run_until_cancelled(sleep(calm)), writes);
+            if !traffic.acknowledges(1, patience, stop).await {
                 return Ok(stop.is_cancelled());
             }
             let began = Instant::now();
@@ -65,7 +65,7 @@ impl<'a> Nemesis<'a> {
                 Err(miss) => drop(self.misses.insert(&fault.name, format!("{miss:#}"))),
             }
             traffic.recorder.fault(&fault.name, false);
-            let has_recovered = self.acknowledges(RECOVERY.max(patience), stop).await;
+            let has_recovered = traffic.acknowledges(1, RECOVERY.max(patience), stop).await;
             traffic.is_disturbed.store(false, Relaxed);
             if !has_recovered {
                 return Ok(stop.is_cancelled());
@@ -84,20 +84,5 @@ impl<'a> Nemesis<'a> {
             format!("the fault {} never took effect{cause}", fault.name)
         })
         .collect()
-    }
-
-    /// Waits for the next acknowledged write.
-    async fn acknowledges(&self, patience: Duration, stop: &CancellationToken) -> bool {
-        self.reaches(self.traffic.acknowledged.load(Relaxed) + 1, patience, stop).await
-    }
-
-    /// Waits until this many writes have been acknowledged in all.
-    async fn reaches(&self, writes: u64, patience: Duration, stop: &CancellationToken) -> bool {
-        let next = async {
-            while self.traffic.acknowledged.load(Relaxed) < writes {
-                sleep(Duration::from_millis(5)).await;
-            }
-        };
-        matches!(stop.run_until_cancelled(timeout(patience, next)).await, Some(Ok(())))
     }
 }

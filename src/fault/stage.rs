@@ -14,6 +14,15 @@ use crate::exit::Unreachable;
 use crate::server::{Callers, Link, Proxy, ReplicaSet, Server};
 use crate::target::ServerDown;
 
+/// A strike catches only the writes of one instant, and may outlast their retries. So it opens with
+/// this many flickers, each short enough that a client whose reply was lost can try again.
+const FLICKERS: usize = 8;
+const FLICKER: Duration = Duration::from_millis(10);
+
+/// Between flickers the clients get back to work: for this many writes, or at most this long.
+const WRITES_PER_LULL: u64 = 32;
+const LONGEST_LULL: Duration = Duration::from_millis(600);
+
 /// What outages have to work with.
 pub struct Stage<'a> {
     pub server: Option<&'a Server>,
@@ -84,11 +93,22 @@ impl Scene<'_> {
     }
 
     async fn on_the_wire(&self, link: Link) -> Result<()> {
-        self.stage.proxies().for_each(|proxy| proxy.set(link, Callers::Clients));
-        self.wait(self.hold).await;
-        if link == Link::BlackHole {
-            self.time_out_open_writes().await;
+        let set = |link| self.stage.proxies().for_each(|proxy| proxy.set(link, Callers::Clients));
+        let strike = async |length| {
+            set(link);
+            self.wait(length).await;
+            if link == Link::BlackHole {
+                self.time_out_open_writes().await;
+            }
+        };
+        if !matches!(link, Link::Slow(_)) {
+            for _ in self.flickers() {
+                strike(FLICKER).await;
+                set(Link::Clear);
+                self.lull().await;
+            }
         }
+        strike(self.hold).await;
         Ok(())
     }
 
@@ -102,7 +122,16 @@ impl Scene<'_> {
         match (outage, set) {
             (Outage::Partition, Some(set)) => set.isolate(primary, Link::BlackHole),
             (Outage::Lag, Some(set)) => set.isolate((primary + 1) % nodes.len(), Link::Slow(self.by)),
-            (Outage::Pause, _) => nodes[primary].pause().await?,
+            (Outage::Pause, _) => {
+                for _ in self.flickers() {
+                    nodes[primary].pause().await?;
+                    self.wait(FLICKER).await;
+                    self.time_out_open_writes().await;
+                    nodes[primary].revive().await?;
+                    self.lull().await;
+                }
+                nodes[primary].pause().await?;
+            }
             _ => nodes[primary].kill().await?,
         }
         if let Some(set) = set.filter(|_| nodes.len() >= 3 && *outage != Outage::Lag) {
@@ -145,6 +174,14 @@ impl Scene<'_> {
     async fn time_out_open_writes(&self) {
         self.traffic.give_up.notify_waiters();
         self.wait(Duration::from_millis(50)).await;
+    }
+
+    fn flickers(&self) -> impl Iterator<Item = usize> {
+        (0..FLICKERS).take_while(|_| !self.stop.is_cancelled())
+    }
+
+    async fn lull(&self) {
+        self.traffic.acknowledges(WRITES_PER_LULL, LONGEST_LULL, self.stop).await;
     }
 
     async fn wait(&self, time: Duration) {

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use super::request::UnluckyTarget;
@@ -95,6 +96,22 @@ impl Traffic {
         if self.effects[index].fetch_add(1, Relaxed) == 0 && fault.outage().is_none() {
             self.recorder.fault(&fault.name, true);
         }
+    }
+
+    /// Waits for this many more writes to be acknowledged, and tells whether they were.
+    pub(super) async fn acknowledges(
+        &self,
+        writes: u64,
+        patience: Duration,
+        stop: &CancellationToken,
+    ) -> bool {
+        let total = self.acknowledged.load(Relaxed) + writes;
+        let reached = async {
+            while self.acknowledged.load(Relaxed) < total {
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        matches!(stop.run_until_cancelled(timeout(patience, reached)).await, Some(Ok(())))
     }
 
     pub(super) async fn count<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {

@@ -184,20 +184,28 @@ fn with_no_settings_given_a_correct_guard_survives_every_fault() {
         .exits(0);
 }
 
+/// The fault has its default options, under which one long strike would use up every retry.
+fn doubles_only_a_plain_add(database: &str, fault: &str) {
+    let folder = Folder::new();
+    let options = format!("--db '{database}' --fault {fault} --param retry_unknown=true");
+    folder.run(&format!("run --guard version-counter --guard idempotent-counter {options}")).exits(1);
+    let cells = folder.cells();
+    assert_eq!(anomalies(&cells[0]), ["duplicate-update"], "{fault}");
+    assert_eq!(cells[1]["verdict"], "pass", "{fault}");
+}
+
+#[test]
+#[ignore = "needs MongoDB, or micromamba"]
+fn a_paused_server_doubles_an_add() {
+    doubles_only_a_plain_add("mongodb", "pause");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL, or micromamba"]
 async fn on_the_users_own_server_a_real_lost_reply_doubles_an_add() {
     let server = Server::start(&Request::new(Database::Postgres, None), &|_| {}).await.unwrap();
-    let folder = Folder::new();
     for fault in ["reset", "black-hole"] {
-        let options = format!(
-            "--db '{}' --fault {fault}:times=8,every=200ms,for=100ms --param retry_unknown=true",
-            server.url()
-        );
-        folder.run(&format!("run --guard version-counter --guard idempotent-counter {options}")).exits(1);
-        let cells = folder.cells();
-        assert_eq!(anomalies(&cells[0]), ["duplicate-update"], "{fault}");
-        assert_eq!(cells[1]["verdict"], "pass", "{fault}");
+        doubles_only_a_plain_add(&server.url(), fault);
     }
 }
 
