@@ -13,14 +13,15 @@ use tokio_util::sync::CancellationToken;
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
-use crate::exit::Exit;
+use crate::client::{Ack, Client, Failure, Gate, Target, Write};
 use crate::report::terminal;
+use crate::results::store::RunFolder;
+use crate::results::summary::Summary;
+use crate::run::runner::{Progress, Run};
 use crate::suite::file::{Group, Suite};
 use crate::suite::matrix::{DEFAULT_CLIENTS, Matrix, Overrides};
-use crate::suite::runner::{Progress, Run};
-use crate::suite::store::RunFolder;
-use crate::suite::summary::Summary;
-use crate::target::{Ack, Client, Failure, Form, Gate, Target, Write};
+use crate::suite::subject::Form;
+use crate::support::exit::Exit;
 
 /// A test's own runtime may have one thread, on which code that blocks could never race. This one is never
 /// shut down, because connections that were opened on it may go back to the user's pool.

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{BufWriter, Result, Write};
 use std::path::Path;
 
-use lostwrite::check::Model;
+use lostwrite::internal::Model;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 

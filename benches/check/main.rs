@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use generate::{Shape, generate};
-use lostwrite::check::Model;
+use lostwrite::internal::Model;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeVal;
 use serde::de::IgnoredAny;

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use lostwrite::check::{Model, Options, check};
-use lostwrite::history::{Fact, Function, History};
+use lostwrite::internal::{Fact, Function, History, Model, Options, check};
 use porcupine_rs::{CheckResult, Operation, check_operations, check_operations_timeout};
 
 use crate::generate::{Action, Shape, Simulated, Stored, generate};

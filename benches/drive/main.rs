@@ -14,8 +14,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use lostwrite::database::Database;
-use lostwrite::server::{Request, Server, client_program};
+use lostwrite::internal::{Database, Request, Server, client_program};
 use serde_json::Value;
 
 const CLIENTS: usize = 16;

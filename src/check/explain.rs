@@ -16,12 +16,12 @@ const NEIGHBOURS: usize = 6;
 
 const MAX_QUOTED_CHARS: usize = 80;
 
-pub struct Cast<'a> {
+pub struct ShownOperations<'a> {
     doc: &'a Doc<'a>,
     members: BTreeMap<OpId, (Role, String)>,
 }
 
-impl<'a> Cast<'a> {
+impl<'a> ShownOperations<'a> {
     /// An operation that is named twice keeps its first role.
     pub fn new(doc: &'a Doc<'a>, named: impl IntoIterator<Item = (Option<OpId>, Role)>) -> Self {
         let mut roles = BTreeMap::new();

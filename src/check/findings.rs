@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::AnomalyKind;
 use crate::history::Outcome;
-use crate::model::AnomalyKind;
 
-pub(super) const EXAMPLES_PER_KIND: usize = 3;
+pub const EXAMPLES_PER_KIND: usize = 3;
 const WORST_KEYS: usize = 20;
 
 /// Why an operation is part of an anomaly.
@@ -156,13 +156,13 @@ impl Findings {
     }
 }
 
-pub(super) fn add_counts<K: Ord>(total: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
+pub fn add_counts<K: Ord>(total: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
     for (key, count) in more {
         *total.entry(key).or_default() += count;
     }
 }
 
-pub(super) fn worst_keys<K: Ord>(counts: BTreeMap<K, u64>) -> impl Iterator<Item = (K, u64)> {
+pub fn worst_keys<K: Ord>(counts: BTreeMap<K, u64>) -> impl Iterator<Item = (K, u64)> {
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     counts.into_iter().take(WORST_KEYS)

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::output::{OutputArgs, publish};
-use crate::check::{AnomalyKind, Budget, Model, Options, check};
-use crate::exit::Exit;
+use crate::check::{AnomalyKind, Model};
 use crate::history::{History, Layout};
-use crate::suite::cost::{CostMeter, Timeline};
-use crate::suite::store::{RunFolder, stays_inside};
-use crate::suite::summary::{Cell, Summary};
+use crate::model::{Budget, Options, check};
+use crate::results::cost::{CostMeter, Timeline};
+use crate::results::store::{RunFolder, stays_inside};
+use crate::results::summary::{Cell, Summary};
+use crate::support::exit::Exit;
 
 const CELL_FOLDER: &str = "cells/1";
 

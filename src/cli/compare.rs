@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::output::{print, to_json};
-use crate::exit::Exit;
 use crate::report::{changes, html, markdown, terminal};
-use crate::suite::compare::Comparison;
-use crate::suite::store::{RunFolder, folder_of, write_file};
-use crate::suite::summary::Summary;
+use crate::results::compare::Comparison;
+use crate::results::store::{RunFolder, folder_of, write_file};
+use crate::results::summary::Summary;
+use crate::support::exit::Exit;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -5,11 +5,11 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::options::{SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
-use crate::exit::Exit;
+use crate::client::Span;
 use crate::explore::MOST_WRITES;
+use crate::results::summary::Summary;
 use crate::suite::matrix::{Matrix, Overrides};
-use crate::suite::summary::Summary;
-use crate::target::Span;
+use crate::support::exit::Exit;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,8 +1,8 @@
 //! The options that bring in faults.
 
 use super::options::parse_param;
+use crate::client::Params;
 use crate::fault::{Commands, Fault};
-use crate::target::Params;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Faults")]

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::output::print;
 use super::schema::Kind;
-use crate::exit::Exit;
+use crate::support::exit::Exit;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,10 +8,10 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::output::{print, to_json};
-use crate::exit::Exit;
-use crate::source::{FileKind, Source};
+use crate::guard::Guard;
 use crate::suite::file::Suite;
-use crate::target::guard::Guard;
+use crate::support::exit::Exit;
+use crate::support::source::{FileKind, Source};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]

@@ -24,7 +24,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 pub(crate) use self::output::save;
-use crate::exit::Exit;
+use crate::support::exit::Exit;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -84,8 +84,8 @@ pub fn main() -> ExitCode {
 fn parse() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| {
         // A usage error quotes the argument at fault, which may be a URL with its password.
-        let masked =
-            std::env::args_os().map(|argument| crate::secret::mask_argument(&argument.to_string_lossy()));
+        let masked = std::env::args_os()
+            .map(|argument| crate::support::secret::mask_argument(&argument.to_string_lossy()));
         Cli::try_parse_from(masked).err().unwrap_or(error).exit()
     })
 }

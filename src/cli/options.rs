@@ -9,14 +9,14 @@ use super::interrupt::interrupt;
 use super::output::{OutputArgs, publish};
 use super::progress::Display;
 use crate::check::{AnomalyKind, Model};
-use crate::exit::Exit;
-use crate::secret::mask_argument;
+use crate::client::{Params, Span};
+use crate::results::store::RunFolder;
+use crate::results::summary::Summary;
+use crate::run::runner::{Progress, Run};
 use crate::suite::file::{Group, Suite};
 use crate::suite::matrix::{Matrix, Overrides};
-use crate::suite::runner::{Progress, Run};
-use crate::suite::store::RunFolder;
-use crate::suite::summary::Summary;
-use crate::target::{Params, Span};
+use crate::support::exit::Exit;
+use crate::support::secret::mask_argument;
 
 /// What to test, and where.
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ impl SubjectArgs {
     /// The suite of just these guards or this program, which expects no failure.
     pub fn own_suite(&self) -> Option<Suite> {
         let group = Group {
-            guards: crate::source::OneOrMany(self.guard.clone()),
+            guards: crate::support::source::OneOrMany(self.guard.clone()),
             exec: self.exec.clone(),
             ..Group::default()
         };

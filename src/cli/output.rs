@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::exit::Exit;
 use crate::report;
-use crate::suite::store::{RunFolder, SUMMARY, write_file};
-use crate::suite::summary::Summary;
+use crate::results::store::{RunFolder, SUMMARY, write_file};
+use crate::results::summary::Summary;
+use crate::support::exit::Exit;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct OutputArgs {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::report::words::{look, printable, title};
-use crate::suite::runner::Progress;
-use crate::suite::summary::Cell;
+use crate::results::summary::Cell;
+use crate::run::runner::Progress;
 
 /// Only what must be said, such as that a server is being installed.
 pub struct Messages;

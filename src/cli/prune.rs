@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::output::print;
-use crate::exit::Exit;
 use crate::report::words::{count, printable};
-use crate::suite::prune::Retention;
-use crate::suite::store::REPORTS;
+use crate::results::prune::Retention;
+use crate::results::store::REPORTS;
+use crate::support::exit::Exit;
 
 #[derive(Debug, clap::Args)]
 #[command(group(clap::ArgGroup::new("retention").required(true).multiple(true)))]

@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::options::{SubjectArgs, command_line, run_and_publish, run_cells};
 use super::output::{OutputArgs, print, to_json};
 use super::progress::Messages;
-use crate::exit::Exit;
 use crate::report;
+use crate::results::summary::Summary;
 use crate::suite::regression;
-use crate::suite::summary::Summary;
+use crate::support::exit::Exit;
 
 #[derive(clap::Args)]
 #[command(

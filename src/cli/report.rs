@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output::{OutputArgs, publish, save_views, show};
-use crate::exit::Exit;
-use crate::suite::merge::Merged;
-use crate::suite::store::{RunFolder, folder_of};
-use crate::suite::summary::Summary;
+use crate::results::merge::Merged;
+use crate::results::store::{RunFolder, folder_of};
+use crate::results::summary::Summary;
+use crate::support::exit::Exit;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

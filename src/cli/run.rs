@@ -6,11 +6,11 @@ use super::faults::FaultArgs;
 use super::options::{SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
 use crate::check::Model;
-use crate::exit::Exit;
+use crate::client::Span;
+use crate::results::summary::Summary;
 use crate::suite::file::Suite;
 use crate::suite::matrix::{Matrix, Overrides};
-use crate::suite::summary::Summary;
-use crate::target::Span;
+use crate::support::exit::Exit;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,9 +7,9 @@ use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
 use super::output::print;
-use crate::exit::Exit;
+use crate::guard::GuardFile;
 use crate::suite::file::SuiteFile;
-use crate::target::guard::GuardFile;
+use crate::support::exit::Exit;
 use crate::workload::WorkloadFile;
 
 #[derive(clap::Args)]

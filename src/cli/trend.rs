@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output::print;
-use crate::exit::Exit;
 use crate::report::{html, terminal};
-use crate::suite::store::{REPORTS, write_file};
-use crate::suite::trend::Trend;
+use crate::results::store::{REPORTS, write_file};
+use crate::results::trend::Trend;
+use crate::support::exit::Exit;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

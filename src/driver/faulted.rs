@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::Driver;
-use crate::fault::{Nemesis, Stage};
+use crate::fault::{Nemesis, OutageTools};
 use crate::workload::Plan;
 
 /// How many plans to send at least, while some mishap has yet to strike.
@@ -17,7 +17,7 @@ impl Driver {
     /// if there are no faults. Strikes that would end after `until` are left out.
     pub async fn run_on(
         &mut self,
-        stage: &Stage<'_>,
+        stage: &OutageTools<'_>,
         until: Option<Instant>,
         plan: impl Fn(u64) -> Plan,
     ) -> Result<()> {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Shared, shifted};
+use crate::client::{Caller, Failure, Gate, Settings, Target, Turn, Write};
 use crate::history::Outcome;
-use crate::target::{Caller, Failure, Gate, Settings, Target, Turn, Write};
 use crate::workload::{Lane, PlannedOp};
 
 /// A client gives up on the final reads after this many failures in a row.

@@ -18,9 +18,9 @@ pub use clock::{Clock, shifted};
 use member::Member;
 use team::Team;
 
+use crate::client::{DocIds, Settings, Target};
 use crate::fault::Traffic;
 use crate::history::Recorder;
-use crate::target::{DocIds, Settings, Target};
 use crate::workload::Plan;
 
 /// More would only measure this machine's scheduler.

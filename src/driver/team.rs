@@ -8,8 +8,8 @@ use futures_util::future::try_join_all;
 
 use super::member::Member;
 use super::{Shared, Tally, in_task};
-use crate::secret::scrub;
-use crate::target::Failure;
+use crate::client::Failure;
+use crate::support::secret::scrub;
 use crate::workload::{DocPlan, Phase};
 
 pub struct Team {

@@ -6,17 +6,18 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::case::Case;
+use super::scheduler::{Scheduler, Trial};
 use super::script::script;
 use super::shape::{Shape, stamp};
 use super::shrink::BURST_TRIES;
-use super::stage::{Stage, Trial};
-use super::story::Story;
+use super::story::FailedTrial;
 use crate::check::{AnomalyKind, Model};
+use crate::client::{Params, Sent};
 use crate::history::Change;
-use crate::patch::{dotted, leaves};
-use crate::secret::{MASK, mask_argument, mask_params};
-use crate::source::{Source, read_text};
-use crate::target::{Form, Params, Sent, Subject};
+use crate::suite::subject::{Form, Subject};
+use crate::support::patch::{dotted, leaves};
+use crate::support::secret::{MASK, mask_argument, mask_params};
+use crate::support::source::{Source, read_text};
 
 const FORMAT: u32 = 1;
 const MOST_WRITES: usize = 64;
@@ -30,51 +31,52 @@ const RECOUNTS: u32 = 10;
 const YEAR: i64 = 365 * 86_400 * 1_000_000;
 
 /// A smallest failure that has yet to be saved.
-pub struct Specimen {
+pub struct SmallestFailure {
     shape: Shape,
     case: Case,
-    pub story: Story,
+    pub story: FailedTrial,
     /// The run that a script is made from, where there can be one.
     scripted: Option<Trial>,
 }
 
-impl Specimen {
+impl SmallestFailure {
     /// Adds a failure to the others, unless one of its shape is among them.
     pub(super) async fn collect(
-        stage: &mut Stage<'_>,
+        scheduler: &mut Scheduler<'_>,
         trial: Trial,
-        specimens: &mut Vec<Self>,
+        failures_found: &mut Vec<Self>,
     ) -> Result<()> {
-        let Some(mut story) = Story::of(&trial, &stage.options.allow) else { return Ok(()) };
+        let Some(mut story) = FailedTrial::of(&trial, &scheduler.options.allow) else { return Ok(()) };
         let (shape, case) = (Shape::of(&trial.case, &story.anomaly), trial.case.clone());
-        if specimens.iter().any(|known| known.shape == shape) {
+        if failures_found.iter().any(|known| known.shape == shape) {
             return Ok(());
         }
-        if case.has_burst() || !stage.sees_every_step() {
+        if case.has_burst() || !scheduler.sees_every_step() {
             let (mut failures, mut tries) = (1, 1);
-            while tries < RECOUNTS && !stage.stop.is_cancelled() {
-                failures += u32::from(stage.run(&case).await?.fails());
+            while tries < RECOUNTS && !scheduler.stop.is_cancelled() {
+                failures += u32::from(scheduler.run(&case).await?.fails());
                 tries += 1;
             }
             story.reproduced = Some((failures, tries));
         }
-        let scripted = if stage.sees_every_step() { Some(Self::lasting(stage, trial).await?) } else { None };
-        specimens.push(Self { shape, case, story, scripted });
-        specimens.sort_by_key(Self::writes);
+        let scripted =
+            if scheduler.sees_every_step() { Some(Self::lasting(scheduler, trial).await?) } else { None };
+        failures_found.push(Self { shape, case, story, scripted });
+        failures_found.sort_by_key(Self::writes);
         Ok(())
     }
 
     /// A script's stamps cannot move with the clock. Set years ahead, they stay later than the row's creation.
-    async fn lasting(stage: &mut Stage<'_>, trial: Trial) -> Result<Trial> {
+    async fn lasting(scheduler: &mut Scheduler<'_>, trial: Trial) -> Result<Trial> {
         if trial.case.has_burst()
-            || stage.options.model == Model::Counter
+            || scheduler.options.model == Model::Counter
             || trial.case.writes.iter().any(|write| stamp(write) < 0)
         {
             return Ok(trial);
         }
-        stage.shift = 8 * YEAR;
-        let ahead = stage.run(&trial.case).await;
-        stage.shift = 0;
+        scheduler.shift = 8 * YEAR;
+        let ahead = scheduler.run(&trial.case).await;
+        scheduler.shift = 0;
         Ok(Some(ahead?).filter(|ahead| ahead.findings.anomalies == trial.findings.anomalies).unwrap_or(trial))
     }
 
@@ -83,8 +85,8 @@ impl Specimen {
     }
 
     /// The script's file extension and text. `setup` is what made the tables.
-    pub fn script(&self, stage: &Stage<'_>, setup: &[Sent]) -> Option<(&'static str, String)> {
-        script(stage, setup, self.scripted.as_ref()?)
+    pub fn script(&self, scheduler: &Scheduler<'_>, setup: &[Sent]) -> Option<(&'static str, String)> {
+        script(scheduler, setup, self.scripted.as_ref()?)
     }
 
     pub fn counterexample(&self, subject: &Subject, db: String, allow: &[AnomalyKind]) -> Counterexample {
@@ -216,7 +218,7 @@ impl Counterexample {
 
     /// Whether a replay without a violation shows that the failure is gone. A guard may rightly refuse one
     /// of two writes that race, but one that also refuses them in turn has shown nothing.
-    pub async fn is_cleared_by(&self, trial: &Trial, stage: &mut Stage<'_>) -> Result<bool> {
+    pub async fn is_cleared_by(&self, trial: &Trial, scheduler: &mut Scheduler<'_>) -> Result<bool> {
         let is_enough =
             |trial: &Trial| trial.findings.evidence.acknowledged_writes >= self.writes().min(2) as u64;
         if !trial.is_conclusive() || is_enough(trial) {
@@ -224,12 +226,12 @@ impl Counterexample {
         }
         let mut in_turn = Case::of(self.case.writes.clone());
         in_turn.writes.sort_by_key(stamp);
-        Ok(is_enough(&stage.run(&in_turn).await?))
+        Ok(is_enough(&scheduler.run(&in_turn).await?))
     }
 
     /// Runs it until it fails, as often as luck could hide the failure. Returns the last try.
-    pub async fn replay(&self, stage: &mut Stage<'_>) -> Result<Trial> {
-        stage
+    pub async fn replay(&self, scheduler: &mut Scheduler<'_>) -> Result<Trial> {
+        scheduler
             .run_until_failure(&self.case, if self.case.has_burst() { 8 * BURST_TRIES } else { CLOCK_TRIES })
             .await
     }

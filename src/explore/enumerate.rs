@@ -9,7 +9,7 @@ use super::case::Case;
 use super::shape::{Paths, Relation, relation};
 use crate::check::Model;
 use crate::history::Change;
-use crate::patch;
+use crate::support::patch;
 use crate::workload::{Abilities, Properties, Property, TimeUnit};
 
 /// Five writes have millions of schedules.

@@ -5,18 +5,18 @@
 mod case;
 mod counterexample;
 mod enumerate;
+mod exploration;
 mod play;
+mod scheduler;
 mod script;
 mod search;
 mod shape;
 mod shrink;
-mod stage;
 mod story;
-mod survey;
 
-pub use counterexample::{Counterexample, Specimen, Tested};
+pub use counterexample::{Counterexample, SmallestFailure, Tested};
 pub use enumerate::MOST_WRITES;
+pub use exploration::survey;
+pub use scheduler::Scheduler;
 pub use shrink::shrink_anomalies;
-pub use stage::{Stage, Trial};
-pub use story::{Story, StoryStep};
-pub use survey::survey;
+pub use story::{FailedTrial, TrialStep};

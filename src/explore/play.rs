@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::case::{Case, Move};
-use super::stage::{Event, READER, Stage, Trial};
-use crate::check::check;
+use super::scheduler::{Event, READER, Scheduler, Trial};
+use crate::client::{Caller, Failure, Write};
 use crate::driver::shifted;
 use crate::history::{Change, History, Recorder};
-use crate::target::{Caller, Failure, Write};
+use crate::model::check;
 
 /// More steps than any write takes.
 const FREE_RUN: usize = 1 << 20;
@@ -31,7 +31,7 @@ enum State {
 }
 
 pub struct Play<'s, 'a> {
-    stage: &'s mut Stage<'a>,
+    scheduler: &'s mut Scheduler<'a>,
     case: Case,
     doc: Arc<str>,
     origin: i64,
@@ -44,20 +44,21 @@ pub struct Play<'s, 'a> {
 
 impl<'s, 'a> Play<'s, 'a> {
     /// Makes a fresh document. The case's own schedule is left to the caller.
-    pub async fn begin(stage: &'s mut Stage<'a>, case: &Case) -> Result<Self> {
-        stage.cast(case.writes.len()).await?;
-        let doc: Arc<str> = stage.ids.next().into();
-        let reader = stage.actors[READER].caller.as_mut().context("the reader is busy")?;
+    pub async fn begin(scheduler: &'s mut Scheduler<'a>, case: &Case) -> Result<Self> {
+        scheduler.cast(case.writes.len()).await?;
+        let doc: Arc<str> = scheduler.ids.next().into();
+        let reader = scheduler.actors[READER].caller.as_mut().context("the reader is busy")?;
         reader.create(&doc).await.map_err(Failure::into_error)?;
         let case = Case {
             schedule: Vec::new(),
-            holds_commit: case.holds_commit && stage.can_hold_commit(),
+            holds_commit: case.holds_commit && scheduler.can_hold_commit(),
             writes: case.writes.clone(),
         };
-        let creation = stage.log.lock().len();
-        let (origin, states) = (stage.clock.origin() + stage.shift, vec![State::Idle; case.writes.len() + 1]);
+        let creation = scheduler.log.lock().len();
+        let (origin, states) =
+            (scheduler.clock.origin() + scheduler.shift, vec![State::Idle; case.writes.len() + 1]);
         Ok(Self {
-            stage,
+            scheduler,
             case,
             doc,
             origin,
@@ -88,7 +89,7 @@ impl<'s, 'a> Play<'s, 'a> {
 
     /// Makes a move if it can be made, and says whether all that it did was to read without a lock.
     pub async fn make(&mut self, step: Move) -> Result<bool> {
-        let sent_before = self.stage.log.lock().len();
+        let sent_before = self.scheduler.log.lock().len();
         match step {
             Move::Step(write) if self.can_move(write) => self.step(write).await?,
             Move::Finish(write) => {
@@ -108,7 +109,7 @@ impl<'s, 'a> Play<'s, 'a> {
             }
             Move::Step(_) | Move::Read => {}
         }
-        let log = self.stage.log.lock();
+        let log = self.scheduler.log.lock();
         let sent = &log[sent_before..];
         Ok(!sent.is_empty() && sent.iter().all(|exchange| exchange.sent.is_plain_read && !exchange.waited))
     }
@@ -134,23 +135,23 @@ impl<'s, 'a> Play<'s, 'a> {
         self.release(READER, 0);
         self.drain().await?;
         let history = self.recorder.bytes();
-        let findings = check(&History::parse("a schedule's history", &history)?, &self.stage.options)?;
-        let exchanges = std::mem::take(&mut *self.stage.log.lock());
+        let findings = check(&History::parse("a schedule's history", &history)?, &self.scheduler.options)?;
+        let exchanges = std::mem::take(&mut *self.scheduler.log.lock());
         Ok(Trial { case: self.case, findings, exchanges, creation: self.creation, history })
     }
 
     /// Lets a client take so many steps, and starts its request if it has none.
     fn release(&mut self, place: usize, steps: usize) {
-        let actor = &mut self.stage.actors[place];
-        let turnstile = actor.turnstile.clone();
+        let actor = &mut self.scheduler.actors[place];
+        let gate = actor.gate.clone();
         match (self.states[place], actor.caller.take()) {
             (State::Done, caller) if place != READER => return actor.caller = caller,
-            (_, None) => turnstile.permits.add_permits(steps),
+            (_, None) => gate.permits.add_permits(steps),
             (_, Some(mut caller)) => {
-                turnstile.permits.forget_permits(usize::MAX);
-                turnstile.permits.add_permits(steps);
-                turnstile.holds_commit.store(self.case.holds_commit, Ordering::Relaxed);
-                turnstile.requests.fetch_add(1, Ordering::Relaxed);
+                gate.permits.forget_permits(usize::MAX);
+                gate.permits.add_permits(steps);
+                gate.holds_commit.store(self.case.holds_commit, Ordering::Relaxed);
+                gate.requests.fetch_add(1, Ordering::Relaxed);
                 let change = place.checked_sub(1).map(|write| {
                     // A redelivered copy is the same request as its original.
                     let request = self
@@ -167,7 +168,7 @@ impl<'s, 'a> Play<'s, 'a> {
                     let result = request(&mut caller, &doc, change)
                         .await
                         .map(|completion| recorder.complete(place, &completion));
-                    turnstile.tell(Event::Ended(caller, result));
+                    gate.tell(Event::Ended(caller, result));
                 })));
             }
         }
@@ -183,7 +184,7 @@ impl<'s, 'a> Play<'s, 'a> {
             let is_alone =
                 self.states.iter().filter(|state| !matches!(state, State::Idle | State::Done)).count() == 1;
             let expects_locks = self.case.holds_commit
-                || self.stage.subject.program().is_some_and(|program| program.has_transaction());
+                || self.scheduler.subject.program().is_some_and(|program| program.has_transaction());
             let patience = match (is_alone, expects_locks) {
                 (true, _) => Duration::MAX,
                 (false, true) if since.elapsed() < EAGER => Duration::ZERO,
@@ -195,20 +196,20 @@ impl<'s, 'a> Play<'s, 'a> {
                 // The thread that runs the step may be queued on this very core.
                 std::thread::yield_now();
                 tokio::task::yield_now().await;
-                self.stage.events.try_recv().ok()
+                self.scheduler.events.try_recv().ok()
             } else {
-                tokio::time::timeout(patience, self.stage.events.recv()).await.ok().flatten()
+                tokio::time::timeout(patience, self.scheduler.events.recv()).await.ok().flatten()
             };
-            let session = self.stage.actors[place].turnstile.session.load(Ordering::Relaxed);
+            let session = self.scheduler.actors[place].gate.session.load(Ordering::Relaxed);
             if let Some(event) = event {
                 self.take(event)?;
                 self.doubt_blocks();
                 since = Instant::now();
-            } else if self.stage.target.is_blocked(session).await.map_err(Failure::into_error)?
-                && self.stage.events.is_empty()
+            } else if self.scheduler.target.is_blocked(session).await.map_err(Failure::into_error)?
+                && self.scheduler.events.is_empty()
             {
                 self.states[place] = State::Blocked;
-                self.stage.log.amend(place, |exchange| exchange.waited = true);
+                self.scheduler.log.amend(place, |exchange| exchange.waited = true);
             }
         }
         Ok(())
@@ -230,7 +231,7 @@ impl<'s, 'a> Play<'s, 'a> {
     }
 
     async fn next_event(&mut self) -> Result<()> {
-        let event = self.stage.events.recv().await.context("the stage is gone")?;
+        let event = self.scheduler.events.recv().await.context("the scheduler is gone")?;
         self.take(event)
     }
 
@@ -238,7 +239,7 @@ impl<'s, 'a> Play<'s, 'a> {
         match event {
             Event::AtGate => self.states[place] = State::AtGate,
             Event::Ended(caller, result) => {
-                self.stage.actors[place].caller = Some(caller);
+                self.scheduler.actors[place].caller = Some(caller);
                 self.states[place] = State::Done;
                 result?;
             }

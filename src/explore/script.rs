@@ -3,15 +3,16 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::stage::{READER, Stage, Trial};
-use super::story::{Story, labels};
-use crate::patch::dotted;
-use crate::target::{Dialect, Sent};
+use super::scheduler::{READER, Scheduler, Trial};
+use super::story::{FailedTrial, labels};
+use crate::client::Sent;
+use crate::database::Dialect;
+use crate::support::patch::dotted;
 
 /// The file extension and the text.
-pub fn script(stage: &Stage<'_>, setup: &[Sent], trial: &Trial) -> Option<(&'static str, String)> {
-    let program = stage.subject.program()?;
-    let anomaly = Story::of(trial, &stage.options.allow)?.anomaly;
+pub fn script(scheduler: &Scheduler<'_>, setup: &[Sent], trial: &Trial) -> Option<(&'static str, String)> {
+    let program = scheduler.subject.program()?;
+    let anomaly = FailedTrial::of(trial, &scheduler.options.allow)?.anomaly;
     let dialect = program.dialect;
     let mut script = Script { dialect, lines: Vec::new() };
     // Without transactions, one connection can play every part.
@@ -22,7 +23,7 @@ pub fn script(stage: &Stage<'_>, setup: &[Sent], trial: &Trial) -> Option<(&'sta
     let shell = Shell::of(dialect, namespace.as_deref());
 
     script.comment(&format!("{}: {}", anomaly.kind, anomaly.rule));
-    script.comment(&format!("Found by lostwrite in the guard {}.", stage.subject.name));
+    script.comment(&format!("Found by lostwrite in the guard {}.", scheduler.subject.name));
     script.comment("Values that the application read are written out as it saw them.");
     script.comment(&match has_several {
         true => format!(
@@ -35,13 +36,13 @@ pub fn script(stage: &Stage<'_>, setup: &[Sent], trial: &Trial) -> Option<(&'sta
         .enter
         .iter()
         .cloned()
-        .chain(stage.session_steps.iter().filter_map(|sent| sent.script.clone()))
+        .chain(scheduler.session_steps.iter().filter_map(|sent| sent.script.clone()))
         .collect_vec();
     script.section(has_several.then_some("connection 0"), "set up");
     script.lines.extend(shell.create.into_iter().chain(shell.enter));
     script
         .lines
-        .extend(setup.iter().chain(&stage.session_steps).filter_map(|sent| sent.script.clone()).unique());
+        .extend(setup.iter().chain(&scheduler.session_steps).filter_map(|sent| sent.script.clone()).unique());
 
     let (creation, steps) = trial.exchanges.split_at(trial.creation);
     script.lines.extend(creation.iter().filter_map(|exchange| exchange.sent.script.clone()));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::case::{Case, Move};
 use super::play::Play;
-use super::stage::{Stage, Trial};
+use super::scheduler::{Scheduler, Trial};
 
 /// Two writes that wait for one lock may wake in either order, so a prefix may take a few tries.
 const REPLAY_TRIES: usize = 4;
@@ -42,13 +42,13 @@ impl<'c> Interleavings<'c> {
         Self { case, watches, forks: Vec::new(), has_begun: false, unreachable: 0 }
     }
 
-    pub async fn next(&mut self, stage: &mut Stage<'_>) -> Result<Option<Trial>> {
+    pub async fn next(&mut self, scheduler: &mut Scheduler<'_>) -> Result<Option<Trial>> {
         if std::mem::replace(&mut self.has_begun, true) && !self.turn_back() {
             return Ok(None);
         }
         let mut tries = 1;
         loop {
-            let mut play = Play::begin(stage, self.case).await?;
+            let mut play = Play::begin(scheduler, self.case).await?;
             let strayed_at = self.follow(&mut play).await?;
             let trial = play.end().await?;
             match strayed_at {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::case::Case;
 use crate::check::{Anomaly, AnomalyKind, Role};
 use crate::history::Change;
-use crate::patch::leaves;
+use crate::support::patch::leaves;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Relation {

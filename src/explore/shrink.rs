@@ -7,14 +7,14 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::case::{Case, Move};
-use super::counterexample::Specimen;
+use super::counterexample::SmallestFailure;
 use super::enumerate::usual_gap;
+use super::scheduler::{Scheduler, Trial};
 use super::search::{Interleavings, bursts, sequences};
 use super::shape::{paths, stamp};
-use super::stage::{Stage, Trial};
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
 use crate::history::Change;
-use crate::patch::{self, leaves};
+use crate::support::patch::{self, leaves};
 use crate::workload::TimeUnit;
 
 const SECOND: i64 = 1_000_000;
@@ -29,12 +29,12 @@ pub const BURST_TRIES: usize = 25;
 /// One smallest failure of each shape that the anomalies lead to, added to `specimens`.
 /// `began` is when the history began, in microseconds since 1970.
 pub async fn shrink_anomalies(
-    stage: &mut Stage<'_>,
+    scheduler: &mut Scheduler<'_>,
     anomalies: &[Anomaly],
     began: i64,
-    specimens: &mut Vec<Specimen>,
+    failures_found: &mut Vec<SmallestFailure>,
 ) -> Result<()> {
-    let violations = anomalies.iter().filter(|anomaly| !stage.options.allow.contains(&anomaly.kind));
+    let violations = anomalies.iter().filter(|anomaly| !scheduler.options.allow.contains(&anomaly.kind));
     // One of each kind comes before the second of any.
     let by_turns = violations.enumerate().sorted_by_key(|(index, anomaly)| {
         anomalies[..*index].iter().filter(|other| other.kind == anomaly.kind).count()
@@ -44,13 +44,13 @@ pub async fn shrink_anomalies(
         [false, true].into_iter().cartesian_product(by_turns.enumerate().collect_vec())
     {
         let has_enough =
-            specimens.iter().any(|specimen| specimen.writes() <= 3) && (uses_bursts || number >= STARTS);
-        if has_enough || stage.stop.is_cancelled() {
+            failures_found.iter().any(|smallest| smallest.writes() <= 3) && (uses_bursts || number >= STARTS);
+        if has_enough || scheduler.stop.is_cancelled() {
             break;
         }
-        if let Some(trial) = reproduce(stage, anomaly, began, uses_bursts).await? {
-            let smallest = shrink(stage, trial).await?;
-            Specimen::collect(stage, smallest, specimens).await?;
+        if let Some(trial) = reproduce(scheduler, anomaly, began, uses_bursts).await? {
+            let smallest = shrink(scheduler, trial).await?;
+            SmallestFailure::collect(scheduler, smallest, failures_found).await?;
         }
     }
     Ok(())
@@ -58,7 +58,7 @@ pub async fn shrink_anomalies(
 
 /// Looks for a failing schedule among the anomaly's own writes, with ever more of their neighbours.
 async fn reproduce(
-    stage: &mut Stage<'_>,
+    scheduler: &mut Scheduler<'_>,
     anomaly: &Anomaly,
     began: i64,
     uses_bursts: bool,
@@ -86,11 +86,11 @@ async fn reproduce(
     for choice in choices.filter(|choice| !choice.is_empty()).unique() {
         let case = Case::of(choice.into_iter().map(|index| changes[index].clone()).collect());
         let found = if uses_bursts {
-            by_bursts(stage, &case).await?
+            by_bursts(scheduler, &case).await?
         } else {
-            by_schedules(stage, &case, watches).await?
+            by_schedules(scheduler, &case, watches).await?
         };
-        if found.is_some() || stage.stop.is_cancelled() {
+        if found.is_some() || scheduler.stop.is_cancelled() {
             return Ok(found);
         }
     }
@@ -108,40 +108,41 @@ fn changes(ops: &[&Operation], began: i64) -> Vec<Change> {
     ops.iter().enumerate().map(change).collect()
 }
 
-async fn by_schedules(stage: &mut Stage<'_>, case: &Case, watches: bool) -> Result<Option<Trial>> {
+async fn by_schedules(scheduler: &mut Scheduler<'_>, case: &Case, watches: bool) -> Result<Option<Trial>> {
     let in_turn = first_failure(
-        stage,
+        scheduler,
         sequences(case, watches).take(if case.writes.len() > 3 { 1 } else { usize::MAX }),
     )
     .await?;
-    if in_turn.is_some() || case.writes.len() == 1 || stage.subject.program().is_none() {
+    if in_turn.is_some() || case.writes.len() == 1 || scheduler.subject.program().is_none() {
         return Ok(in_turn);
     }
     let held = Case { holds_commit: true, ..case.clone() };
     let mut interleavings = Interleavings::of(&held, watches);
     for _ in 0..MOST_SCHEDULES {
-        match interleavings.next(stage).await? {
+        match interleavings.next(scheduler).await? {
             Some(trial) if trial.fails() => return Ok(Some(trial)),
-            Some(_) if !stage.stop.is_cancelled() => {}
+            Some(_) if !scheduler.stop.is_cancelled() => {}
             _ => break,
         }
     }
     Ok(None)
 }
 
-async fn by_bursts(stage: &mut Stage<'_>, case: &Case) -> Result<Option<Trial>> {
-    first_failure(stage, bursts(case, stage.subject.program().is_some())).await
+async fn by_bursts(scheduler: &mut Scheduler<'_>, case: &Case) -> Result<Option<Trial>> {
+    first_failure(scheduler, bursts(case, scheduler.subject.program().is_some())).await
 }
 
 async fn first_failure(
-    stage: &mut Stage<'_>,
+    scheduler: &mut Scheduler<'_>,
     cases: impl IntoIterator<Item = Case>,
 ) -> Result<Option<Trial>> {
     for case in cases {
-        if stage.stop.is_cancelled() {
+        if scheduler.stop.is_cancelled() {
             break;
         }
-        let trial = stage.run_until_failure(&case, if case.has_burst() { BURST_TRIES } else { 1 }).await?;
+        let trial =
+            scheduler.run_until_failure(&case, if case.has_burst() { BURST_TRIES } else { 1 }).await?;
         if trial.fails() {
             return Ok(Some(trial));
         }
@@ -150,8 +151,8 @@ async fn first_failure(
 }
 
 /// Takes each simplification that still fails, until none does.
-pub async fn shrink(stage: &mut Stage<'_>, mut failing: Trial) -> Result<Trial> {
-    let unit = stage.subject.abilities.time_unit;
+pub async fn shrink(scheduler: &mut Scheduler<'_>, mut failing: Trial) -> Result<Trial> {
+    let unit = scheduler.subject.abilities.time_unit;
     let mut tried = HashSet::from([format!("{:?}", failing.case)]);
     loop {
         let case = &failing.case;
@@ -161,7 +162,7 @@ pub async fn shrink(stage: &mut Stage<'_>, mut failing: Trial) -> Result<Trial> 
             .chain(plainer_stamps(case, unit))
             .chain(no_deletes(case));
         let untried = simpler.filter(|case| tried.insert(format!("{case:?}")));
-        match first_failure(stage, untried).await? {
+        match first_failure(scheduler, untried).await? {
             Some(simpler) => failing = simpler,
             None => return Ok(failing),
         }

@@ -4,15 +4,15 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::scheduler::{Exchange, Trial};
 use super::shape::stamp;
-use super::stage::{Exchange, Trial};
 use crate::check::{Anomaly, AnomalyKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Story {
+pub struct FailedTrial {
     /// The checker's account of the small history. Its labels name the requests below.
     pub anomaly: Anomaly,
-    pub steps: Vec<StoryStep>,
+    pub steps: Vec<TrialStep>,
     /// Where only whole requests can be ordered: it failed this many times, of that many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduced: Option<(u32, u32)>,
@@ -20,7 +20,7 @@ pub struct Story {
 
 /// One statement or request, in the order that they ran.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoryStep {
+pub struct TrialStep {
     /// The label of the write or read that sent it.
     pub request: String,
     pub statement: String,
@@ -29,17 +29,17 @@ pub struct StoryStep {
     pub result: String,
 }
 
-impl Story {
+impl FailedTrial {
     /// Nothing if the trial shows no violation.
     pub fn of(trial: &Trial, allowed: &[AnomalyKind]) -> Option<Self> {
         let violations = trial.findings.examples.iter().filter(|anomaly| !allowed.contains(&anomaly.kind));
         let anomaly = violations.min_by_key(|anomaly| anomaly.kind)?.clone();
         let steps = &trial.exchanges[trial.creation..];
-        Some(Self { steps: StoryStep::all(steps, labels(steps, &anomaly)), anomaly, reproduced: None })
+        Some(Self { steps: TrialStep::all(steps, labels(steps, &anomaly)), anomaly, reproduced: None })
     }
 }
 
-impl StoryStep {
+impl TrialStep {
     /// What a trial sent, where there is no anomaly to take labels from.
     pub fn of(trial: &Trial) -> Vec<Self> {
         let writes = &trial.case.writes;

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail};
 use tokio::process::{Child, Command};
 
 use super::Commands;
-use crate::secret::scrub;
-use crate::server::{Watchdog, quote_log};
+use crate::support::process::{Watchdog, quote_log};
+use crate::support::secret::scrub;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 

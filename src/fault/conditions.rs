@@ -7,16 +7,16 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Fault, Outage};
+use crate::client::Params;
 use crate::database::Database;
-use crate::server::Proxy;
-use crate::target::Params;
+use crate::proxy::Proxy;
 
 /// MongoDB settings that are the client's, and so go in the URL.
 const URL_OPTIONS: [&str; 5] = ["w", "journal", "wtimeoutMS", "readConcernLevel", "readPreference"];
 
 /// Where a cell runs, as far as faults care.
 #[derive(Clone, Copy)]
-pub enum Venue<'a> {
+pub enum TargetKind<'a> {
     Sqlite,
     /// A server that lostwrite starts.
     Started(Database),
@@ -44,18 +44,18 @@ pub struct Conditions {
 
 impl Conditions {
     /// An error says why these faults or settings cannot apply here.
-    pub fn fit(faults: &[Fault], settings: &Params, venue: Venue<'_>) -> Result<Self> {
+    pub fn fit(faults: &[Fault], settings: &Params, target_kind: TargetKind<'_>) -> Result<Self> {
         let outages = || faults.iter().filter_map(Fault::outage);
         let needs_set = outages().any(|outage| matches!(outage, Outage::Partition | Outage::Lag));
         let mut setup = Setup::default();
         if settings.is_empty() && (needs_set || outages().any(|outage| *outage == Outage::Kill)) {
-            setup = Setup::safe(venue, needs_set);
+            setup = Setup::safe(target_kind, needs_set);
         } else if needs_set {
             setup.members = 3;
         }
         for (name, value) in settings {
             setup
-                .set(name, value, venue)
+                .set(name, value, target_kind)
                 .with_context(|| format!("the server setting {name} cannot apply"))?;
         }
         // The members of a replica set have their own proxies.
@@ -64,7 +64,7 @@ impl Conditions {
             bail!("two faults are both called {name}");
         }
         for fault in faults {
-            let fits = fault.outage().map_or(Ok(()), |outage| check(outage, venue, setup.members));
+            let fits = fault.outage().map_or(Ok(()), |outage| check(outage, target_kind, setup.members));
             fits.with_context(|| format!("the fault {} cannot apply", fault.name))?;
         }
         Ok(Self { faults: faults.to_vec(), setup })
@@ -82,21 +82,21 @@ impl Conditions {
 
 impl Setup {
     /// The settings under which a crash or a failover undoes nothing that anyone has seen.
-    fn safe(venue: Venue<'_>, needs_set: bool) -> Self {
+    fn safe(target_kind: TargetKind<'_>, needs_set: bool) -> Self {
         let map = |pairs: &[(&str, &str)]| {
             pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect()
         };
         let mut setup = Self::default();
-        match venue {
-            Venue::Started(Database::Postgres) => setup.settings = map(&[("synchronous_commit", "on")]),
-            Venue::Started(Database::Mysql) => {
+        match target_kind {
+            TargetKind::Started(Database::Postgres) => setup.settings = map(&[("synchronous_commit", "on")]),
+            TargetKind::Started(Database::Mysql) => {
                 setup.settings = map(&[
                     ("innodb_flush_log_at_trx_commit", "1"),
                     ("log-bin", "binlog"),
                     ("sync_binlog", "1"),
                 ]);
             }
-            Venue::Started(Database::Mongodb) => {
+            TargetKind::Started(Database::Mongodb) => {
                 let (members, level) = if needs_set { (3, "linearizable") } else { (1, "majority") };
                 setup.members = members;
                 setup.url_options =
@@ -107,22 +107,22 @@ impl Setup {
         setup
     }
 
-    fn set(&mut self, name: &str, value: &Value, venue: Venue<'_>) -> Result<()> {
+    fn set(&mut self, name: &str, value: &Value, target_kind: TargetKind<'_>) -> Result<()> {
         let text = match value {
             Value::String(text) => text.clone(),
             Value::Bool(_) | Value::Number(_) => value.to_string(),
             _ => bail!("its value must be text, a number, true or false"),
         };
-        let is_mongodb = match venue {
-            Venue::Started(database) => database == Database::Mongodb,
-            Venue::Url(url) => url.starts_with("mongodb"),
+        let is_mongodb = match target_kind {
+            TargetKind::Started(database) => database == Database::Mongodb,
+            TargetKind::Url(url) => url.starts_with("mongodb"),
             _ => false,
         };
         if is_mongodb && URL_OPTIONS.contains(&name) {
             self.url_options.insert(name.to_owned(), text);
             return Ok(());
         }
-        ensure!(matches!(venue, Venue::Started(_)), "it is for a server that lostwrite starts");
+        ensure!(matches!(target_kind, TargetKind::Started(_)), "it is for a server that lostwrite starts");
         if name == "members" {
             ensure!(is_mongodb, "only mongodb has replica sets");
             self.members =
@@ -173,23 +173,23 @@ fn is_on_the_wire(outage: &Outage) -> bool {
     matches!(outage, Outage::Latency | Outage::Reset | Outage::BlackHole)
 }
 
-fn check(outage: &Outage, venue: Venue<'_>, members: usize) -> Result<()> {
-    match (outage, venue) {
+fn check(outage: &Outage, target_kind: TargetKind<'_>, members: usize) -> Result<()> {
+    match (outage, target_kind) {
         (Outage::Commands(_), _) => Ok(()),
-        (Outage::Partition | Outage::Lag, Venue::Started(Database::Mongodb)) if members >= 3 => Ok(()),
+        (Outage::Partition | Outage::Lag, TargetKind::Started(Database::Mongodb)) if members >= 3 => Ok(()),
         (Outage::Partition | Outage::Lag, _) => {
             bail!("it needs a replica set of three or more members that lostwrite starts (--db mongodb)")
         }
-        (_, Venue::Started(_)) => Ok(()),
-        (_, Venue::Sqlite) => bail!("SQLite is embedded, with no server and no network"),
+        (_, TargetKind::Started(_)) => Ok(()),
+        (_, TargetKind::Sqlite) => bail!("SQLite is embedded, with no server and no network"),
         (Outage::Kill | Outage::Pause, _) => {
             bail!(
                 "lostwrite signals only database servers that it started; for your own, give --break and --heal"
             )
         }
-        (_, Venue::Url(url)) => Proxy::check(url),
-        (_, Venue::Service) => Ok(()),
-        (_, Venue::Program) => bail!("the proxy needs a --db to stand before"),
+        (_, TargetKind::Url(url)) => Proxy::check(url),
+        (_, TargetKind::Service) => Ok(()),
+        (_, TargetKind::Program) => bail!("the proxy needs a --db to stand before"),
     }
 }
 
@@ -199,14 +199,14 @@ mod tests {
 
     use super::*;
 
-    fn fit(fault: &str, settings: Value, venue: Venue<'_>) -> Result<Setup> {
+    fn fit(fault: &str, settings: Value, target_kind: TargetKind<'_>) -> Result<Setup> {
         let settings = serde_json::from_value(settings).unwrap();
-        Conditions::fit(&[fault.parse().unwrap()], &settings, venue).map(|conditions| conditions.setup)
+        Conditions::fit(&[fault.parse().unwrap()], &settings, target_kind).map(|conditions| conditions.setup)
     }
 
     #[test]
     fn a_crash_gets_safe_settings_unless_some_are_given() {
-        let mongodb = Venue::Started(Database::Mongodb);
+        let mongodb = TargetKind::Started(Database::Mongodb);
         let safe = fit("kill", json!({}), mongodb).unwrap();
         assert_eq!(safe.members, 1);
         assert_eq!(
@@ -220,24 +220,25 @@ mod tests {
 
     #[test]
     fn url_options_replace_those_of_the_same_name() {
-        let setup = fit("cut", json!({"w": 1}), Venue::Url("mongodb://a,b")).unwrap();
+        let setup = fit("cut", json!({"w": 1}), TargetKind::Url("mongodb://a,b")).unwrap();
         assert_eq!(setup.complete("mongodb://a,b"), "mongodb://a,b/?w=1");
         assert_eq!(setup.complete("mongodb://a,b/db?W=3&tls=true"), "mongodb://a,b/db?tls=true&w=1");
     }
 
     #[test]
     fn what_cannot_apply_is_refused() {
-        let (postgres, mongodb) = (Venue::Url("postgres://127.0.0.1/db"), Venue::Started(Database::Mongodb));
-        for (fault, settings, venue, complaint) in [
+        let (postgres, mongodb) =
+            (TargetKind::Url("postgres://127.0.0.1/db"), TargetKind::Started(Database::Mongodb));
+        for (fault, settings, target_kind, complaint) in [
             ("kill", json!({}), postgres, "signals only"),
-            ("reset", json!({}), Venue::Sqlite, "embedded"),
-            ("reset", json!({}), Venue::Url("mongodb://a,b/"), "one TCP host"),
-            ("latency", json!({}), Venue::Program, "needs a --db"),
+            ("reset", json!({}), TargetKind::Sqlite, "embedded"),
+            ("reset", json!({}), TargetKind::Url("mongodb://a,b/"), "one TCP host"),
+            ("latency", json!({}), TargetKind::Program, "needs a --db"),
             ("partition", json!({"members": 2}), mongodb, "three or more"),
-            ("lag", json!({}), Venue::Started(Database::Mysql), "replica set"),
+            ("lag", json!({}), TargetKind::Started(Database::Mysql), "replica set"),
             ("cut", json!({"fsync": "off"}), postgres, "that lostwrite starts"),
         ] {
-            let error = format!("{:#}", fit(fault, settings, venue).unwrap_err());
+            let error = format!("{:#}", fit(fault, settings, target_kind).unwrap_err());
             assert!(error.contains(complaint), "{fault}: {error}");
         }
     }

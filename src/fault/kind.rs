@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
-use crate::source::did_you_mean;
-use crate::target::Span;
+use crate::client::Span;
+use crate::support::source::did_you_mean;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {

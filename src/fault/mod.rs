@@ -9,8 +9,8 @@ mod schedule;
 mod stage;
 mod traffic;
 
-pub use conditions::{Conditions, Setup, Venue};
+pub use conditions::{Conditions, TargetKind};
 pub use kind::{BUILT_IN, Commands, Fault, Kind, Mishap, Outage};
 pub use nemesis::Nemesis;
-pub use stage::Stage;
+pub use stage::OutageTools;
 pub use traffic::Traffic;

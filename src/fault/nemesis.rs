@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::schedule::schedule;
 use super::stage::Scene;
-use super::{Stage, Traffic};
+use super::{OutageTools, Traffic};
 
 /// Lets the schema reach the disk, even under settings that do not wait for it.
 const WARM_UP: Duration = Duration::from_millis(500);
@@ -21,7 +21,7 @@ const WRITES_PER_CALM: u64 = 100;
 const RECOVERY: Duration = Duration::from_secs(60);
 
 pub struct Nemesis<'a> {
-    stage: &'a Stage<'a>,
+    stage: &'a OutageTools<'a>,
     traffic: &'a Traffic,
     /// When the round should be over, if its time is limited.
     until: Option<Instant>,
@@ -30,7 +30,7 @@ pub struct Nemesis<'a> {
 }
 
 impl<'a> Nemesis<'a> {
-    pub fn new(stage: &'a Stage<'a>, traffic: &'a Traffic, until: Option<Instant>) -> Self {
+    pub fn new(stage: &'a OutageTools<'a>, traffic: &'a Traffic, until: Option<Instant>) -> Self {
         Self { stage, traffic, until, misses: BTreeMap::new() }
     }
 

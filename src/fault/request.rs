@@ -1,45 +1,46 @@
 //! Mishaps that befall single writes. They wrap the client trait, so they work on any target.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use rand::RngExt;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::{Kind, Mishap, Traffic};
-use crate::target::{Ack, Client, Failure, Gate, Sent, Target, Turn, Write};
+use crate::client::{Ack, Client, Failure, Gate, Sent, Target, Turn, Write};
 use crate::workload::Random;
 
 /// Four copies of an add would look like one add of the next amount.
 const MOST_COPIES: u32 = 3;
 
 /// The target as one client sees it.
-pub struct UnluckyTarget {
+pub struct FaultyTarget {
     target: Arc<dyn Target>,
-    luck: Arc<Luck>,
+    draws: Arc<FaultDraws>,
 }
 
-impl UnluckyTarget {
+impl FaultyTarget {
     pub fn new(target: Arc<dyn Target>, traffic: Arc<Traffic>, random: Random) -> Self {
         let state = State { random, struck: Vec::new(), write: None, copies: 0 };
-        Self { target, luck: Arc::new(Luck { traffic, state: Mutex::new(state) }) }
+        Self { target, draws: Arc::new(FaultDraws { traffic, state: Mutex::new(state) }) }
     }
 }
 
 #[async_trait]
-impl Target for UnluckyTarget {
+impl Target for FaultyTarget {
     async fn connect(&self, gate: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure> {
-        let gate = Arc::new(UnluckyGate { gate, luck: self.luck.clone() });
-        let client = self.luck.traffic.count(self.target.connect(gate).await).await?;
-        Ok(Box::new(UnluckyClient { client, luck: self.luck.clone(), is_sound: true }))
+        let gate = Arc::new(FaultyGate { gate, draws: self.draws.clone() });
+        let client = self.draws.traffic.count(self.target.connect(gate).await).await?;
+        Ok(Box::new(FaultyClient { client, draws: self.draws.clone(), is_sound: true }))
     }
 }
 
 /// One client's fortunes, which outlast its connections.
-struct Luck {
+struct FaultDraws {
     traffic: Arc<Traffic>,
     state: Mutex<State>,
 }
@@ -53,7 +54,7 @@ struct State {
     copies: u32,
 }
 
-impl Luck {
+impl FaultDraws {
     fn draw(&self, write: Write<'_>) {
         let state = &mut *lock(&self.state);
         let mishaps = self.traffic.faults.iter().enumerate().filter(|(_, fault)| fault.outage().is_none());
@@ -89,14 +90,14 @@ impl Luck {
     }
 }
 
-struct UnluckyClient {
+struct FaultyClient {
     client: Box<dyn Client>,
-    luck: Arc<Luck>,
+    draws: Arc<FaultDraws>,
     /// Whether the connection is fit for another request, whatever the caller was told of the last.
     is_sound: bool,
 }
 
-impl UnluckyClient {
+impl FaultyClient {
     fn note<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
         self.is_sound = result.as_ref().err().is_none_or(|failure| self.client.survives(failure));
         result
@@ -104,14 +105,14 @@ impl UnluckyClient {
 
     /// Sends the write once.
     async fn deliver(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
-        let luck = self.luck.clone();
-        let traffic = &luck.traffic;
-        if lock(&luck.state).copies == MOST_COPIES {
+        let draws = self.draws.clone();
+        let traffic = &draws.traffic;
+        if lock(&draws.state).copies == MOST_COPIES {
             return Err(Failure::Rejected(format!("fault: already delivered {MOST_COPIES} times")));
         }
-        lock(&luck.state).copies += 1;
+        lock(&draws.state).copies += 1;
         self.is_sound = false;
-        let cut = luck.struck_by(Mishap::Cut);
+        let cut = draws.struck_by(Mishap::Cut);
         if let Some(fault) = cut.filter(|_| !traffic.has_steps.load(Relaxed)) {
             // With no gap between steps to cut in, the cut comes while the request is under way.
             if let Ok(Err(failure @ Failure::BadGuard(_))) =
@@ -119,14 +120,14 @@ impl UnluckyClient {
             {
                 return Err(failure);
             }
-            return Err(luck.cut(fault));
+            return Err(draws.cut(fault));
         }
         let result = tokio::select! {
             result = self.client.write(write) => result,
             () = traffic.give_up.notified() => return Err(Failure::Unknown("fault: no reply".to_owned())),
         };
         if result.as_ref().is_err_and(|failure| !failure.may_have_landed()) {
-            lock(&luck.state).copies -= 1;
+            lock(&draws.state).copies -= 1;
         }
         traffic.acknowledged.fetch_add(result.is_ok().into(), Relaxed);
         self.note(if cut.is_some() { result } else { traffic.count(result).await })
@@ -134,29 +135,29 @@ impl UnluckyClient {
 }
 
 #[async_trait]
-impl Client for UnluckyClient {
+impl Client for FaultyClient {
     async fn create(&mut self, doc: &str) -> Result<(), Failure> {
         let result = self.client.create(doc).await;
-        let result = self.luck.traffic.count(result).await;
+        let result = self.draws.traffic.count(result).await;
         self.note(result)
     }
 
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
-        self.luck.draw(write);
-        self.luck.delay().await;
+        self.draws.draw(write);
+        self.draws.delay().await;
         let ack = self.deliver(write).await?;
-        if let Some(fault) = self.luck.struck_by(Mishap::Duplicate) {
+        if let Some(fault) = self.draws.struck_by(Mishap::Duplicate) {
             // The sender hears the first reply, and knows nothing of the copy.
             match self.deliver(write).await {
                 Ok(_) | Err(Failure::Conflict(_) | Failure::NoEffect(_)) => {
-                    self.luck.traffic.took_effect(fault)
+                    self.draws.traffic.took_effect(fault)
                 }
                 Err(failure) if !self.is_sound => return Err(Failure::Unknown(failure.message().to_owned())),
                 Err(_) => {}
             }
         }
-        if let Some(fault) = self.luck.struck_by(Mishap::DropReply) {
-            self.luck.traffic.took_effect(fault);
+        if let Some(fault) = self.draws.struck_by(Mishap::DropReply) {
+            self.draws.traffic.took_effect(fault);
             return Err(Failure::Unknown("fault: the reply was dropped".to_owned()));
         }
         Ok(ack)
@@ -164,7 +165,7 @@ impl Client for UnluckyClient {
 
     async fn read(&mut self, doc: &str) -> Result<Value, Failure> {
         let result = self.client.read(doc).await;
-        let result = self.luck.traffic.count(result).await;
+        let result = self.draws.traffic.count(result).await;
         self.note(result)
     }
 
@@ -173,22 +174,22 @@ impl Client for UnluckyClient {
     }
 }
 
-struct UnluckyGate {
+struct FaultyGate {
     gate: Arc<dyn Gate>,
-    luck: Arc<Luck>,
+    draws: Arc<FaultDraws>,
 }
 
 #[async_trait]
-impl Gate for UnluckyGate {
+impl Gate for FaultyGate {
     async fn before(&self, turn: Turn) -> Result<(), Failure> {
         if turn != Turn::Statement(0) {
-            self.luck.traffic.has_steps.store(true, Relaxed);
-            self.luck.delay().await;
+            self.draws.traffic.has_steps.store(true, Relaxed);
+            self.draws.delay().await;
             // A toss at each gap lets the cut fall in any of them.
-            if let Some(fault) = self.luck.struck_by(Mishap::Cut)
-                && (turn == Turn::Commit || lock(&self.luck.state).random.random_bool(0.5))
+            if let Some(fault) = self.draws.struck_by(Mishap::Cut)
+                && (turn == Turn::Commit || lock(&self.draws.state).random.random_bool(0.5))
             {
-                return Err(self.luck.cut(fault));
+                return Err(self.draws.cut(fault));
             }
         }
         self.gate.before(turn).await
@@ -216,5 +217,5 @@ impl Gate for UnluckyGate {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.lock()
 }

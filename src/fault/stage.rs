@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::commands::Breakage;
 use super::{Commands, Outage, Traffic};
-use crate::exit::Unreachable;
-use crate::server::{Callers, Link, Proxy, ReplicaSet, Server};
-use crate::target::ServerDown;
+use crate::database::ServerDown;
+use crate::proxy::{Callers, Link, Proxy};
+use crate::server::{ReplicaSet, Server};
+use crate::support::exit::Unreachable;
 
 /// A strike catches only the writes of one instant, and may outlast their retries. So it opens with
 /// this many flickers, each short enough that a client whose reply was lost can try again.
@@ -24,7 +25,7 @@ const WRITES_PER_LULL: u64 = 32;
 const LONGEST_LULL: Duration = Duration::from_millis(600);
 
 /// What outages have to work with.
-pub struct Stage<'a> {
+pub struct OutageTools<'a> {
     pub server: Option<&'a Server>,
     pub proxy: Option<&'a Proxy>,
     /// Where the output of break and heal commands goes.
@@ -33,7 +34,7 @@ pub struct Stage<'a> {
 
 /// One outage, from its cause to its healing.
 pub(super) struct Scene<'a> {
-    pub stage: &'a Stage<'a>,
+    pub stage: &'a OutageTools<'a>,
     pub traffic: &'a Traffic,
     /// Cuts the outage short.
     pub stop: &'a CancellationToken,
@@ -41,7 +42,7 @@ pub(super) struct Scene<'a> {
     pub by: Duration,
 }
 
-impl Stage<'_> {
+impl OutageTools<'_> {
     /// Heals every outage but the user's own, and tells how much traffic the proxies had held or cut.
     pub async fn restore(&self) -> Result<u64> {
         let hits = self.proxies().map(Proxy::clear).sum();

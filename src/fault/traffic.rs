@@ -11,9 +11,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Fault;
-use super::request::UnluckyTarget;
+use super::request::FaultyTarget;
+use crate::client::{Failure, Target};
 use crate::history::Recorder;
-use crate::target::{Failure, Target};
 use crate::workload::{Random, random_for};
 
 /// Keeps clients from racing through the plan while the target is down.
@@ -58,7 +58,7 @@ impl Traffic {
 
     /// The target as one client is to see it.
     pub fn wrap(self: &Arc<Self>, target: Arc<dyn Target>, client: usize) -> Arc<dyn Target> {
-        Arc::new(UnluckyTarget::new(target, self.clone(), self.random(&format!("mishaps {client}"))))
+        Arc::new(FaultyTarget::new(target, self.clone(), self.random(&format!("mishaps {client}"))))
     }
 
     /// Whether an outage accounts for the target's errors or silence.

@@ -27,7 +27,7 @@ pub use recorder::{Recorder, invoke_line};
 pub use values::Fact;
 use values::Values;
 
-use crate::patch;
+use crate::support::patch;
 
 /// The newest format that this release reads, and the one that it writes.
 pub const FORMAT: u64 = 1;

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -53,7 +54,7 @@ impl Drop for Sink {
 }
 
 fn lock(sink: &Mutex<Sink>) -> MutexGuard<'_, Sink> {
-    sink.lock().unwrap_or_else(PoisonError::into_inner)
+    sink.lock()
 }
 
 impl Recorder {
@@ -61,7 +62,7 @@ impl Recorder {
     pub fn to_file(path: &Path, header: Value) -> io::Result<Self> {
         let mut first_line = json!({"type": "header", "format": FORMAT});
         if header.is_object() {
-            crate::patch::merge(&mut first_line, &header);
+            crate::support::patch::merge(&mut first_line, &header);
         }
         let mut file = File::create(path)?;
         file.write_all(format!("{first_line}\n").as_bytes())?;

@@ -5,15 +5,15 @@ use serde_json::Value;
 
 use super::words;
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
-use crate::explore::Story;
+use crate::explore::FailedTrial;
 use crate::history::Outcome;
-use crate::patch;
-use crate::suite::summary::{Cell, CounterexampleEntry};
+use crate::results::summary::{Cell, CounterexampleEntry};
+use crate::support::patch;
 
 /// The best account that a cell has of one kind of anomaly.
 pub struct Account<'a> {
     pub anomaly: &'a Anomaly,
-    pub story: Option<&'a Story>,
+    pub story: Option<&'a FailedTrial>,
     pub saved: Option<&'a CounterexampleEntry>,
 }
 
@@ -140,11 +140,11 @@ pub fn expected_and_found(anomaly: &Anomaly) -> Option<[String; 2]> {
 }
 
 /// Whether one request's statements ran between another's, so that whole requests do not tell the story.
-pub fn interleaves(story: &Story) -> bool {
+pub fn interleaves(story: &FailedTrial) -> bool {
     !story.steps.iter().map(|step| &step.request).dedup().all_unique()
 }
 
-pub fn reproduction(story: &Story) -> Option<String> {
+pub fn reproduction(story: &FailedTrial) -> Option<String> {
     story
         .reproduced
         .map(|(failed, tries)| format!("It failed {failed} of {tries} times when run in this order."))

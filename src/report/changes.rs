@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::matrix::{group, target_of};
 use super::words::{self, count, figure, look};
-use crate::exit::Exit;
-use crate::suite::compare::{Change, Comparison, Pair};
-use crate::suite::summary::{Cell, FORMAT, Standing};
+use crate::results::compare::{CellChange, Comparison, Pair};
+use crate::results::summary::{Cell, FORMAT, Standing};
+use crate::support::exit::Exit;
 
 /// Whether goodput moved by more than it does between two runs of the same code.
 pub fn is_notable(pair: &Pair) -> bool {
@@ -16,26 +16,26 @@ pub fn is_notable(pair: &Pair) -> bool {
 }
 
 /// Follows a number of cells.
-fn told(change: Change) -> &'static str {
+fn told(change: CellChange) -> &'static str {
     match change {
-        Change::NewFailure => "newly failing",
-        Change::NewAnomaly => "with a new kind of anomaly",
-        Change::Vanished => "no longer run",
-        Change::BecameInconclusive => "no longer conclusive",
-        Change::Slower => "slower than allowed",
-        Change::Fixed => "fixed",
-        Change::NowAllowed => "with an anomaly that is now allowed",
-        Change::BecameConclusive => "conclusive again",
-        Change::Added => "added",
-        Change::StillFailing => "still failing",
-        Change::StillInconclusive => "still inconclusive",
-        Change::Unchanged => "still passing",
+        CellChange::NewFailure => "newly failing",
+        CellChange::NewAnomaly => "with a new kind of anomaly",
+        CellChange::Vanished => "no longer run",
+        CellChange::BecameInconclusive => "no longer conclusive",
+        CellChange::Slower => "slower than allowed",
+        CellChange::Fixed => "fixed",
+        CellChange::NowAllowed => "with an anomaly that is now allowed",
+        CellChange::BecameConclusive => "conclusive again",
+        CellChange::Added => "added",
+        CellChange::StillFailing => "still failing",
+        CellChange::StillInconclusive => "still inconclusive",
+        CellChange::Unchanged => "still passing",
     }
 }
 
 /// The cells that changed in one way.
 pub struct Section<'a> {
-    pub change: Change,
+    pub change: CellChange,
     pub title: String,
     /// Whose colour it takes.
     pub tone: Standing,
@@ -43,11 +43,11 @@ pub struct Section<'a> {
 }
 
 pub fn sections<'a>(comparison: &'a Comparison) -> Vec<Section<'a>> {
-    let section = |(change, pairs): (Change, Vec<&'a Pair>)| {
+    let section = |(change, pairs): (CellChange, Vec<&'a Pair>)| {
         let tone = match change {
             _ if change.is_regression() => Standing::Failed,
-            Change::Fixed | Change::Unchanged => Standing::Passed,
-            Change::StillInconclusive | Change::NowAllowed => Standing::Inconclusive,
+            CellChange::Fixed | CellChange::Unchanged => Standing::Passed,
+            CellChange::StillInconclusive | CellChange::NowAllowed => Standing::Inconclusive,
             _ => Standing::ExpectedFailure,
         };
         Section {
@@ -91,14 +91,16 @@ pub fn detail(pair: &Pair) -> String {
     let cell = pair.cell;
     let was = pair.base.map_or("not run", |base| look(base.standing()).name);
     match pair.change {
-        Change::NewAnomaly => pair.new_kinds.iter().map(|&kind| words::extent(cell, kind)).join(", "),
-        Change::Vanished => format!("was: {was}"),
-        Change::Slower => format!(
+        CellChange::NewAnomaly => pair.new_kinds.iter().map(|&kind| words::extent(cell, kind)).join(", "),
+        CellChange::Vanished => format!("was: {was}"),
+        CellChange::Slower => format!(
             "writes a second: {}",
             cost_columns(pair).map(|[goodput, ..]| goodput).unwrap_or_default()
         ),
-        Change::Fixed => format!("was: {}", pair.base.map(words::gist).unwrap_or_default()),
-        Change::NewFailure | Change::BecameInconclusive => format!("{} (was: {was})", words::gist(cell)),
+        CellChange::Fixed => format!("was: {}", pair.base.map(words::gist).unwrap_or_default()),
+        CellChange::NewFailure | CellChange::BecameInconclusive => {
+            format!("{} (was: {was})", words::gist(cell))
+        }
         _ => format!("{}: {}", look(cell.standing()).name, words::gist(cell)),
     }
 }
@@ -149,7 +151,7 @@ pub fn notes(comparison: &Comparison) -> Vec<String> {
             .then(|| "No cell of the new run reached a verdict.".to_owned()),
     );
     let strays =
-        pairs.iter().filter(|pair| pair.change == Change::StillFailing && !pair.new_kinds.is_empty());
+        pairs.iter().filter(|pair| pair.change == CellChange::StillFailing && !pair.new_kinds.is_empty());
     let strays = strays.flat_map(|pair| &pair.new_kinds).counts().into_iter().sorted();
     notes.extend(strays.map(|(kind, cells)| {
         format!(

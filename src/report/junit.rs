@@ -8,8 +8,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::matrix::{group, target_of};
 use super::terminal;
 use super::words::{self, printable};
-use crate::exit::Exit;
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Standing, Summary};
+use crate::support::exit::Exit;
 
 /// The file is green exactly when the run's exit code is 0.
 pub fn run(summary: &Summary) -> Result<String> {

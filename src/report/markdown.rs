@@ -7,8 +7,8 @@ use super::matrix::{Matrix, matrices};
 use super::sweep::{Sweep, sweeps};
 use super::terminal;
 use super::words::{self, count, look, printable, shorten};
-use crate::suite::compare::{Change, Comparison};
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::compare::{CellChange, Comparison};
+use crate::results::summary::{Cell, Standing, Summary};
 
 /// Job pages limit their size, and nobody reads further.
 const LISTED: usize = 50;
@@ -63,7 +63,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     let mut blocks =
         vec![format!("## {} lostwrite compare: {verdict}", icon(tone)), changes::headline(comparison)];
     for section in
-        changes::sections(comparison).iter().filter(|section| section.change < Change::StillFailing)
+        changes::sections(comparison).iter().filter(|section| section.change < CellChange::StillFailing)
     {
         let rows = section
             .pairs

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::words;
-use crate::suite::summary::{Cell, Summary};
+use crate::results::summary::{Cell, Summary};
 
 /// One target's cells of one model.
 pub struct Matrix<'a> {

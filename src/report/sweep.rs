@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::matrix::{group, target_of};
 use super::words::{self, count, figure};
-use crate::suite::cost::Cost;
-use crate::suite::summary::{Cell, Summary, Verdict};
+use crate::results::cost::Cost;
+use crate::results::summary::{Cell, Summary, Verdict};
 
 /// Figures closer than this are called level, since two runs of one policy differ as much.
 const NOISE: f64 = 0.1;

@@ -5,9 +5,9 @@ use std::path::Path;
 use itertools::Itertools;
 
 use crate::check::{AnomalyKind, Model};
-use crate::exit::Exit;
-use crate::suite::summary::{Cell, Standing, Summary, Verdict};
-use crate::suite::trend::{Course, Run, Trend};
+use crate::results::summary::{Cell, Standing, Summary, Verdict};
+use crate::results::trend::{Course, Run, Trend};
+use crate::support::exit::Exit;
 
 pub const STANDINGS: [Standing; 6] = [
     Standing::Failed,

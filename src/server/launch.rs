@@ -10,9 +10,9 @@ use mongodb::options::{ClientOptions, ServerAddress, ServerMonitoringMode};
 use nix::sys::signal::Signal;
 use sqlx::{Connection, MySqlConnection, PgConnection};
 
-use super::supervised::same_group;
 use super::{Notify, Request, programs};
 use crate::database::Database;
+use crate::support::process::same_group;
 
 pub const REPLICA_SET: &str = "lostwrite";
 

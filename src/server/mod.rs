@@ -3,10 +3,7 @@
 mod launch;
 mod node;
 mod programs;
-mod proxy;
 mod replica_set;
-mod supervised;
-mod watchdog;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,12 +14,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::launch::Recipe;
 pub use self::node::Node;
-pub use self::proxy::{Callers, Link, Proxy};
 pub use self::replica_set::ReplicaSet;
-pub use self::supervised::{Supervised, quote_log};
-pub use self::watchdog::Watchdog;
 use crate::database::Database;
-use crate::exit::Unreachable;
+use crate::support::exit::Unreachable;
 
 /// Tells the user of something slow, such as an install.
 pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);

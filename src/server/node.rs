@@ -9,8 +9,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::launch::{PASSWORD_FILE, Recipe};
-use super::watchdog::Scratch;
-use super::{Supervised, programs};
+use super::programs;
+use crate::support::process::Scratch;
+use crate::support::process::Supervised;
 
 /// How long a server may take to start or recover, on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);

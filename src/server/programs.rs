@@ -10,9 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 
-use super::{Notify, Supervised};
+use super::Notify;
 use crate::database::Database;
-use crate::exit::Unreachable;
+use crate::support::exit::Unreachable;
+use crate::support::process::Supervised;
 
 /// The user and group `nobody`.
 const NOBODY: u32 = 65_534;

@@ -8,8 +8,9 @@ use futures_util::future::try_join_all;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::Node;
 use super::launch::{REPLICA_SET, mongod_admin};
-use super::{Callers, Link, Node, Proxy};
+use crate::proxy::{Callers, Link, Proxy};
 
 /// How long an election or a rollback may take, on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use crate::database::Database;
-use crate::fault::{Conditions, Venue};
-use crate::secret::mask_url;
-use crate::server::{self, Notify, Proxy, Server};
-use crate::source::did_you_mean;
-use crate::target::{Address, Dialect};
+use crate::database::{Address, Database, Dialect};
+use crate::fault::{Conditions, TargetKind};
+use crate::proxy::Proxy;
+use crate::server::{self, Notify, Server};
+use crate::support::secret::mask_url;
+use crate::support::source::did_you_mean;
 
 const NAMES: [(&str, Dialect); 9] = [
     ("sqlite", Dialect::Sqlite),
@@ -122,13 +122,13 @@ impl Destination {
         self.dialect?.database()
     }
 
-    pub fn venue(&self) -> Venue<'_> {
+    pub fn target_kind(&self) -> TargetKind<'_> {
         match (self.database(), &self.url) {
-            (Some(Database::Sqlite), _) => Venue::Sqlite,
-            (_, Some(url)) => Venue::Url(url),
-            (Some(database), None) => Venue::Started(database),
-            (None, None) if self.dialect.is_some() => Venue::Service,
-            (None, None) => Venue::Program,
+            (Some(Database::Sqlite), _) => TargetKind::Sqlite,
+            (_, Some(url)) => TargetKind::Url(url),
+            (Some(database), None) => TargetKind::Started(database),
+            (None, None) if self.dialect.is_some() => TargetKind::Service,
+            (None, None) => TargetKind::Program,
         }
     }
 

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::file::SuiteFile;
 use super::matrix::{CellPlan, is_selected};
-use super::summary::Verdict;
-use crate::source::{FileKind, Source, did_you_mean};
+use crate::results::summary::Verdict;
+use crate::support::source::{FileKind, Source, did_you_mean};
 
 pub fn apply(file: &SuiteFile, plan: &mut CellPlan) {
     let cell = &mut plan.cell;

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
+use crate::client::{Params, Span};
+use crate::database::Dialect;
 use crate::fault::Fault;
-use crate::source::{FileKind, OneOrMany, Source};
-use crate::target::{Dialect, Params, Span};
+use crate::support::source::{FileKind, OneOrMany, Source};
 
 const DEEPEST_INCLUDE: usize = 8;
 const MOST_INCLUDES: usize = 256;
@@ -20,7 +21,8 @@ const MOST_INCLUDES: usize = 256;
 #[serde(default, deny_unknown_fields)]
 pub struct SuiteFile {
     /// The version of this format.
-    pub format: Option<u32>,
+    #[serde(rename = "format")]
+    pub _format: Option<u32>,
     pub description: String,
     /// Other suites whose cells run too.
     #[schemars(with = "Vec<String>")]

@@ -9,11 +9,12 @@ use itertools::{Itertools, iproduct};
 use super::destination::Destination;
 use super::file::{Group, SuiteFile};
 use super::matrix::{CellPlan, DEFAULT_CLIENTS, Matrix, Overrides, Work, given_file, is_selected};
-use super::summary::Sweep;
+use super::subject::{Form, Subject};
+use crate::client::{Params, Settings};
 use crate::driver::MOST_CLIENTS;
-use crate::source::{OneOrMany, Source, did_you_mean};
-use crate::target::guard::Guard;
-use crate::target::{Form, Params, Settings, Subject};
+use crate::guard::Guard;
+use crate::results::summary::Sweep;
+use crate::support::source::{OneOrMany, Source, did_you_mean};
 use crate::workload::Workload;
 
 pub struct Builder<'a> {

@@ -10,9 +10,11 @@ use super::destination::Destination;
 use super::file::Group;
 use super::group::Builder;
 use super::matrix::is_selected;
+use super::subject::Subject;
+use crate::client::Params;
+use crate::database::Dialect;
 use crate::fault::Conditions;
-use crate::target::guard::Guard;
-use crate::target::{Dialect, Params, Subject};
+use crate::guard::Guard;
 
 impl Builder<'_> {
     /// The guard, compiled for each destination that it runs on. `only` limits their kinds, unless it is empty.
@@ -81,13 +83,13 @@ impl Builder<'_> {
     ) -> Result<Option<Destination>> {
         let mut faults = group.faults.0.iter().map(|fault| fault.clone().run_in(folder)).collect_vec();
         let mut server = group.server.clone();
-        if let Err(reason) = Conditions::fit(&faults, &server, destination.venue()) {
+        if let Err(reason) = Conditions::fit(&faults, &server, destination.target_kind()) {
             self.matrix.notes.insert(format!("cells are left out on {}: {reason:#}", destination.name));
             return Ok(None);
         }
         faults.extend(self.overrides.faults.clone());
         server.extend(self.overrides.server.clone());
-        let conditions = Conditions::fit(&faults, &server, destination.venue());
+        let conditions = Conditions::fit(&faults, &server, destination.target_kind());
         let conditions = conditions.with_context(|| format!("on {}", destination.name))?;
         Ok(Some(Destination { conditions, ..destination.clone() }))
     }

@@ -8,10 +8,11 @@ use itertools::Itertools;
 use super::destination::{self, Destination};
 use super::group::Builder;
 use super::matrix::{CellPlan, Matrix, Overrides, Work, given_file, is_selected};
+use super::subject::{Form, Subject};
+use crate::client::Params;
 use crate::explore::{Counterexample, Tested};
-use crate::secret::MASK;
-use crate::target::guard::Guard;
-use crate::target::{Form, Params, Subject};
+use crate::guard::Guard;
+use crate::support::secret::MASK;
 
 /// Adds a suite's counterexample. It runs against the suite's own guard of that name, which is the
 /// one that may have been fixed, and against the copy in the file only if there is none.

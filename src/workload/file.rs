@@ -13,7 +13,7 @@ use super::properties::{MOST_PROPERTIES, Properties, PropertiesSection, Sample};
 use super::stamps::Stamps;
 use super::values::Values;
 use crate::check::Model;
-use crate::source::{FileKind, OneOrMany, Source};
+use crate::support::source::{FileKind, OneOrMany, Source};
 
 /// Writes in one round. `--duration` adds rounds.
 const MOST_WRITES: usize = 2_000_000;
@@ -25,7 +25,8 @@ const MOST_POWERS: usize = 15;
 #[serde(deny_unknown_fields)]
 pub struct WorkloadFile {
     /// The version of this format.
-    pub format: Option<u32>,
+    #[serde(rename = "format")]
+    pub _format: Option<u32>,
     /// One line, for `lostwrite list`.
     description: Option<String>,
     /// A built-in workload or a file. What this file leaves out comes from there.

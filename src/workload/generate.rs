@@ -14,7 +14,7 @@ use super::values::{Values, awkward_groups};
 use super::{DocPlan, Need, Plan, Properties, Property, Random, TimeUnit, Workload, random_for};
 use crate::check::Model;
 use crate::history::Change;
-use crate::patch;
+use crate::support::patch;
 
 /// The writes to a document with a straggler.
 const LONG_LIFE: usize = 20;
@@ -295,7 +295,7 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
-    use crate::source::Source;
+    use crate::support::source::Source;
     use crate::workload::PlannedOp;
 
     fn plan_of(workload: &Workload, abilities: &Abilities, seed: u64) -> Plan {

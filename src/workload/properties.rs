@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
-use crate::patch::{leaves, nest};
-use crate::source::{Source, read_small_text};
+use crate::support::patch::{leaves, nest};
+use crate::support::source::{Source, read_small_text};
 
 pub(super) const MOST_PROPERTIES: usize = 10_000;
 const DEEPEST_PROPERTY: usize = 32;
@@ -125,7 +125,7 @@ impl Properties {
     }
 
     fn from_types(types: &Value) -> Result<Self> {
-        let typed = |leaf: crate::patch::Leaf| {
+        let typed = |leaf: crate::support::patch::Leaf| {
             let kind = Kind::named(leaf.value).with_context(|| {
                 format!(
                     "`{}` has the type {}; expected text, integer, integer LOW..HIGH, number, boolean, uuid, time, array, or a list of values",

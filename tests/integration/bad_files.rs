@@ -2,11 +2,7 @@
 
 use std::path::Path;
 
-use lostwrite::suite::file::Suite;
-use lostwrite::suite::matrix::{Matrix, Overrides};
-use lostwrite::target::guard::Guard;
-use lostwrite::target::{Params, Subject};
-use lostwrite::workload::{Abilities, Workload};
+use lostwrite::internal::{Abilities, Guard, Matrix, Overrides, Params, Subject, Suite, Workload};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};

@@ -6,8 +6,7 @@ mod exhaustive;
 mod reading;
 mod recording;
 
-use lostwrite::check::{Findings, Model, Options, check};
-use lostwrite::history::{History, Outcome};
+use lostwrite::internal::{Findings, History, Model, Options, Outcome, check};
 use serde_json::{Value, json};
 
 /// One operation of a test's history.

@@ -1,18 +1,16 @@
 //! The release gate.
 
-use lostwrite::check::AnomalyKind::{
+use lostwrite::internal::AnomalyKind::{
     self, FailedWriteVisible, LostKey, MissedConflict, StaleRead, StaleValue, TornRead,
 };
-use lostwrite::exit::Exit;
-use lostwrite::suite::compare::Change::{self, *};
-use lostwrite::suite::compare::Comparison;
-use lostwrite::suite::summary::{Cell, Summary, Sweep};
+use lostwrite::internal::CellChange::{self, *};
+use lostwrite::internal::{Cell, Comparison, Exit, Summary, Sweep};
 use serde_json::{Value, json};
 
 use crate::saved::*;
 use crate::support::lostwrite;
 
-fn changes(base: impl IntoIterator<Item = Cell>, new: impl IntoIterator<Item = Cell>) -> Vec<Change> {
+fn changes(base: impl IntoIterator<Item = Cell>, new: impl IntoIterator<Item = Cell>) -> Vec<CellChange> {
     let (base, new) = (summary(base), summary(new));
     Comparison::new(&base, &new, None).unwrap().pairs.iter().map(|pair| pair.change).collect()
 }

@@ -3,8 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use lostwrite::database::Database;
-use lostwrite::server::{Request, Server};
+use lostwrite::internal::{Database, Request, Server};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::{Value, json};

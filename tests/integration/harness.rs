@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use lostwrite::{Ack, AnomalyKind, Change, Client, Failure, Harness, Value, Write, async_trait, patch};
+use lostwrite::internal::merge;
+use lostwrite::{Ack, AnomalyKind, Change, Client, Failure, Harness, Value, Write, async_trait};
 
 use crate::support::{Folder, cells};
 
@@ -17,7 +18,7 @@ struct LastArrivalWins(Arc<Mutex<HashMap<String, Value>>>);
 impl Client for LastArrivalWins {
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
         let Change::Patch { value, .. } = write.change else { unreachable!() };
-        patch::merge(self.0.lock().unwrap().entry(write.doc.to_owned()).or_default(), value);
+        merge(self.0.lock().unwrap().entry(write.doc.to_owned()).or_default(), value);
         Ok(Ack::default())
     }
 

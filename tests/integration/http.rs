@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lostwrite::patch::{leaves, merge};
+use lostwrite::internal::{leaves, merge};
 use serde_json::{Value, json};
 
 use crate::mock::{Request, Response, reply, serve};

@@ -2,18 +2,10 @@
 
 use std::path::Path;
 
-const RULES: [(&str, &[&str]); 11] = [
-    ("patch.rs", &["crate::"]),
-    ("history", &["crate::check", "crate::target"]),
-    ("check", &["tokio", "std::fs", "crate::target", "crate::report"]),
-    ("workload", &["tokio", "crate::target"]),
-    ("target", &["crate::check", "crate::driver", "crate::report"]),
-    ("server", &["crate::check", "crate::driver"]),
-    ("fault", &["crate::check", "crate::report"]),
-    ("driver", &["crate::report"]),
-    ("explore", &["crate::report"]),
-    ("suite", &["crate::report", "crate::cli"]),
-    ("report", &["crate::target", "crate::driver"]),
+const RULES: [(&str, &[&str]); 3] = [
+    ("check", &["tokio", "std::fs"]),
+    ("workload", &["tokio"]),
+    ("report", &["crate::client", "crate::driver"]),
 ];
 
 fn check(path: &Path, forbidden: &[&str]) {

@@ -1,7 +1,6 @@
 //! The user's own tables, types and servers.
 
-use lostwrite::database::Database;
-use lostwrite::server::{Request, Server};
+use lostwrite::internal::{Database, Request, Server};
 use sqlx::Connection;
 
 use crate::support::Folder;

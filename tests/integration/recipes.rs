@@ -4,8 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use itertools::Itertools;
-use lostwrite::database::Database;
-use lostwrite::server::{Request, Server, Supervised, client_program};
+use lostwrite::internal::{Database, Request, Server, Supervised, client_program};
 use serde_json::Value;
 
 use crate::support::{Folder, Ran, eventually};
@@ -34,7 +33,11 @@ fn explored(folder: &Folder, arguments: &str) -> Vec<String> {
     let outline = |entry: &Value| {
         let operations = entry["story"]["anomaly"]["operations"].as_array().unwrap();
         let keys = |op: &Value| {
-            lostwrite::patch::leaves(&op["value"]).iter().map(|leaf| leaf.parts.join(".")).sorted().join(",")
+            lostwrite::internal::leaves(&op["value"])
+                .iter()
+                .map(|leaf| leaf.parts.join("."))
+                .sorted()
+                .join(",")
         };
         operations
             .iter()

@@ -1,6 +1,6 @@
 //! Counterexample files.
 
-use lostwrite::explore::Counterexample;
+use lostwrite::internal::Counterexample;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

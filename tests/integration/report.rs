@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use lostwrite::report::{html, junit, markdown, terminal};
-use lostwrite::suite::compare::Comparison;
-use lostwrite::suite::cost::Cost;
-use lostwrite::suite::summary::{Cell, Summary, Sweep};
-use lostwrite::suite::trend::{Run, Trend};
+use lostwrite::internal::{
+    Cell, Comparison, Cost, Run, Summary, Sweep, Trend, html, junit, markdown, terminal,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};

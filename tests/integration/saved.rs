@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use lostwrite::check::{self, AnomalyKind};
-use lostwrite::explore::{Story, StoryStep};
-use lostwrite::history::{FaultSpan, History};
-use lostwrite::suite::cost::{Cost, Timeline};
-use lostwrite::suite::store::RunFolder;
-use lostwrite::suite::summary::{Cell, CounterexampleEntry, Summary, Verdict};
+use lostwrite::internal::{
+    AnomalyKind, Cell, Cost, CounterexampleEntry, FailedTrial, FaultSpan, History, RunFolder, Summary,
+    Timeline, TrialStep, Verdict, check,
+};
 use serde_json::{Value, json};
 
 /// Two writes of `key` that arrive newest first, and a final read that returns `end`.
@@ -37,7 +35,7 @@ pub fn checked(guard: &str, workload: &str, history: &str) -> Cell {
         database: "sqlite".into(),
         guard: guard.into(),
         workload: workload.into(),
-        findings: check::check(&history, &check::Options::default()).unwrap(),
+        findings: check(&history, &lostwrite::internal::Options::default()).unwrap(),
         ..Cell::default()
     };
     cell.judge();
@@ -78,8 +76,8 @@ pub fn costing(goodput: f64, cell: Cell) -> Cell {
 
 /// Adds all that a real run's cell can have: files, a counterexample's story, a cost and a timeline.
 pub fn furnished(number: usize, cell: Cell) -> Cell {
-    let story = |anomaly: &check::Anomaly| {
-        let step = |request: &str| StoryStep {
+    let story = |anomaly: &lostwrite::internal::Anomaly| {
+        let step = |request: &str| TrialStep {
             request: request.into(),
             statement: "UPDATE status SET doc = json_patch(doc, ?) WHERE id = ?".into(),
             params: vec![anomaly.found_doc.clone(), json!("d1")],
@@ -90,7 +88,7 @@ pub fn furnished(number: usize, cell: Cell) -> Cell {
             kind: anomaly.kind,
             writes: 2,
             script: Some(format!("cells/{number}/counterexample-1.sql")),
-            story: Some(Story {
+            story: Some(FailedTrial {
                 anomaly: anomaly.clone(),
                 steps: vec![step("B"), step("A")],
                 reproduced: None,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use lostwrite::server::{Callers, Link, Proxy, Supervised};
+use lostwrite::internal::{Callers, Link, Proxy, Supervised};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};

@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use lostwrite::suite::store::RunFolder;
-use lostwrite::suite::summary::{Cell, Shard, Summary};
+use lostwrite::internal::{Cell, RunFolder, Shard, Summary};
 
 use crate::saved::*;
 use crate::support::lostwrite;

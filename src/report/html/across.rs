@@ -8,9 +8,9 @@ use super::conflict::Conflict;
 use super::{Pages, badge, facts, filters, href};
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::words::{self, moment, shorten};
-use crate::suite::compare::{Change, Comparison};
-use crate::suite::summary::Summary;
-use crate::suite::trend::{Course, Trend};
+use crate::results::compare::{CellChange, Comparison};
+use crate::results::summary::Summary;
+use crate::results::trend::{Course, Trend};
 
 /// The new run's own report has the rest.
 const CONFLICTS_SHOWN: usize = 40;
@@ -22,7 +22,7 @@ pub fn comparison(comparison: &Comparison) -> Result<String> {
     for section in changes::sections(comparison) {
         let mut rows = Vec::new();
         for pair in &section.pairs {
-            let explained = pair.change <= Change::NewAnomaly && conflicts < CONFLICTS_SHOWN;
+            let explained = pair.change <= CellChange::NewAnomaly && conflicts < CONFLICTS_SHOWN;
             let conflict = Conflict::all(pair.cell)
                 .into_iter()
                 .find(|conflict| explained && pair.new_kinds.contains(&conflict.account.anomaly.kind));
@@ -35,7 +35,7 @@ pub fn comparison(comparison: &Comparison) -> Result<String> {
                 "conflict": conflict.map(|conflict| pages.render("conflict.html", &conflict.view_apart(conflicts == 1))).transpose()?,
             }));
         }
-        sections.push(json!({ "title": section.title, "badge": badge(section.tone), "open": section.change < Change::StillFailing, "rows": rows }));
+        sections.push(json!({ "title": section.title, "badge": badge(section.tone), "open": section.change < CellChange::StillFailing, "rows": rows }));
     }
     let (name, tone) = changes::verdict(comparison);
     let mut verdict = badge(tone);

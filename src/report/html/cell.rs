@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::chart::{self, Chart, Line, Scale};
 use super::{Extras, advice, badge, facts, href};
 use crate::report::words::{self, duration, figure, shorten};
-use crate::suite::cost::Cost;
-use crate::suite::store::stays_inside;
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::cost::Cost;
+use crate::results::store::stays_inside;
+use crate::results::summary::{Cell, Standing, Summary};
 
 const KEYS_SHOWN: usize = 8;
 const POINTS: usize = 120;

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::{advice, href, lanes};
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
-use crate::explore::{Story, StoryStep};
+use crate::explore::{FailedTrial, TrialStep};
 use crate::history::Outcome;
-use crate::patch;
 use crate::report::account::{self, Account};
 use crate::report::words::{self, shorten};
-use crate::suite::store::stays_inside;
-use crate::suite::summary::Cell;
+use crate::results::store::stays_inside;
+use crate::results::summary::Cell;
+use crate::support::patch;
 
 const EXAMPLES_OF_A_KIND: usize = 3;
 const KEYS_SHOWN: usize = 12;
@@ -226,8 +226,8 @@ fn orders(anomaly: &Anomaly, operations: &[&Operation]) -> Option<Value> {
     (arrived.len() > 1).then(|| json!({ "writes": writes.collect_vec(), "overtaken": overtaken }))
 }
 
-fn steps(story: &Story, anomaly: &Anomaly) -> Vec<Value> {
-    let step = |step: &StoryStep| {
+fn steps(story: &FailedTrial, anomaly: &Anomaly) -> Vec<Value> {
+    let step = |step: &TrialStep| {
         let sender = anomaly.operations.iter().find(|operation| operation.label == step.request);
         json!({
             "label": step.request,

@@ -8,8 +8,8 @@ use super::badge;
 use super::chart::{self, Chart, Scale};
 use crate::report::sweep::{Sweep, sweeps};
 use crate::report::words::figure;
-use crate::suite::cost::Cost;
-use crate::suite::summary::{Standing, Summary};
+use crate::results::cost::Cost;
+use crate::results::summary::{Standing, Summary};
 
 pub fn views(summary: &Summary) -> Result<Vec<Value>> {
     sweeps(summary).iter().map(view).collect()

@@ -10,9 +10,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
 use crate::history::Outcome;
-use crate::patch;
 use crate::report::account;
 use crate::report::words::{duration, list, printable, shorten};
+use crate::support::patch;
 
 // In pixels. A column is a little wider than any common monospaced font needs at 12 px.
 const COLUMN: f64 = 7.3;

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 pub use self::across::{comparison, trend};
 use self::conflict::Conflict;
 use super::words;
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Standing, Summary};
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/report/html/templates");
 

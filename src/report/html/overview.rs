@@ -8,7 +8,7 @@ use super::conflict::Conflict;
 use super::{badge, contention, filters};
 use crate::report::matrix::{Matrix, group, matrices, target_of};
 use crate::report::words::{self, STANDINGS, moment};
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Standing, Summary};
 
 pub fn view(summary: &Summary) -> Result<Value> {
     let cells = words::worst_first(summary);

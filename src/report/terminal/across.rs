@@ -9,8 +9,8 @@ use super::screen::{BOLD, DIM, Screen, plain, style};
 use crate::report::account::Account;
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::words::{self, count, look};
-use crate::suite::compare::{Change, Comparison};
-use crate::suite::trend::Trend;
+use crate::results::compare::{CellChange, Comparison};
+use crate::results::trend::Trend;
 
 /// Of cells that are no regression.
 const LISTED: usize = 10;
@@ -19,7 +19,7 @@ const LISTED: usize = 10;
 pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path>) -> String {
     let mut screen = Screen::default();
     for section in
-        changes::sections(comparison).iter().filter(|section| section.change < Change::StillFailing)
+        changes::sections(comparison).iter().filter(|section| section.change < CellChange::StillFailing)
     {
         screen.gap();
         screen.spans(0, [(style(section.tone), section.title.clone())]);
@@ -30,7 +30,7 @@ pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path
         }
         more(&mut screen, section.pairs.len().saturating_sub(listed));
     }
-    let regressed = comparison.pairs.iter().filter(|pair| pair.change <= Change::NewAnomaly);
+    let regressed = comparison.pairs.iter().filter(|pair| pair.change <= CellChange::NewAnomaly);
     let accounts = regressed.flat_map(|pair| {
         pair.new_kinds.iter().filter_map(|&kind| Some((pair.cell, Account::of(pair.cell, kind)?)))
     });

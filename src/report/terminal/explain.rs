@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::screen::{Screen, plain};
 use crate::check::{Anomaly, Operation, Role};
-use crate::explore::Story;
+use crate::explore::FailedTrial;
 use crate::report::account::{self, Account};
 use crate::report::words::{self, shorten};
 
@@ -25,7 +25,7 @@ pub fn explain(screen: &mut Screen, account: &Account, folder: Option<&Path>) {
     screen.gap();
 }
 
-pub fn story(screen: &mut Screen, story: &Story) {
+pub fn story(screen: &mut Screen, story: &FailedTrial) {
     let anomaly = &story.anomaly;
     let contrast = account::expected_and_found(anomaly);
     screen.gap();

@@ -15,7 +15,7 @@ use self::screen::{BOLD, Screen, WIDTH, plain, style, width};
 use super::account::Account;
 use super::matrix::group;
 use super::words::{self, count, look};
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Standing, Summary};
 
 /// Up to this many cells, each has its own lines. Beyond, those that hold no surprise are summed up.
 const FEW: usize = 4;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use crate::report::words::printable;
-use crate::suite::summary::Standing;
+use crate::results::summary::Standing;
 
 pub const WIDTH: usize = 100;
 pub const PLAIN: Style = Style::new();

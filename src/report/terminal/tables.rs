@@ -6,8 +6,7 @@ use super::screen::{BOLD, DIM, PLAIN, Screen, Span, WIDTH, plain, style, width};
 use crate::report::matrix::{Matrix, matrices};
 use crate::report::sweep::{Policy, Sweep, sweeps};
 use crate::report::words::{STANDINGS, figure, look};
-
-use crate::suite::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Standing, Summary};
 
 /// A mark and the space after it.
 const COLUMN: usize = 5;

@@ -1,8 +1,7 @@
 //! Each anomaly by name, with its proof, and the evidence that a pass rests on.
 
-use lostwrite::check::{AnomalyKind, Budget, Findings, Model, Options, Role, check};
-use lostwrite::history::History;
-use lostwrite::history::Outcome::{Fail, Info};
+use lostwrite::internal::Outcome::{Fail, Info};
+use lostwrite::internal::{AnomalyKind, Budget, Findings, History, Model, Options, Role, check};
 use serde_json::json;
 
 use super::{Call, add, judge_as, judge_text, kinds, lines, read, write};

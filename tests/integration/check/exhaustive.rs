@@ -4,9 +4,7 @@
 
 use std::collections::HashSet;
 
-use lostwrite::check::{AnomalyKind, Findings, Model};
-use lostwrite::history::Outcome;
-use lostwrite::patch::{at, leaves, merge, nest};
+use lostwrite::internal::{AnomalyKind, Findings, Model, Outcome, at, leaves, merge, nest};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -103,7 +101,7 @@ fn properties_history(rng: &mut Rng, plain: bool) -> Vec<Call> {
         let mut patch = json!({});
         for _ in 0..rng.random_range(1..4) {
             let path = if subtrees { ALL_PATHS } else { PLAIN_PATHS }.choose(rng).unwrap();
-            *lostwrite::patch::place(&mut patch, path) = match rng.random_range(0..8) {
+            *lostwrite::internal::place(&mut patch, path) = match rng.random_range(0..8) {
                 0 | 1 if deletes => Value::Null,
                 2 if subtrees => json!({}),
                 _ if repeats => json!(rng.random_range(0..2)),

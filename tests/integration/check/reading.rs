@@ -1,7 +1,6 @@
 //! Histories as people really save them, and bad ones.
 
-use lostwrite::check::{Model, Options, check};
-use lostwrite::history::{History, Layout};
+use lostwrite::internal::{History, Layout, Model, Options, check};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lostwrite::history::{Change, Completion, History, Outcome, Recorder};
-use lostwrite::suite::cost::{CostMeter, Timeline};
+use lostwrite::internal::{Change, Completion, CostMeter, History, Outcome, Recorder, Timeline};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};

@@ -1,0 +1,122 @@
+//! The client trait, and the target that hands out clients.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::Gate;
+use crate::history::Change;
+use crate::support::exit::Unreachable;
+use crate::support::secret::scrub;
+
+/// One request to change a document.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Write<'a> {
+    /// The document's id. No id is used twice.
+    pub doc: &'a str,
+    /// The patch with its timestamp, or the amount to add.
+    pub change: &'a Change,
+    /// Numbers the document's requests. Retries and redelivered copies keep the number.
+    pub request: u32,
+}
+
+/// What an acknowledged write reports besides its success.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ack {
+    /// `Some(false)` if the guard dismissed the write as stale.
+    pub applied: Option<bool>,
+    /// The counter value that this attempt read. Without it, a missed conflict cannot be seen.
+    pub saw: Option<i64>,
+}
+
+/// Why a request was not acknowledged. `?` gives [`Failure::Unknown`], which never causes a false alarm.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Failure {
+    /// No effect, because another writer came first. The conflict policy may try again.
+    Conflict(String),
+    /// Certainly no effect.
+    NoEffect(String),
+    /// No effect, and a sign of a wrong set-up: bad syntax, a refused login, no connection.
+    Rejected(String),
+    /// The write may land at any later time, or never.
+    Unknown(String),
+    /// The guard file is at fault, so the run cannot go on.
+    #[doc(hidden)]
+    BadGuard(String),
+}
+
+impl Failure {
+    pub(crate) fn message(&self) -> &str {
+        let (Self::Conflict(message)
+        | Self::NoEffect(message)
+        | Self::Rejected(message)
+        | Self::Unknown(message)
+        | Self::BadGuard(message)) = self;
+        message
+    }
+
+    /// For a failure that ends a cell before it has begun.
+    pub(crate) fn into_error(self) -> anyhow::Error {
+        let message = scrub(self.message());
+        if matches!(self, Self::BadGuard(_)) { anyhow::anyhow!(message) } else { Unreachable(message).into() }
+    }
+
+    pub(crate) fn may_have_landed(&self) -> bool {
+        matches!(self, Self::Unknown(_) | Self::BadGuard(_))
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Unknown(format!("{:#}", error.into()))
+    }
+}
+
+/// One connection to the code under test. It has one request open at a time.
+#[async_trait]
+pub trait Client: Send {
+    /// Makes an empty document, or a counter at 0. Leave it out if the first write does that.
+    async fn create(&mut self, _doc: &str) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Makes one attempt at a write.
+    async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure>;
+
+    /// Returns the document's properties or the counter's value, or `null` if there is no document.
+    async fn read(&mut self, doc: &str) -> Result<Value, Failure>;
+
+    /// Whether this client can go on after the failure. If not, a new one takes its place.
+    fn survives(&self, failure: &Failure) -> bool {
+        !failure.may_have_landed()
+    }
+}
+
+/// Something under test that is set up and ready for clients.
+#[async_trait]
+pub trait Target: Send + Sync {
+    async fn connect(&self, gate: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure>;
+
+    /// How long `connect` may take, where a request may take `timeout`.
+    fn time_to_connect(&self, timeout: Duration) -> Duration {
+        timeout
+    }
+
+    fn server_version(&self) -> Option<String> {
+        None
+    }
+
+    /// Asks the server whether the session that a gate was told of is waiting for a lock.
+    async fn is_blocked(&self, _session: u64) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// Removes what was set up, and nothing else.
+    async fn close(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! The seam before each step of a write, where pauses, schedules and faults come in.
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Failure;
+
+/// The step that a write is about to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// Counts from 0 in each attempt. The first includes the BEGIN, if there is one.
+    Statement(usize),
+    Commit,
+}
+
+/// A statement or request as people may see it: no secret is in it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sent {
+    pub statement: String,
+    pub params: Vec<Value>,
+    /// The same with its values written out, for the database's own shell.
+    pub script: Option<String>,
+    /// It neither writes nor locks, so its order among others like it cannot matter.
+    pub is_plain_read: bool,
+}
+
+#[async_trait]
+pub trait Gate: Send + Sync {
+    /// Holds a write until it may take its next step. An error cuts the connection there.
+    async fn before(&self, _turn: Turn) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Whether a write of one SQL statement is to run in a transaction, so that its COMMIT is a turn.
+    fn holds_commit(&self) -> bool {
+        false
+    }
+
+    /// Tells which session on the server this gate's client has.
+    fn connected(&self, _session: u64) {}
+
+    /// Whether to call `sent` and `received`, which costs time.
+    fn listens(&self) -> bool {
+        false
+    }
+
+    fn sent(&self, _sent: Sent) {}
+
+    fn received(&self, _result: String) {}
+}
+
+/// A gate that is always open, and writes down what passes.
+#[derive(Default)]
+pub struct Transcript(Mutex<Vec<(Sent, String)>>);
+
+impl Transcript {
+    /// Each statement with its result, since the last call.
+    pub fn take(&self) -> Vec<(Sent, String)> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+impl Gate for Transcript {
+    fn listens(&self) -> bool {
+        true
+    }
+
+    fn sent(&self, sent: Sent) {
+        self.0.lock().push((sent, "no reply".to_owned()));
+    }
+
+    fn received(&self, result: String) {
+        if let Some(last) = self.0.lock().last_mut() {
+            last.1 = result;
+        }
+    }
+}

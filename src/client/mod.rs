@@ -1,0 +1,14 @@
+//! Clients of the thing under test: their contract, the gate before each step, and retries.
+
+mod caller;
+mod contract;
+mod gate;
+mod ids;
+pub mod program;
+pub mod settings;
+
+pub use caller::Caller;
+pub use contract::{Ack, Client, Failure, Target, Write};
+pub use gate::{Gate, Sent, Transcript, Turn};
+pub use ids::{DocIds, IdKind};
+pub use settings::{Attempts, OnConflict, Params, Settings, Span};

@@ -1,0 +1,194 @@
+//! One running copy of a program, spoken to in JSON Lines.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout, Command};
+
+use super::log::Log;
+use crate::client::{Failure, Gate, Sent};
+use crate::database::{Address, LARGEST_REPLY, excerpt};
+use crate::history::{Change, Outcome, invoke_line};
+
+pub struct Child {
+    number: usize,
+    group: Pid,
+    /// Reaped only once this is dropped, so that the group's number stays its own.
+    _shell: tokio::process::Child,
+    input: Option<ChildStdin>,
+    output: BufReader<ChildStdout>,
+    last_words: tokio::task::JoinHandle<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a JSON object")]
+pub struct Reply {
+    #[serde(rename = "type")]
+    pub outcome: Outcome,
+    /// `None` if the field is missing, which is not the same as `null`.
+    #[serde(default, deserialize_with = "present")]
+    pub value: Option<Value>,
+    pub applied: Option<bool>,
+    pub saw: Option<i64>,
+    error: Option<Value>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(field).map(Some)
+}
+
+impl Reply {
+    fn parse(line: &str, is_read: bool) -> Result<Self, Failure> {
+        let unreadable =
+            |why: &str| Failure::Unknown(format!("the program printed `{}`: {why}", excerpt(line)));
+        let reply: Self = serde_json::from_str(line).map_err(|error| {
+            unreadable(&format!(
+                "not a completion ({}); logging belongs on standard error",
+                excerpt(&error.to_string())
+            ))
+        })?;
+        if is_read && reply.outcome == Outcome::Ok && reply.value.is_none() {
+            return Err(unreadable("a read needs `value`, which is null if there is no document"));
+        }
+        Ok(reply)
+    }
+
+    pub fn reason(&self) -> String {
+        match &self.error {
+            Some(Value::String(text)) => excerpt(text),
+            Some(other) => excerpt(&other.to_string()),
+            None => "the program gave no reason".to_owned(),
+        }
+    }
+}
+
+impl Child {
+    pub fn spawn(command: &str, database: &Address, number: usize, log: Log) -> Result<Self, Failure> {
+        let mut shell = Command::new("/bin/sh")
+            .args(["-c", command])
+            .envs(database.as_variable())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            // Its own group keeps Ctrl-C from it until the final reads are done, and lets us end all of it.
+            .process_group(0)
+            .spawn()?;
+        let (Some(output), Some(errors), Some(pid)) = (shell.stdout.take(), shell.stderr.take(), shell.id())
+        else {
+            return Err(Failure::Rejected("the program has no pipes".to_owned()));
+        };
+        Ok(Self {
+            number,
+            group: Pid::from_raw(pid.cast_signed()),
+            input: shell.stdin.take(),
+            _shell: shell,
+            output: BufReader::new(output),
+            last_words: tokio::spawn(log.copy(errors)),
+        })
+    }
+
+    /// After an error, the child is of no further use.
+    pub async fn exchange(
+        &mut self,
+        doc: &str,
+        change: Option<&Change>,
+        gate: &dyn Gate,
+    ) -> Result<Reply, Failure> {
+        if let Some(Ok(waiting)) = self.output.fill_buf().now_or_never()
+            && !waiting.trim_ascii().is_empty()
+        {
+            let extra = excerpt(String::from_utf8_lossy(waiting).trim());
+            return Err(Failure::Rejected(format!(
+                "the program printed a line that nothing asked for: {extra}"
+            )));
+        }
+        let request = invoke_line(self.number, doc, change);
+        if gate.listens() {
+            gate.sent(Sent { statement: request.clone(), ..Sent::default() });
+        }
+        if let Some(input) = &mut self.input {
+            // If it has ended, what it printed says more than a broken pipe does.
+            input.write_all((request + "\n").as_bytes()).await.ok();
+        }
+        let line = self.next_line().await?;
+        if gate.listens() {
+            gate.received(excerpt(&line));
+        }
+        Reply::parse(&line, change.is_none())
+    }
+
+    async fn next_line(&mut self) -> Result<String, Failure> {
+        let mut output = (&mut self.output).take(LARGEST_REPLY as u64);
+        let (mut line, mut has_closed_output) = (String::new(), false);
+        while line.trim().is_empty() && !has_closed_output {
+            line.clear();
+            has_closed_output = output.read_line(&mut line).await? == 0;
+        }
+        if output.limit() == 0 {
+            return Err(Failure::Unknown(format!(
+                "the program printed a line of over {LARGEST_REPLY} bytes"
+            )));
+        }
+        if has_closed_output {
+            let last_words = tokio::time::timeout(Duration::from_millis(500), &mut self.last_words).await;
+            let last_words = last_words.ok().and_then(Result::ok).unwrap_or_default();
+            return Err(Failure::Unknown(
+                format!("the program ended without a reply\n{last_words}").trim_end().to_owned(),
+            ));
+        }
+        Ok(line.trim_start_matches('\u{feff}').trim().to_owned())
+    }
+
+    pub fn end_input(&mut self) {
+        self.input = None;
+    }
+
+    /// Whether all that it had to say is in the log.
+    pub fn has_ended(&self) -> bool {
+        self.last_words.is_finished()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        killpg(self.group, Signal::SIGKILL).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_must_say_what_it_found() {
+        assert!(Reply::parse(r#"{"type":"ok"}"#, true).is_err());
+        assert_eq!(
+            Reply::parse(r#"{"type":"ok","value":null,"extra":1}"#, true).unwrap().value,
+            Some(Value::Null)
+        );
+        assert_eq!(Reply::parse(r#"{"type":"fail"}"#, true).unwrap().outcome, Outcome::Fail);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(6),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn an_unreadable_reply_is_never_taken_for_no_effect(
+            line in r#"\{("(type|value|saw|applied|error)":("ok"|"fail"|null|-?[0-9]{1,25}|\[{1,200}|\PC{0,8}),?){0,4}\}?"#,
+        ) {
+            if let Err(failure) = Reply::parse(&line, true) {
+                assert!(matches!(failure, Failure::Unknown(_)) && failure.message().len() < 2_000);
+            }
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Carries a guard's statements to a database or an HTTP service, and sorts the errors.
+
+mod http;
+mod kind;
+mod mongodb;
+mod mysql;
+mod postgres;
+mod sql;
+mod sqlite;
+mod statement;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+pub use self::kind::Database;
+pub use self::statement::{HttpRequest, Param, SqlStatement, Statement, iso};
+use crate::client::{Failure, Settings};
+use crate::support::exit::Unreachable;
+use crate::support::secret::{mask_url, scrub};
+
+pub const LARGEST_REPLY: usize = 4 << 20;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// The language that a guard's steps are in.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Sqlite,
+    Mysql,
+    Postgres,
+    Mongodb,
+    Http,
+}
+
+impl Dialect {
+    pub fn database(self) -> Option<Database> {
+        Database::ALL.into_iter().find(|database| Self::from(*database) == self)
+    }
+
+    pub fn is_sql(self) -> bool {
+        matches!(self, Self::Sqlite | Self::Mysql | Self::Postgres)
+    }
+}
+
+impl From<Database> for Dialect {
+    fn from(database: Database) -> Self {
+        match database {
+            Database::Sqlite => Self::Sqlite,
+            Database::Mysql => Self::Mysql,
+            Database::Postgres => Self::Postgres,
+            Database::Mongodb => Self::Mongodb,
+        }
+    }
+}
+
+impl std::fmt::Display for Dialect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+/// Where a target is. It is empty for embedded SQLite and for programs. It has no `Debug`,
+/// because a URL may hold a password.
+#[derive(Clone, Default)]
+pub struct Address {
+    pub url: String,
+    /// For faults on the wire. The URL already leads through it, unless the URL is empty.
+    pub proxy: Option<std::sync::Arc<crate::proxy::Proxy>>,
+}
+
+impl Address {
+    pub fn is_http(&self) -> bool {
+        self.url.starts_with("http")
+    }
+
+    /// How a user's program or service is told of its database.
+    pub fn as_variable(&self) -> Option<(&'static str, &str)> {
+        (!self.url.is_empty()).then_some(("LOSTWRITE_DB_URL", &self.url))
+    }
+
+    pub fn masked(&self) -> String {
+        mask_url(&self.url)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub rows: Vec<Value>,
+    /// Rows matched or returned.
+    pub matched: u64,
+    /// MongoDB's whole reply, or an HTTP body.
+    pub body: Value,
+    pub http: Option<HttpHead>,
+    /// Of the rows, in bytes.
+    size: usize,
+}
+
+#[derive(Debug)]
+pub struct HttpHead {
+    pub status: u16,
+    pub headers: Map<String, Value>,
+}
+
+impl Reply {
+    fn add_row(&mut self, row: Value) -> Result<(), Failure> {
+        self.size += size(&row);
+        self.rows.push(row);
+        if self.size > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
+    }
+
+    pub fn describe(&self) -> String {
+        excerpt(&match (&self.http, self.rows.as_slice(), self.matched) {
+            (Some(head), ..) if self.body == "" => head.status.to_string(),
+            (Some(head), ..) => format!("{} {}", head.status, self.body),
+            (None, [row], _) => row.to_string(),
+            (None, [], 1) => "1 row".to_owned(),
+            (None, [], count) => format!("{count} rows"),
+            (None, rows, _) => Value::from(rows).to_string(),
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct StepError {
+    pub failure: Failure,
+    /// The server's own code, if it answered.
+    pub code: Option<String>,
+    pub is_duplicate_key: bool,
+}
+
+impl StepError {
+    /// A code that a guard names is one that it knows to have had no effect.
+    pub fn is_among(&self, codes: &[String]) -> bool {
+        codes
+            .iter()
+            .any(|code| self.code.as_ref() == Some(code) || self.is_duplicate_key && code == "duplicate-key")
+    }
+}
+
+impl From<Failure> for StepError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, code: None, is_duplicate_key: false }
+    }
+}
+
+#[async_trait]
+pub trait Connection: Send {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError>;
+
+    /// What `Backend::is_blocked` knows this connection by.
+    async fn session(&mut self) -> Result<u64, StepError> {
+        Ok(0)
+    }
+}
+
+/// One fresh schema or database on a server.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    async fn connect(&self) -> Result<Box<dyn Connection>, StepError>;
+
+    fn version(&self) -> Option<String>;
+
+    async fn is_blocked(&self, _session: u64) -> Result<bool, StepError> {
+        Ok(false)
+    }
+
+    /// Drops the schema or database, if it was made for us.
+    async fn close(&self) -> Result<(), StepError> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tables {
+    /// Where the URL points. Nothing is made or dropped.
+    Existing,
+    Fresh,
+    /// Fresh, but SQLite may also attach files that other processes have open.
+    FreshAndAttached,
+}
+
+pub async fn open(
+    dialect: Dialect,
+    address: &Address,
+    settings: &Settings,
+    tables: Tables,
+) -> anyhow::Result<Box<dyn Backend>> {
+    let (url, masked) = (&address.url, address.masked());
+    let fresh = (tables != Tables::Existing).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
+    let opening = async {
+        Ok::<Box<dyn Backend>, StepError>(match dialect {
+            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(url, tables).await?),
+            Dialect::Mysql => Box::new(mysql::Mysql::open(url, fresh, settings).await?),
+            Dialect::Postgres => Box::new(postgres::Postgres::open(url, fresh).await?),
+            Dialect::Mongodb => Box::new(mongodb::Mongodb::open(url, fresh).await?),
+            Dialect::Http => Box::new(http::Http::open(url)?),
+        })
+    };
+    let reason = match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
+        Ok(Ok(backend)) => return Ok(backend),
+        Ok(Err(error)) => error.failure.message().to_owned(),
+        Err(_) => format!("no answer within {} seconds", CONNECT_TIMEOUT.as_secs()),
+    };
+    let place = if url.is_empty() { dialect.to_string() } else { masked };
+    Err(anyhow::Error::from(Unreachable(scrub(&reason))).context(ServerDown(place)))
+}
+
+/// Marks an error that every cell on the same server would meet.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {0}")]
+pub struct ServerDown(pub String);
+
+/// Enough of someone else's text to quote, without secrets.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 600;
+    let text = scrub(text);
+    if text.len() <= LONGEST { text } else { format!("{}…", &text[..text.floor_char_boundary(LONGEST)]) }
+}
+
+/// About how many bytes a value holds.
+fn size(value: &Value) -> usize {
+    8 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(members) => members.iter().map(|(key, member)| key.len() + size(member)).sum(),
+        _ => 0,
+    }
+}
+
+fn too_large() -> Failure {
+    Failure::Unknown(format!("the reply is over {LARGEST_REPLY} bytes"))
+}
+
+fn wrong_statement() -> StepError {
+    Failure::BadGuard("this step is not in the target's language".to_owned()).into()
+}

@@ -1,0 +1,174 @@
+//! MongoDB, in a database of our own.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bson::{Bson, Document, doc};
+use futures_util::TryStreamExt;
+use mongodb::error::{Error, ErrorKind};
+use mongodb::options::{ClientOptions, ServerMonitoringMode};
+use mongodb::{Client, Database};
+use serde_json::Value;
+
+use super::{Backend, Connection, Reply, Statement, StepError, excerpt, iso, wrong_statement};
+use crate::client::Failure;
+
+const WRITES: [&str; 4] = ["insert", "update", "delete", "findAndModify"];
+const QUERIES: [&str; 2] = ["find", "aggregate"];
+
+pub struct Mongodb {
+    options: ClientOptions,
+    admin: Database,
+    is_ours: bool,
+    version: Option<String>,
+}
+
+impl Mongodb {
+    pub async fn open(url: &str, fresh: Option<String>) -> Result<Self, StepError> {
+        let mut options = ClientOptions::parse(url).await.map_err(sort)?;
+        // A hidden retry can turn an applied write into an error that means "no effect".
+        options.retry_writes = Some(false);
+        options.retry_reads = Some(false);
+        options.max_adaptive_retries = Some(0);
+        options.max_pool_size = Some(1);
+        options.min_pool_size = None;
+        options.server_monitoring_mode.get_or_insert(ServerMonitoringMode::Poll);
+        options.server_selection_timeout.get_or_insert(Duration::from_secs(4));
+        let is_ours = fresh.is_some();
+        let name = fresh.or_else(|| options.default_database.clone());
+        let name = name.ok_or_else(|| {
+            Failure::Rejected("with `existing_tables`, the URL must name a database".to_owned())
+        })?;
+        let admin = Client::with_options(options.clone()).map_err(sort)?.database(&name);
+        let build = admin.run_command(doc! {"buildInfo": 1}).await.map_err(sort)?;
+        Ok(Self { options, admin, is_ours, version: build.get_str("version").ok().map(str::to_owned) })
+    }
+}
+
+#[async_trait]
+impl Backend for Mongodb {
+    async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
+        let database = Client::with_options(self.options.clone()).map_err(sort)?.database(self.admin.name());
+        database.run_command(doc! {"ping": 1}).await.map_err(sort)?;
+        Ok(Box::new(Session(database)))
+    }
+
+    fn version(&self) -> Option<String> {
+        self.version.clone()
+    }
+
+    async fn close(&self) -> Result<(), StepError> {
+        // The first try may only find out that a fault has cut the connection.
+        if self.is_ours && self.admin.drop().await.is_err() {
+            self.admin.drop().await.map_err(sort)?;
+        }
+        Ok(())
+    }
+}
+
+struct Session(Database);
+
+#[async_trait]
+impl Connection for Session {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
+        let Statement::Command(command) = statement else { return Err(wrong_statement()) };
+        let Ok(Bson::Document(command)) = Bson::try_from(command) else {
+            return Err(
+                Failure::Rejected("a MongoDB command is an object in Extended JSON".to_owned()).into()
+            );
+        };
+        // The driver's futures must run to their end, so a timeout drops only this handle.
+        tokio::spawn(run(self.0.clone(), command)).await.map_err(Failure::from)?
+    }
+}
+
+async fn run(database: Database, mut command: Document) -> Result<Reply, StepError> {
+    let name = command.keys().next().map_or("", String::as_str);
+    let (is_write, is_query) = (WRITES.contains(&name), QUERIES.contains(&name));
+    // The driver leaves the URL's concerns and read preference out of raw commands.
+    if let Some(concern) =
+        database.write_concern().filter(|_| is_write && !command.contains_key("writeConcern"))
+    {
+        command.insert("writeConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
+    }
+    if is_query {
+        if let Some(concern) = database.read_concern().filter(|_| !command.contains_key("readConcern")) {
+            command.insert("readConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
+        }
+        let mut query = database.run_cursor_command(command);
+        if let Some(preference) = database.selection_criteria() {
+            query = query.selection_criteria(preference.clone());
+        }
+        let (mut cursor, mut reply) = (query.await.map_err(sort)?, Reply::default());
+        while let Some(row) = cursor.try_next().await.map_err(sort)? {
+            reply.add_row(to_json(Bson::Document(row)))?;
+        }
+        return Ok(Reply { matched: reply.rows.len() as u64, ..reply });
+    }
+    let concern = command.get_document("writeConcern").ok().and_then(|concern| concern.get("w"));
+    let is_unacknowledged = concern.is_some_and(|w| to_json(w.clone()) == 0);
+    let body = to_json(database.run_command(command).await.map_err(sort)?.into());
+    // A command can say `ok: 1` and still have failed.
+    if let Some(error) = body.get("writeConcernError") {
+        return Err(Failure::Unknown(format!("write concern error: {}", excerpt(&error.to_string()))).into());
+    }
+    let matched = body.get("lastErrorObject").unwrap_or(&body)["n"].as_u64().unwrap_or_default();
+    if is_unacknowledged {
+        return Err(Failure::Unknown(
+            "with `w: 0` the server does not say what became of a write".to_owned(),
+        )
+        .into());
+    }
+    if let Some(error) = body["writeErrors"].get(0) {
+        let error =
+            coded(error["code"].as_i64().unwrap_or_default(), error["errmsg"].as_str().unwrap_or_default());
+        return Err(if matched == 0 {
+            error
+        } else {
+            Failure::Unknown(error.failure.message().to_owned()).into()
+        });
+    }
+    let rows = body.get("value").filter(|value| value.is_object()).cloned().into_iter().collect();
+    Ok(Reply { rows, matched, body, ..Reply::default() })
+}
+
+fn to_json(value: Bson) -> Value {
+    match value {
+        Bson::Document(fields) => fields.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
+        Bson::Array(items) => items.into_iter().map(to_json).collect(),
+        Bson::DateTime(time) => {
+            jiff::Timestamp::from_millisecond(time.timestamp_millis()).map(|time| iso(time, 6)).ok().into()
+        }
+        Bson::Decimal128(number) => super::sql::number(number),
+        other => other.into_relaxed_extjson(),
+    }
+}
+
+fn coded(code: i64, message: &str) -> StepError {
+    let class = match code {
+        // A write conflict.
+        112 => Failure::Conflict,
+        // Not the primary, a duplicate key, a failed validation.
+        10107 | 11000 | 121 => Failure::NoEffect,
+        // A command that does not parse, is not allowed, does not exist, or names a path that cannot be set.
+        2 | 9 | 13 | 14 | 28 | 40 | 52 | 56 | 59 | 66 | 40414 | 40415 => Failure::Rejected,
+        _ => Failure::Unknown,
+    };
+    StepError {
+        failure: class(format!("error {code}: {}", excerpt(message))),
+        code: Some(code.to_string()),
+        is_duplicate_key: code == 11000,
+    }
+}
+
+fn sort(error: Error) -> StepError {
+    let message = || excerpt(&error.kind.to_string());
+    match &*error.kind {
+        _ if error.contains_label("NoWritesPerformed") => Failure::NoEffect(message()).into(),
+        ErrorKind::Command(cause) => coded(cause.code.into(), &cause.message),
+        ErrorKind::ServerSelection { .. } | ErrorKind::Authentication { .. } => {
+            Failure::Rejected(message()).into()
+        }
+        _ => Failure::Unknown(message()).into(),
+    }
+}

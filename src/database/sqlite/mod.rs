@@ -1,0 +1,198 @@
+//! Embedded SQLite, in a file of our own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
+use sqlx::error::DatabaseError;
+use sqlx::sqlite::{
+    SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteQueryResult, SqliteRow,
+    SqliteSynchronous,
+};
+use sqlx::{Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
+use tokio::sync::Notify;
+
+use super::sql::{self, Sort};
+use super::{Backend, Connection, Param, Reply, SqlStatement, Statement, StepError, Tables, wrong_statement};
+use crate::client::Failure;
+
+const BUSY: &str = "5";
+
+pub struct Sqlite {
+    options: SqliteConnectOptions,
+    version: String,
+    waits: Arc<Waits>,
+    sessions: AtomicU64,
+    /// Keeps the write-ahead log open between clients.
+    _first: tokio::sync::Mutex<Session>,
+    _folder: Option<tempfile::TempDir>,
+}
+
+/// SQLite's own busy handler sleeps blindly, and cannot say who is waiting. This stands in for it.
+#[derive(Default)]
+struct Waits {
+    /// Counts the statements that have ended, each of which may have freed the lock.
+    ended: AtomicU64,
+    woken: Notify,
+    /// For each waiting session, the count when it was last refused.
+    refused_at: Mutex<HashMap<u64, u64>>,
+}
+
+impl Waits {
+    fn wake_stale(&self) {
+        let ended = self.ended.load(Ordering::SeqCst);
+        if self.refused_at().values().any(|refused_at| *refused_at != ended) {
+            self.woken.notify_one();
+        }
+    }
+
+    fn refused_at(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
+        self.refused_at.lock()
+    }
+}
+
+impl Sqlite {
+    pub async fn open(url: &str, tables: Tables) -> Result<Self, StepError> {
+        let (options, folder) = if tables == Tables::Existing && !url.is_empty() {
+            (url.parse().map_err(sort)?, None)
+        } else {
+            let folder = tempfile::Builder::new().prefix("lostwrite-").tempdir().map_err(Failure::from)?;
+            let mut options = SqliteConnectOptions::new()
+                .filename(folder.path().join("lostwrite.db"))
+                .create_if_missing(true);
+            if tables == Tables::Fresh {
+                // No other process opens this file, so its locks need no system calls.
+                options = options.vfs("unix-excl");
+            }
+            (options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off), Some(folder))
+        };
+        let (options, waits) = (options.disable_statement_logging(), Arc::<Waits>::default());
+        let mut first = Session::open(&options, 0, waits.clone()).await?;
+        let version = first.execute(&SqlStatement::plain("SELECT sqlite_version()")).await?;
+        let version = sql::scalar(&version).as_str().unwrap_or_default().to_owned();
+        Ok(Self {
+            options,
+            version,
+            waits,
+            sessions: AtomicU64::new(1),
+            _first: first.into(),
+            _folder: folder,
+        })
+    }
+}
+
+#[async_trait]
+impl Backend for Sqlite {
+    async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
+        let id = self.sessions.fetch_add(1, Ordering::Relaxed);
+        Ok(Box::new(Session::open(&self.options, id, self.waits.clone()).await?))
+    }
+
+    fn version(&self) -> Option<String> {
+        Some(self.version.clone())
+    }
+
+    async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
+        let is_blocked =
+            self.waits.refused_at().get(&session) == Some(&self.waits.ended.load(Ordering::SeqCst));
+        // A statement's end wakes only one waiter. Whoever asks needs each of them to have tried again.
+        if !is_blocked {
+            self.waits.wake_stale();
+        }
+        Ok(is_blocked)
+    }
+}
+
+struct Session {
+    connection: SqliteConnection,
+    id: u64,
+    waits: Arc<Waits>,
+    /// How many statements the open transaction has run, its BEGIN included.
+    in_transaction: u32,
+}
+
+impl Session {
+    async fn open(options: &SqliteConnectOptions, id: u64, waits: Arc<Waits>) -> Result<Self, StepError> {
+        let mut session =
+            Self { connection: options.connect().await.map_err(sort)?, id, waits, in_transaction: 0 };
+        session.execute(&SqlStatement::plain("PRAGMA busy_timeout = 0")).await?;
+        Ok(session)
+    }
+
+    async fn execute(&mut self, statement: &SqlStatement) -> Result<Reply, StepError> {
+        let query = sql::query(statement.text.clone(), &statement.params, |query, param| {
+            query.bind((*param != Param::Null).then(|| param.to_text()))
+        });
+        let mut reply =
+            sql::collect(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, decode)
+                .await
+                .map_err(sort)?;
+        // After anything but a write, SQLite still reports the last write's count.
+        if !statement.has_word(&["INSERT", "UPDATE", "DELETE"]) && !statement.starts_with("REPLACE") {
+            reply.matched = reply.rows.len() as u64;
+        }
+        Ok(reply)
+    }
+}
+
+#[async_trait]
+impl Connection for Session {
+    async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
+        let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
+        let is_last = ["COMMIT", "ROLLBACK"].iter().any(|word| statement.starts_with(word));
+        // As in SQLite itself, a transaction that has read does not wait to write: two such would wait for ever.
+        let may_wait = self.in_transaction < 2 || is_last;
+        let is_inside = !is_last && (self.in_transaction > 0 || statement.starts_with("BEGIN"));
+        loop {
+            let ended = self.waits.ended.load(Ordering::SeqCst);
+            let result = self.execute(&statement).await;
+            if !may_wait || !result.as_ref().is_err_and(|error| error.code.as_deref() == Some(BUSY)) {
+                self.in_transaction = if is_inside { self.in_transaction + 1 } else { 0 };
+                self.waits.ended.fetch_add(1, Ordering::SeqCst);
+                self.waits.woken.notify_one();
+                return result;
+            }
+            self.waits.refused_at().insert(self.id, ended);
+            // The timer is for locks that are freed by a closed connection or another process.
+            tokio::time::timeout(Duration::from_millis(10), self.waits.woken.notified()).await.ok();
+            self.waits.refused_at().remove(&self.id);
+        }
+    }
+
+    async fn session(&mut self) -> Result<u64, StepError> {
+        Ok(self.id)
+    }
+}
+
+fn decode(row: &SqliteRow, column: usize) -> sqlx::Result<Value> {
+    let raw = row.try_get_raw(column)?;
+    if raw.is_null() {
+        return Ok(Value::Null);
+    }
+    Ok(match raw.type_info().name() {
+        "INTEGER" | "BOOLEAN" if row.column(column).type_info().name() == "BOOLEAN" => {
+            sql::flag(row.try_get_unchecked(column)?)
+        }
+        "INTEGER" => row.try_get_unchecked::<i64, _>(column)?.into(),
+        "REAL" => row.try_get_unchecked::<f64, _>(column)?.into(),
+        _ => sql::text(row.try_get_unchecked(column)?),
+    })
+}
+
+fn sort(error: sqlx::Error) -> StepError {
+    sql::step_error(error, |cause: &dyn DatabaseError| {
+        let code = cause.code().unwrap_or_default().into_owned();
+        // An extended code keeps its primary code in the low byte.
+        let class: Sort = match code.parse::<u32>().unwrap_or_default() & 0xff {
+            5 | 6 => Failure::Conflict,
+            19 => Failure::NoEffect,
+            1 | 8 | 18 | 20 | 25 => Failure::Rejected,
+            _ => Failure::Unknown,
+        };
+        (code, class)
+    })
+}

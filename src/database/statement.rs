@@ -1,0 +1,240 @@
+//! A step with its values bound, ready to send, and how to show it to people.
+
+use std::fmt::Write as _;
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use super::{Dialect, size};
+use crate::client::Sent;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Param {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(String),
+    /// An array or an object.
+    Json(Value),
+    Time(jiff::Timestamp),
+    Uuid(uuid::Uuid),
+}
+
+/// UTC with a fixed number of digits, so that text order is time order.
+pub fn iso(time: jiff::Timestamp, digits: usize) -> String {
+    format!("{time:.digits$}")
+}
+
+impl Param {
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(value) => json!(value),
+            Self::Int(value) => json!(value),
+            Self::Float(value) => json!(value),
+            Self::Text(value) => json!(value),
+            Self::Json(value) => value.clone(),
+            Self::Time(time) => json!(iso(*time, 6)),
+            Self::Uuid(id) => json!(id.to_string()),
+        }
+    }
+
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Json(value) => size(value),
+            _ => 0,
+        }
+    }
+
+    /// As plain text: a string has no quotes.
+    pub fn to_text(&self) -> String {
+        match self {
+            Self::Text(text) | Self::Json(Value::String(text)) => text.clone(),
+            Self::Json(value) => value.to_string(),
+            _ => Self::Json(self.to_json()).to_text(),
+        }
+    }
+
+    /// A literal of the type that the value is bound with.
+    fn literal(&self, dialect: Dialect) -> String {
+        let quoted = |text: &str| {
+            let text = text.replace('\'', "''");
+            match dialect {
+                Dialect::Mysql => format!("'{}'", text.replace('\\', "\\\\").replace('\r', "\\r")),
+                _ => format!("'{text}'"),
+            }
+        };
+        let text = match (self, dialect) {
+            (Self::Null, _) => return "NULL".to_owned(),
+            (Self::Bool(value), _) => return value.to_string().to_uppercase(),
+            (Self::Int(_) | Self::Float(_), _) => self.to_text(),
+            (Self::Time(time), Dialect::Mysql) => format!("TIMESTAMP '{}'", time.strftime("%F %T%.6f")),
+            _ => quoted(&self.to_text()),
+        };
+        // After a minus sign, a negative number would start a comment.
+        let text = if text.starts_with('-') { format!("({text})") } else { text };
+        match self.postgres_type() {
+            Some(name) if dialect == Dialect::Postgres => format!("{text}::{name}"),
+            _ => text,
+        }
+    }
+
+    pub fn postgres_type(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int8",
+            Self::Float(_) => "float8",
+            Self::Text(_) => "text",
+            Self::Json(_) => "jsonb",
+            Self::Time(_) => "timestamptz",
+            Self::Uuid(_) => "uuid",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SqlStatement {
+    pub text: String,
+    pub params: Vec<Param>,
+    /// Where each parameter's placeholder stands in the text.
+    places: Vec<Range<usize>>,
+}
+
+impl SqlStatement {
+    pub fn plain(text: &str) -> Self {
+        Self { text: text.to_owned(), ..Self::default() }
+    }
+
+    /// Puts a placeholder between each two pieces.
+    pub fn bind<'a>(
+        dialect: Dialect,
+        pieces: impl Iterator<Item = &'a str>,
+        params: Vec<Param>,
+        length: usize,
+    ) -> Self {
+        let mut text = String::with_capacity(length + 4 * params.len() + 8);
+        let mut places = Vec::with_capacity(params.len());
+        for piece in pieces {
+            text.push_str(piece);
+            if places.len() < params.len() {
+                let start = text.len();
+                match dialect {
+                    Dialect::Postgres => write!(text, "${}", places.len() + 1).unwrap_or_default(),
+                    _ => text.push('?'),
+                }
+                places.push(start..text.len());
+            }
+        }
+        Self { text, params, places }
+    }
+
+    pub fn starts_with(&self, keyword: &str) -> bool {
+        self.text.trim_start().get(..keyword.len()).is_some_and(|start| start.eq_ignore_ascii_case(keyword))
+    }
+
+    pub fn has_word(&self, keywords: &[&str]) -> bool {
+        let mut words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
+    }
+
+    fn with_literals(&self, dialect: Dialect) -> String {
+        let mut text = self.text.clone();
+        for (place, param) in self.places.iter().zip(&self.params).rev() {
+            text.replace_range(place.clone(), &param.literal(dialect));
+        }
+        let text = text.trim().trim_end_matches(';');
+        let may_end_in_comment = text.lines().last().is_some_and(|line| line.contains("--"));
+        format!("{text}{};", if may_end_in_comment { "\n" } else { "" })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpRequest {
+    pub method: reqwest::Method,
+    /// A path below the base URL, or a whole URL.
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Statement {
+    Sql(SqlStatement),
+    /// A MongoDB command in Extended JSON.
+    Command(Value),
+    Http(HttpRequest),
+}
+
+impl Statement {
+    /// True only where it is certain: a SELECT that calls a function may write.
+    pub fn only_reads(&self) -> bool {
+        match self {
+            Self::Sql(sql) => sql.starts_with("SELECT") && !sql.text.contains('('),
+            Self::Command(command) => command.get("find").is_some(),
+            Self::Http(request) => request.method.is_safe(),
+        }
+    }
+
+    fn is_plain_read(&self) -> bool {
+        let Self::Sql(sql) = self else { return self.only_reads() };
+        let locks = || {
+            sql.text
+                .split_whitespace()
+                .any(|word| word.eq_ignore_ascii_case("FOR") || word.eq_ignore_ascii_case("LOCK"))
+        };
+        sql.text == "BEGIN" || self.only_reads() && !locks()
+    }
+
+    /// Whether it runs statements of its own, some of which may commit before another fails.
+    pub fn is_compound(&self) -> bool {
+        matches!(self, Self::Sql(sql) if sql.starts_with("CALL") || sql.starts_with("DO"))
+    }
+
+    pub fn show(&self, dialect: Dialect) -> Sent {
+        let is_plain_read = self.is_plain_read();
+        match self {
+            Self::Sql(sql) => Sent {
+                statement: without_blank_lines(&sql.text),
+                params: sql.params.iter().map(Param::to_json).collect(),
+                script: Some(sql.with_literals(dialect)),
+                is_plain_read,
+            },
+            Self::Command(command) => Sent {
+                statement: command.to_string(),
+                params: Vec::new(),
+                script: Some(format!("printjson(db.runCommand(EJSON.deserialize({command})));")),
+                is_plain_read,
+            },
+            Self::Http(HttpRequest { method, url, headers, body }) => {
+                let headers =
+                    headers.iter().map(|(name, value)| format!("\n{name}: {value}")).collect::<String>();
+                let body = body.as_ref().map(|body| format!("\n{}", body.trim())).unwrap_or_default();
+                Sent { statement: format!("{method} {url}{headers}{body}"), is_plain_read, ..Sent::default() }
+            }
+        }
+    }
+}
+
+fn without_blank_lines(text: &str) -> String {
+    text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scripts_quote_text_for_each_database() {
+        let script = |dialect| {
+            let params = vec![Param::Text(r"it's a\b ?$1".to_owned()), Param::Int(-4)];
+            SqlStatement::bind(dialect, ["SELECT ", ", 1-", ""].into_iter(), params, 0).with_literals(dialect)
+        };
+        assert_eq!(script(Dialect::Sqlite), r"SELECT 'it''s a\b ?$1', 1-(-4);");
+        assert_eq!(script(Dialect::Mysql), r"SELECT 'it''s a\\b ?$1', 1-(-4);");
+        assert_eq!(script(Dialect::Postgres), r"SELECT 'it''s a\b ?$1'::text, 1-(-4)::int8;");
+    }
+}

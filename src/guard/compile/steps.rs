@@ -1,0 +1,187 @@
+//! Compiles a guard's lists of steps.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{ADD_VARIABLES, Compiler, PATCH_VARIABLES, Section};
+use crate::client::Failure;
+use crate::database::Dialect;
+use crate::guard::file::{Code, ErrorCode, GuardFile, StepFile};
+use crate::guard::quoting::second_statement;
+use crate::guard::scope::Name;
+use crate::guard::step::{Class, Outcome, Request, Step};
+use crate::guard::template::{Expression, Origin, Template};
+use crate::support::source::{OneOrMany, Source};
+
+impl Compiler<'_> {
+    pub(super) fn section(
+        &mut self,
+        section: Section,
+        variables: &[&str],
+        key: impl Fn(&GuardFile) -> Option<&OneOrMany<StepFile>>,
+    ) -> Result<Vec<Step>> {
+        let Some((source, files)) = self.guard.find(key) else { return Ok(Vec::new()) };
+        let outer = self.known.len();
+        self.declare(variables);
+        let mut steps = Vec::new();
+        for file in &files.0 {
+            if file.run.is_some() == file.url.is_some() {
+                return Err(source.error_at(file.span(), "a step needs either `run` or `url`"));
+            }
+            steps.extend(self.step(source, file, section)?);
+        }
+        self.known.truncate(outer);
+        if section == Section::Preparation {
+            self.known.extend(steps.iter().flat_map(|step| &step.lets).map(|(name, _)| name.to_string()));
+        }
+        if let (
+            Section::Read,
+            Some(Step {
+                document: None, request: Request::Run(last) | Request::Http { url: last, .. }, ..
+            }),
+        ) = (section, steps.last())
+        {
+            return Err(last
+                .origin
+                .error_near("", "the last read step needs `document`, such as `document = \"row.props\"`"));
+        }
+        Ok(steps)
+    }
+
+    fn step(&mut self, source: &Arc<Source>, file: &StepFile, section: Section) -> Result<Option<Step>> {
+        let when = self.expression(source, file.when.as_ref())?;
+        let Some(request) = self.request(source, file, section)? else { return Ok(None) };
+        let misplaced = [
+            (&file.document, "document", Section::Read),
+            (&file.saw, "saw", Section::Write),
+            (&file.reject_if, "reject_if", Section::Write),
+        ];
+        for (code, key, home) in misplaced {
+            if let Some(code) = code.as_ref().filter(|_| section != home) {
+                let home = if home == Section::Read { "read" } else { "write" };
+                return Err(source.error_at(code.span(), &format!("`{key}` belongs in a {home} step")));
+            }
+        }
+        self.declare(match self.dialect {
+            Dialect::Http => &["status", "headers", "body"],
+            Dialect::Mongodb => &["row", "rows", "matched", "error", "reply"],
+            _ => &["row", "rows", "matched", "error"],
+        });
+        let conditions: [(_, Option<Class>); 4] = [
+            (&file.unknown_if, Some(Failure::Unknown)),
+            (&file.retry_if, Some(Failure::Conflict)),
+            (&file.fail_if, Some(Failure::NoEffect)),
+            (&file.ok_if, None),
+        ];
+        let mut outcomes = Vec::new();
+        for (code, failure) in conditions {
+            if let Some(condition) = self.expression(source, code.as_ref())? {
+                outcomes.push(Outcome {
+                    reads_status: condition.variables().contains("status"),
+                    condition,
+                    failure,
+                });
+            }
+        }
+        let mut lets: Vec<(Name, Expression)> = Vec::new();
+        // The TOML reader hands keys over in alphabetical order.
+        for (name, code) in file.lets.iter().sorted_by_key(|(_, code)| code.span().start) {
+            lets.extend(self.expression(source, Some(code))?.map(|value| (name.as_str().into(), value)));
+            self.declare(&[name]);
+        }
+        let own = self.properties.iter().flat_map(|properties| &properties.0);
+        if let Some(path) =
+            own.map(|property| property.path.join(".")).find(|path| file.ignore.contains(path))
+        {
+            let hint = format!(
+                "`{path}` is a property, so it cannot be ignored; if it has a default, give that in [defaults]"
+            );
+            return Err(source.error_at(file.span(), &hint));
+        }
+        Ok(Some(Step {
+            request,
+            when,
+            catch: file.catch.iter().map(ErrorCode::text).collect(),
+            outcomes,
+            lets,
+            saw: self.expression(source, file.saw.as_ref())?,
+            reject_if: self.expression(source, file.reject_if.as_ref())?,
+            done_if: self.expression(source, file.done_if.as_ref())?,
+            document: self.expression(source, file.document.as_ref())?,
+            ignore: file.ignore.clone(),
+        }))
+    }
+
+    fn request(
+        &mut self,
+        source: &Arc<Source>,
+        file: &StepFile,
+        section: Section,
+    ) -> Result<Option<Request>> {
+        if file.url.is_some() != (self.dialect == Dialect::Http) {
+            let span = file.url.as_ref().or(file.run.as_ref()).map(Code::span).unwrap_or_default();
+            return Err(source.error_at(span, "a guard's steps all have `run`, or all have `url`"));
+        }
+        if let Some(url) = self.origin(source, file.url.as_ref()) {
+            return self.http_request(source, file, url).map(Some);
+        }
+        let Some(origin) = self.origin(source, file.run.as_ref()) else { return Ok(None) };
+        if section == Section::Write && self.dialect.is_sql() {
+            self.check_is_one_statement(&origin)?;
+        }
+        let template = self.template(origin, Some(self.language()))?;
+        if self.guard.uses_existing_tables() {
+            self.check_is_confined(&template)?;
+        }
+        Ok(Some(Request::Run(template)))
+    }
+
+    fn check_is_one_statement(&self, origin: &Origin) -> Result<()> {
+        let first_word = words(&origin.text).next().unwrap_or_default();
+        if ["BEGIN", "START", "COMMIT", "ROLLBACK"].contains(&first_word.to_uppercase().as_str()) {
+            let hint = "put `begin = \"BEGIN\"` at the top of the file; lostwrite commits and rolls back";
+            return Err(origin.error_near(first_word, hint));
+        }
+        match second_statement(&origin.text, self.language()) {
+            Some(second) => {
+                Err(origin.error_near(second, "a second statement needs a `[[write]]` step of its own"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// In the user's own tables, a statement that names no document would change all of theirs.
+    fn check_is_confined(&self, template: &Template) -> Result<()> {
+        let mut included = vec![self.environment.get_template(&template.name)?];
+        let mut others = self.environment.templates().map(|(_, other)| other).collect_vec();
+        while let Some(index) = others.iter().position(|other| {
+            included.iter().any(|code| {
+                code.source().split(['"', '\'']).contains(other.name()) && code.source().contains("include")
+            })
+        }) {
+            included.push(others.swap_remove(index));
+        }
+        let changes = ["update", "delete", "truncate", "findandmodify"];
+        let change = included
+            .iter()
+            .filter_map(|code| words(code.source()).next())
+            .find(|word| changes.contains(&word.to_lowercase().as_str()));
+        let names_no_document =
+            |name: &str| [PATCH_VARIABLES, ADD_VARIABLES, &["params", "env"]].concat().contains(&name);
+        let mut variables = included.iter().flat_map(|code| code.undeclared_variables(false));
+        match change {
+            Some(word) if variables.all(|name| names_no_document(&name)) => Err(template.origin.error_near(
+                word,
+                "with `existing_tables`, this would change rows that the run did not make; confine it with `{{ id }}`",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let code = text.lines().filter(|line| !line.trim_start().starts_with("--"));
+    code.flat_map(|line| line.split(|c: char| !c.is_alphabetic())).filter(|word| !word.is_empty())
+}

@@ -1,0 +1,56 @@
+//! A guard that is compiled for one dialect.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use minijinja::Environment;
+
+use super::scope::Scope;
+use super::service::Service;
+use super::step::Step;
+use super::template::Template;
+use crate::client::IdKind;
+use crate::database::{Dialect, Statement, Tables};
+use crate::workload::Properties;
+
+pub struct CompiledGuard {
+    pub dialect: Dialect,
+    pub(super) environment: Environment<'static>,
+    /// `params`, `env` and the unit of time.
+    pub(super) constants: Arc<Scope>,
+    /// Every variable that the guard mentions. The others are never built.
+    pub(super) uses: HashSet<String>,
+    pub(super) id_kind: IdKind,
+    pub(super) micros_per_unit: i64,
+    pub(super) properties: Option<Properties>,
+    pub(super) tables: Tables,
+    pub(super) begin: Option<Statement>,
+    pub(super) retry_on: Vec<String>,
+    pub(super) base_url: Option<Template>,
+    pub(super) service: Option<Service>,
+    pub(super) setup: Vec<Step>,
+    pub(super) session: Vec<Step>,
+    pub(super) create: Vec<Step>,
+    pub(super) write: Vec<Step>,
+    pub(super) read: Vec<Step>,
+    pub(super) cleanup: Vec<Step>,
+}
+
+impl CompiledGuard {
+    /// Whether a write is one SQL statement with no transaction around it.
+    pub fn is_single_statement(&self) -> bool {
+        self.dialect.is_sql() && self.begin.is_none() && self.write.len() == 1
+    }
+
+    pub fn has_transaction(&self) -> bool {
+        self.begin.is_some()
+    }
+
+    pub fn works_in_existing_tables(&self) -> bool {
+        self.tables == Tables::Existing
+    }
+
+    pub fn mentions(&self, variable: &str) -> bool {
+        self.uses.contains(variable)
+    }
+}

@@ -1,0 +1,353 @@
+//! Runs a guard's steps on one connection. The driver, the explorer and faults all come through here.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use minijinja::Value;
+
+use super::filters::{Typed, from_json, to_text};
+use super::instance::Instance;
+use super::scope::{self, Headers, Name, NullWhereMissing, Scope};
+use super::step::{Step, evaluate, holds, judge_status};
+use crate::client::{Ack, Client, Failure, Gate, IdKind, Turn, Write};
+use crate::database::{Connection, Dialect, Param, Reply, SqlStatement, Statement, StepError, excerpt};
+use crate::history::Change;
+
+static BEGIN: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("BEGIN")));
+static COMMIT: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("COMMIT")));
+static ROLLBACK: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("ROLLBACK")));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Set-up and session steps, whose HTTP replies may hold a login token.
+    Prepare,
+    Write,
+    Read,
+    Other,
+}
+
+/// How far one pass over a list of steps has come.
+#[derive(Default)]
+struct Progress {
+    in_transaction: bool,
+    may_have_written: bool,
+    found_something: bool,
+    is_missing: bool,
+    /// A new client runs the session steps again.
+    login_has_expired: bool,
+    ack: Ack,
+}
+
+pub struct Interpreter {
+    instance: Arc<Instance>,
+    connection: Box<dyn Connection>,
+    gate: Arc<dyn Gate>,
+    /// What the set-up and session steps have named.
+    pub scope: Arc<Scope>,
+    /// False while a transaction may be open or a reply may be under way.
+    is_clean: bool,
+}
+
+impl Interpreter {
+    pub async fn connect(
+        instance: Arc<Instance>,
+        scope: Arc<Scope>,
+        gate: Arc<dyn Gate>,
+    ) -> Result<Self, Failure> {
+        let mut connection = instance.backend.connect().await.map_err(|error| error.failure)?;
+        if gate.listens() {
+            gate.connected(connection.session().await.map_err(|error| error.failure)?);
+        }
+        let mut interpreter = Self { instance: instance.clone(), connection, gate, scope, is_clean: true };
+        if let Some(statement) = &instance.set_isolation {
+            interpreter.control(statement).await?;
+        }
+        Ok(interpreter)
+    }
+
+    /// Runs set-up or session steps, and keeps what they name.
+    pub async fn prepare(&mut self, steps: &[Step]) -> Result<(), Failure> {
+        let mut scope = Scope::below(&self.scope);
+        self.run(steps, &mut scope, Purpose::Prepare, None).await?;
+        for (name, value) in scope.own_names().iter().filter(|(name, _)| self.instance.hidden.contains(name))
+        {
+            scope::protect(name, &to_text(value).unwrap_or_default());
+        }
+        self.scope = scope;
+        Ok(())
+    }
+
+    pub async fn clean_up(&mut self, doc: &str) -> Result<(), Failure> {
+        let instance = self.instance.clone();
+        self.run(&instance.program.cleanup, &mut self.document_scope(doc), Purpose::Other, None)
+            .await
+            .map(drop)
+    }
+
+    fn document_scope(&self, doc: &str) -> Arc<Scope> {
+        let mut scope = Scope::below(&self.scope);
+        self.provide(&mut scope, "id", || match self.instance.program.id_kind {
+            IdKind::Text => Value::from(doc),
+            IdKind::Integer => Value::from(doc.parse::<i64>().ok()),
+            IdKind::Uuid => {
+                Value::from(doc.parse().ok().map(|id| Value::from_object(Typed(Param::Uuid(id)))))
+            }
+        });
+        self.instance.recall(doc, &mut scope);
+        scope
+    }
+
+    /// Builds a variable only if the guard mentions it.
+    fn provide<V: Into<Value>>(&self, scope: &mut Arc<Scope>, name: &str, value: impl FnOnce() -> V) {
+        if let Some(name) = self.instance.uses.iter().find(|used| ***used == *name) {
+            scope.set(name, value());
+        }
+    }
+
+    async fn run(
+        &mut self,
+        steps: &[Step],
+        scope: &mut Arc<Scope>,
+        purpose: Purpose,
+        begin: Option<&Statement>,
+    ) -> Result<Progress, Failure> {
+        self.is_clean = false;
+        let mut progress = Progress::default();
+        let result = self.run_steps(steps, scope, purpose, begin, &mut progress).await;
+        self.is_clean = match &result {
+            Ok(()) => true,
+            Err(failure) if failure.may_have_landed() || progress.login_has_expired => false,
+            Err(_) => !progress.in_transaction || self.control(&ROLLBACK).await.is_ok(),
+        };
+        result.map(|()| progress)
+    }
+
+    async fn run_steps(
+        &mut self,
+        steps: &[Step],
+        scope: &mut Arc<Scope>,
+        purpose: Purpose,
+        begin: Option<&Statement>,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
+        let mut taken = 0;
+        for step in steps {
+            if step.when.as_ref().map(|when| holds(when, scope)).transpose()? == Some(false) {
+                continue;
+            }
+            if purpose == Purpose::Write {
+                self.gate.before(Turn::Statement(taken)).await?;
+            }
+            if let (0, Some(begin)) = (taken, begin) {
+                self.control(begin).await?;
+                progress.in_transaction = true;
+            }
+            taken += 1;
+            self.take_step(step, scope, purpose, progress).await?;
+            if progress.is_missing || Self::conclude(step, scope, progress)? {
+                break;
+            }
+        }
+        if progress.in_transaction {
+            self.gate.before(Turn::Commit).await?;
+            self.control(&COMMIT).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends one step, and puts its reply in the scope if the write goes on.
+    async fn take_step(
+        &mut self,
+        step: &Step,
+        scope: &mut Arc<Scope>,
+        purpose: Purpose,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
+        let program = &self.instance.program;
+        let statement =
+            step.statement(&program.environment, scope, program.dialect).map_err(
+                |failure| match failure {
+                    // Under faults a row can vanish, and that is not the guard file's doing.
+                    Failure::BadGuard(message)
+                        if self.instance.has_worked() && message.contains("undefined") =>
+                    {
+                        Failure::Unknown(message)
+                    }
+                    other => other,
+                },
+            )?;
+        if self.gate.listens() {
+            step.protect_credentials(&statement);
+            let masked =
+                step.statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect);
+            self.gate.sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
+        }
+        let is_compound = statement.is_compound() && !progress.in_transaction;
+        let only_reads = statement.only_reads();
+        let result = self.exchange(statement, purpose).await;
+        let is_retried = result.as_ref().is_err_and(|error| error.is_among(&self.instance.program.retry_on));
+        // After a step that may have committed, no error can promise that the write had no effect.
+        let hedge = |failure: Failure| match progress.may_have_written || is_compound && !is_retried {
+            true => Failure::Unknown(failure.message().to_owned()),
+            false => failure,
+        };
+        let (reply, error) = match result {
+            Ok(reply) => (reply, None),
+            Err(error) if error.is_among(&step.catch) => (Reply::default(), error.code),
+            Err(error) => return Err(hedge(self.failure_of(error))),
+        };
+        self.bind_reply(scope, &reply, error);
+        step.check_is_readable(&reply)?;
+        progress.login_has_expired = reply.http.as_ref().is_some_and(|head| head.status == 401);
+        match step.judge(scope, &reply) {
+            Some(verdict) => verdict?,
+            None if purpose == Purpose::Read
+                && reply.http.as_ref().is_some_and(|head| head.status == 404) =>
+            {
+                progress.is_missing = true
+            }
+            None => judge_status(&reply).map_err(hedge)?,
+        }
+        progress.may_have_written |= !progress.in_transaction && !only_reads;
+        progress.found_something |= !reply.rows.is_empty();
+        Ok(())
+    }
+
+    /// Takes what a step wants from its reply, and says whether that was the last step.
+    fn conclude(step: &Step, scope: &mut Arc<Scope>, progress: &mut Progress) -> Result<bool, Failure> {
+        for (name, expression) in &step.lets {
+            let value = evaluate(expression, scope)?;
+            scope.set(name, value);
+        }
+        if let Some(saw) = &step.saw {
+            let value = evaluate(saw, scope)?;
+            progress.ack.saw = value.as_i64().or_else(|| value.as_str()?.parse().ok());
+        }
+        if let Some(reject_if) = &step.reject_if {
+            progress.ack.applied = Some(!holds(reject_if, scope)?);
+        }
+        Ok(progress.ack.applied == Some(false)
+            || step.done_if.as_ref().map(|done| holds(done, scope)).transpose()? == Some(true))
+    }
+
+    fn bind_reply(&self, scope: &mut Arc<Scope>, reply: &Reply, error: Option<String>) {
+        if let Some(head) = &reply.http {
+            self.provide(scope, "status", || head.status);
+            self.provide(scope, "headers", || Value::from_object(Headers(head.headers.clone())));
+            self.provide(scope, "body", || from_json(&reply.body));
+        } else {
+            self.provide(scope, "row", || reply.rows.first().map(from_json));
+            self.provide(scope, "rows", || reply.rows.iter().map(from_json).collect::<Value>());
+            self.provide(scope, "matched", || reply.matched);
+            self.provide(scope, "error", || error);
+            self.provide(scope, "reply", || from_json(&reply.body));
+        }
+    }
+
+    fn failure_of(&self, error: StepError) -> Failure {
+        match error.is_among(&self.instance.program.retry_on) {
+            true => Failure::Conflict(error.failure.message().to_owned()),
+            false => error.failure,
+        }
+    }
+
+    /// Runs a statement of our own, such as COMMIT.
+    async fn control(&mut self, statement: &Statement) -> Result<(), Failure> {
+        if self.gate.listens() {
+            self.gate.sent(statement.show(self.instance.program.dialect));
+        }
+        let result = self.connection.run(statement.clone()).await;
+        if self.gate.listens() {
+            self.gate.received(
+                result.as_ref().map_or_else(|error| excerpt(error.failure.message()), |_| "done".to_owned()),
+            );
+        }
+        result.map(drop).map_err(|error| self.failure_of(error))
+    }
+
+    async fn exchange(&mut self, statement: Statement, purpose: Purpose) -> Result<Reply, StepError> {
+        let result = self.connection.run(statement).await;
+        if self.gate.listens() {
+            self.gate.received(match &result {
+                Ok(Reply { http: Some(head), .. }) if purpose == Purpose::Prepare && head.status < 300 => {
+                    head.status.to_string()
+                }
+                Ok(reply) => reply.describe(),
+                Err(error) => excerpt(error.failure.message()),
+            });
+        }
+        result
+    }
+
+    /// The document, and whether anything at all is stored under its id.
+    async fn look_up(&mut self, doc: &str) -> Result<(serde_json::Value, bool), Failure> {
+        let instance = self.instance.clone();
+        let mut scope = self.document_scope(doc);
+        let progress = self.run(&instance.program.read, &mut scope, Purpose::Read, None).await?;
+        let mut found = match instance.program.read.last() {
+            Some(step) if !progress.is_missing => step.read_document(&scope)?,
+            _ => serde_json::Value::Null,
+        };
+        let is_stored = progress.found_something
+            || found.as_object().is_some_and(|keys| !keys.is_empty())
+            || found.as_i64().is_some_and(|sum| sum != 0);
+        for property in instance.program.properties.iter().flat_map(|properties| &properties.0) {
+            property.read_back(&mut found, instance.program.dialect != Dialect::Http);
+        }
+        Ok((found, is_stored))
+    }
+}
+
+#[async_trait]
+impl Client for Interpreter {
+    async fn create(&mut self, doc: &str) -> Result<(), Failure> {
+        let instance = self.instance.clone();
+        let program = &instance.program;
+        let names: Vec<&Name> =
+            program.create.iter().flat_map(|step| &step.lets).map(|(name, _)| name).collect();
+        // Only an integer id can be one that the user's own data already has.
+        let may_be_taken = program.id_kind == IdKind::Integer
+            && (program.works_in_existing_tables() || program.dialect == Dialect::Http);
+        if may_be_taken && names.is_empty() && self.look_up(doc).await?.1 {
+            return Err(Failure::NoEffect(format!("the id {doc} is taken")));
+        }
+        let mut scope = self.document_scope(doc);
+        self.run(&program.create, &mut scope, Purpose::Other, None).await?;
+        instance.remember(
+            doc,
+            scope.own_names().iter().filter(|(name, _)| names.contains(&name)).cloned().collect(),
+        );
+        Ok(())
+    }
+
+    async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
+        let instance = self.instance.clone();
+        let program = &instance.program;
+        let mut scope = self.document_scope(write.doc);
+        self.provide(&mut scope, "op", || format!("{}-{}", write.doc, write.request));
+        self.provide(&mut scope, "now", || jiff::Timestamp::now().as_microsecond() / program.micros_per_unit);
+        match write.change {
+            Change::Add { value } => self.provide(&mut scope, "amount", || *value),
+            Change::Patch { ts, value } => {
+                self.provide(&mut scope, "ts", || ts.div_euclid(program.micros_per_unit));
+                self.provide(&mut scope, "patch", || from_json(value));
+                self.provide(&mut scope, "patches", || scope::patches(value));
+                self.provide(&mut scope, "fields", || scope::fields(value));
+                self.provide(&mut scope, "new", || Value::from_object(NullWhereMissing(from_json(value))));
+            }
+        }
+        let held = (self.gate.holds_commit() && program.is_single_statement()).then(|| &*BEGIN);
+        let progress =
+            self.run(&program.write, &mut scope, Purpose::Write, program.begin.as_ref().or(held)).await?;
+        instance.note_success();
+        Ok(progress.ack)
+    }
+
+    async fn read(&mut self, doc: &str) -> Result<serde_json::Value, Failure> {
+        Ok(self.look_up(doc).await?.0)
+    }
+
+    fn survives(&self, _: &Failure) -> bool {
+        self.is_clean
+    }
+}

@@ -1,0 +1,229 @@
+//! A guard file together with the files that it extends.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use itertools::Itertools;
+
+use super::file::{GuardFile, StepFile};
+use crate::check::{AnomalyKind, Model};
+use crate::client::{Params, Settings};
+use crate::database::{Database, Dialect, Tables};
+use crate::support::secret::{mask_url, spells_out_password};
+use crate::support::source::{FileKind, OneOrMany, Source};
+use crate::workload::{Properties, Sample};
+
+pub struct Guard {
+    /// The file itself, then what it extends.
+    layers: Vec<(Arc<Source>, GuardFile)>,
+    /// The JSON files that they name as their `sample`.
+    samples: Vec<Source>,
+}
+
+impl Guard {
+    /// Opens a built-in name, or a path that counts from `folder`.
+    pub fn open(reference: &str, folder: &Path) -> Result<Arc<Self>> {
+        let source = Source::open(FileKind::Guard, reference, folder)?;
+        let layers = source.with_ancestors(FileKind::Guard, |file: &GuardFile| file.extends.as_ref())?;
+        Self::new(layers, Sample::open)
+    }
+
+    pub fn built_in() -> Result<Vec<Arc<Self>>> {
+        FileKind::Guard.built_in_names().iter().map(|name| Self::open(name, Path::new(""))).collect()
+    }
+
+    /// Loads what `sources` gave, with no need for the files.
+    pub fn from_sources(sources: &[Source]) -> Result<Arc<Self>> {
+        let mut sources = sources.iter().cloned();
+        let mut next = || sources.next().context("a guard's text is missing");
+        let layers = next()?.with_ancestors_from(|file: &GuardFile| file.extends.as_ref(), |_, _| next())?;
+        Self::new(layers, |_, _| next())
+    }
+
+    fn new(
+        mut layers: Vec<(Source, GuardFile)>,
+        mut open_sample: impl FnMut(&str, &Source) -> Result<Source>,
+    ) -> Result<Arc<Self>> {
+        let mut samples = Vec::new();
+        for (source, file) in &mut layers {
+            samples.extend(Sample::take_in(file.sample.as_mut(), source, &mut open_sample)?);
+        }
+        let layers = layers.into_iter().map(|(source, file)| (Arc::new(source), file)).collect();
+        let guard = Self { layers, samples };
+        guard.layers.iter().try_for_each(|(source, file)| check_for_passwords(source, file))?;
+        let file = guard.layers[0].0.origin();
+        if guard.model() == Model::CasRegister {
+            bail!("{file}: a guard's model is `properties` or `counter`");
+        }
+        if guard.dialects().is_empty() {
+            bail!(
+                "{file}: a guard needs `[[write]]` and `[read]` steps, each with `run` or `url`, for the same database"
+            );
+        }
+        Ok(Arc::new(guard))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.layers[0].0.name
+    }
+
+    pub fn sources(&self) -> Vec<Source> {
+        self.layers.iter().map(|(source, _)| Source::clone(source)).chain(self.samples.clone()).collect()
+    }
+
+    /// The text of all its files, for people to read.
+    pub fn text(&self) -> String {
+        let parents = self.layers[1..]
+            .iter()
+            .map(|(source, _)| format!("# ---- {}.toml ----\n{}", source.name, source.text));
+        std::iter::once(self.layers[0].0.text.clone()).chain(parents).join("\n")
+    }
+
+    /// The nearest file's value for a key, and that file.
+    pub(super) fn find<'a, T: ?Sized>(
+        &'a self,
+        key: impl Fn(&'a GuardFile) -> Option<&'a T>,
+    ) -> Option<(&'a Arc<Source>, &'a T)> {
+        self.layers.iter().find_map(|(source, file)| Some((source, key(file)?)))
+    }
+
+    pub(super) fn get<T>(&self, key: impl Fn(&GuardFile) -> Option<T>) -> Option<T> {
+        self.layers.iter().find_map(|(_, file)| key(file))
+    }
+
+    /// Farthest first, so that nearer files overwrite.
+    pub(super) fn layers(&self) -> impl Iterator<Item = &(Arc<Source>, GuardFile)> {
+        self.layers.iter().rev()
+    }
+
+    pub fn description(&self) -> String {
+        self.get(|file| file.description.clone()).unwrap_or_default()
+    }
+
+    pub fn model(&self) -> Model {
+        self.get(|file| file.model).unwrap_or_default()
+    }
+
+    pub fn uses_existing_tables(&self) -> bool {
+        self.get(|file| file.existing_tables).unwrap_or_default()
+    }
+
+    pub(super) fn tables(&self) -> Tables {
+        if self.uses_existing_tables() {
+            Tables::Existing
+        } else if self.text().to_lowercase().contains("attach") {
+            Tables::FreshAndAttached
+        } else {
+            Tables::Fresh
+        }
+    }
+
+    pub fn allow(&self) -> Vec<AnomalyKind> {
+        self.get(|file| file.allow.clone()).unwrap_or_default()
+    }
+
+    /// The properties that its schema holds, if it names them.
+    pub fn properties(&self) -> Result<Option<Properties>> {
+        let own = |(source, file): &(Arc<Source>, GuardFile)| {
+            Properties::from_file(source, file.sample.as_ref(), file.properties.as_ref())
+        };
+        let mut properties = self.layers.iter().find_map(|layer| own(layer).transpose()).transpose()?;
+        if let Some((source, defaults)) = self.find(|file| file.defaults.as_ref()) {
+            let values = defaults.get_ref().clone().into();
+            let set = properties.get_or_insert(Properties(Vec::new())).set_defaults(&values);
+            set.map_err(|error| source.error_at(defaults.span(), &error.to_string()))?;
+        }
+        Ok(properties)
+    }
+
+    /// The server that its service is to be started on.
+    pub fn service_database(&self) -> Option<Database> {
+        self.get(|file| file.service.as_ref().map(|service| service.database)).flatten()
+    }
+
+    pub fn params(&self) -> Params {
+        self.layers().flat_map(|(_, file)| file.params.clone()).collect()
+    }
+
+    /// Whether `--param` can set this name.
+    pub fn knows(&self, param: &str) -> bool {
+        Settings::NAMES.contains(&param) || self.layers().any(|(_, file)| file.params.contains_key(param))
+    }
+
+    pub fn settings(&self) -> Settings {
+        let default = Settings::default();
+        Settings {
+            on_conflict: self.get(|file| file.on_conflict),
+            attempts: self.get(|file| file.attempts),
+            backoff: self.get(|file| file.backoff).map_or(default.backoff, |span| span.0),
+            jitter: self.get(|file| file.jitter).unwrap_or(default.jitter),
+            retry_unknown: self.get(|file| file.retry_unknown).unwrap_or(default.retry_unknown),
+            timeout: self.get(|file| file.timeout).map_or(default.timeout, |span| span.0),
+            settle: self.get(|file| file.settle).map_or(default.settle, |span| span.0),
+            isolation: self.get(|file| file.isolation),
+            time_unit: self.get(|file| file.time_unit).unwrap_or(default.time_unit),
+            id: self.get(|file| file.id).unwrap_or(default.id),
+            deletes: self.get(|file| file.deletes),
+            found_rows: self.get(|file| file.found_rows).unwrap_or(default.found_rows),
+        }
+    }
+
+    /// Where it can run.
+    pub fn dialects(&self) -> Vec<Dialect> {
+        let declared = self.get(|file| file.database.clone());
+        let has_step = |steps: Option<(_, &OneOrMany<StepFile>)>, dialect: Dialect| {
+            steps.into_iter().flat_map(|(_, steps)| &steps.0).any(|step| match &step.run {
+                None => step.url.is_some() && dialect == Dialect::Http,
+                Some(run) => run.pick(dialect).is_some_and(|(text, _)| match dialect {
+                    Dialect::Http => false,
+                    // Shared text is a MongoDB command if it looks like one, and SQL if not.
+                    _ if run.is_shared() && declared.is_none() => looks_like_json(text) != dialect.is_sql(),
+                    _ => true,
+                }),
+            })
+        };
+        [Dialect::Sqlite, Dialect::Mysql, Dialect::Postgres, Dialect::Mongodb, Dialect::Http]
+            .into_iter()
+            .filter(|dialect| declared.as_ref().is_none_or(|declared| declared.0.contains(dialect)))
+            .filter(|dialect| has_step(self.find(|file| file.write.as_ref()), *dialect))
+            .filter(|dialect| has_step(self.find(|file| file.read.as_ref()), *dialect))
+            .collect()
+    }
+}
+
+fn check_for_passwords(source: &Source, file: &GuardFile) -> Result<()> {
+    let sections = [&file.setup, &file.session, &file.create, &file.write, &file.read, &file.cleanup];
+    let steps = sections.into_iter().flatten().flat_map(|steps| &steps.0);
+    let bodies = steps.filter_map(|step| step.body.as_ref()?.pick(Dialect::Http));
+    let place = |key: &str| source.text.find(key).unwrap_or_default();
+    let params = file.params.iter().filter(|(_, value)| value.is_string());
+    let mut texts = (bodies.map(|(text, span)| (text.to_owned(), span.start, "`body`")))
+        .chain(file.service.iter().map(|service| (service.start.clone(), place("start"), "`start`")))
+        .chain(params.map(|(name, value)| (format!("{name}={value}"), place(name), "a parameter")));
+    if let Some((_, offset, holder)) = texts.find(|(text, ..)| spells_out_password(text)) {
+        return Err(written_secret(source, offset, holder));
+    }
+    let words = source.text.split(|c: char| c.is_whitespace() || c == '"' || c == '\'');
+    match words.filter(|word| !word.contains(['{', '$'])).find(|word| mask_url(word) != *word) {
+        Some(url) => Err(written_secret(source, source.text.find(url).unwrap_or_default(), "a URL")),
+        None => Ok(()),
+    }
+}
+
+/// Names the line without quoting it.
+pub(super) fn written_secret(source: &Source, offset: usize, holder: &str) -> anyhow::Error {
+    anyhow!(
+        "{}, line {}: {holder} holds a secret, and a guard's text goes into reports; take it from the environment, as in `{{{{ env.TOKEN }}}}`",
+        source.origin(),
+        source.line_at(offset)
+    )
+}
+
+fn looks_like_json(text: &str) -> bool {
+    let mut text = text.trim_start();
+    while let Some((_, rest)) = text.strip_prefix("{%").and_then(|tag| tag.split_once("%}")) {
+        text = rest.trim_start();
+    }
+    text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
+}

@@ -1,0 +1,20 @@
+//! Guard files: their format, their templates, and the interpreter that runs their steps.
+
+mod compile;
+mod compiled;
+mod file;
+mod filters;
+mod instance;
+mod interpreter;
+mod keyset;
+mod load;
+mod quoting;
+mod scope;
+mod service;
+mod step;
+mod template;
+
+pub use compiled::CompiledGuard;
+pub use file::GuardFile;
+pub use instance::GuardTarget;
+pub use load::Guard;

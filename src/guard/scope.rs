@@ -1,0 +1,143 @@
+//! The variables that a guard's templates and expressions see.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use minijinja::Value;
+use minijinja::value::Object;
+use serde_json::Value as Json;
+
+use super::filters::from_json;
+use crate::support::patch;
+use crate::support::secret::{self, MASK};
+
+pub type Name = Arc<str>;
+
+/// Later names hide earlier ones, and all hide those of the parent.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    parent: Option<Arc<Scope>>,
+    names: Vec<(Name, Value)>,
+}
+
+impl Scope {
+    pub fn below(parent: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self { parent: Some(parent.clone()), names: Vec::with_capacity(8) })
+    }
+
+    pub fn set(self: &mut Arc<Self>, name: &Name, value: impl Into<Value>) {
+        Arc::make_mut(self).names.push((name.clone(), value.into()));
+    }
+
+    pub fn own_names(&self) -> &[(Name, Value)] {
+        &self.names
+    }
+
+    /// The same scope with stand-ins for the environment and for these names.
+    pub fn masked(self: &Arc<Self>, hidden: &[Name]) -> Arc<Self> {
+        let mut masked = Self::below(self);
+        masked.set(&"env".into(), Value::from_object(Environment { masked: true }));
+        hidden.iter().for_each(|name| masked.set(name, MASK));
+        masked
+    }
+}
+
+impl Object for Scope {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        match self.names.iter().rev().find(|(name, _)| **name == *key) {
+            Some((_, value)) => Some(value.clone()),
+            None => self.parent.as_ref()?.get_value_by_str(key),
+        }
+    }
+}
+
+/// `env.NAME`.
+#[derive(Debug)]
+pub struct Environment {
+    pub masked: bool,
+}
+
+impl Object for Environment {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str()?;
+        let value = std::env::var(name).ok()?;
+        if self.masked {
+            // `env["NAME"]` is not seen when the guard is compiled.
+            protect(name, &value);
+        }
+        Some(if self.masked { Value::from(MASK) } else { Value::from(value) })
+    }
+}
+
+/// Hides a value from outside in later messages, unless it is too plain to be a secret.
+pub fn protect(name: &str, value: &str) {
+    if value.contains("://") {
+        secret::mask_url(value);
+    } else if secret::is_sensitive(name) || value.len() >= 8 {
+        secret::register(value);
+    }
+}
+
+/// `new.NAME`: the patch's value, or NULL where it has none.
+#[derive(Debug)]
+pub struct NullWhereMissing(pub Value);
+
+impl Object for NullWhereMissing {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        Some(self.0.get_item(key).ok().filter(|value| !value.is_undefined()).unwrap_or(Value::from(())))
+    }
+}
+
+/// `headers.NAME`, in any case.
+#[derive(Debug)]
+pub struct Headers(pub serde_json::Map<String, Json>);
+
+impl Object for Headers {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.0.get(&key.as_str()?.to_ascii_lowercase()).map(from_json)
+    }
+}
+
+/// One leaf of a patch.
+#[derive(Debug)]
+struct Field {
+    parts: Vec<String>,
+    value: Json,
+}
+
+impl Object for Field {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        Some(match key.as_str()? {
+            "path" => self.parts.join(".").into(),
+            "parts" => self.parts.iter().map(String::as_str).collect(),
+            "json_path" => {
+                format!("$.{}", self.parts.iter().map(|part| Json::from(part.as_str())).join(".")).into()
+            }
+            "value" => from_json(&self.value),
+            "patch" => from_json(&patch::nest(&self.parts, self.value.clone())),
+            _ => return None,
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> minijinja::value::Enumerator {
+        minijinja::value::Enumerator::Str(&["path", "parts", "json_path", "value", "patch"])
+    }
+}
+
+pub fn fields(patch: &Json) -> Value {
+    let field = |leaf: patch::Leaf| Field {
+        parts: leaf.parts.into_iter().map(str::to_owned).collect(),
+        value: leaf.value.clone(),
+    };
+    patch::leaves(patch).into_iter().map(field).map(Value::from_object).collect()
+}
+
+/// Each leaf as a patch of its own, by dotted path.
+pub fn patches(patch: &Json) -> Value {
+    let alone = |leaf: patch::Leaf| (leaf.parts.join("."), patch::nest(&leaf.parts, leaf.value.clone()));
+    from_json(&patch::leaves(patch).into_iter().map(alone).collect())
+}

@@ -1,0 +1,194 @@
+//! One compiled step: the statement that it sends, and what it makes of the reply.
+
+use std::sync::Arc;
+
+use minijinja::{Environment, Value};
+
+use super::filters::{document, invalid};
+use super::scope::{Name, Scope, protect};
+use super::template::{Encoding, Expression, Template};
+use crate::client::Failure;
+use crate::database::{Dialect, HttpRequest, Reply, Statement};
+use crate::support::secret;
+
+pub enum Request {
+    Run(Template),
+    Http {
+        method: reqwest::Method,
+        url: Template,
+        headers: Vec<(String, Template)>,
+        body: Option<(Template, Encoding)>,
+    },
+}
+
+/// Makes a failure from its reason.
+pub type Class = fn(String) -> Failure;
+
+/// A condition that is tested before anything is taken from the reply.
+pub struct Outcome {
+    pub condition: Expression,
+    /// `None` accepts the reply.
+    pub failure: Option<Class>,
+    /// Only such a condition may judge an HTTP error: `not body.succeeded` also holds for a 500.
+    pub reads_status: bool,
+}
+
+pub struct Step {
+    pub request: Request,
+    pub when: Option<Expression>,
+    pub catch: Vec<String>,
+    pub outcomes: Vec<Outcome>,
+    pub lets: Vec<(Name, Expression)>,
+    pub saw: Option<Expression>,
+    pub reject_if: Option<Expression>,
+    pub done_if: Option<Expression>,
+    pub document: Option<Expression>,
+    pub ignore: Vec<String>,
+}
+
+impl Step {
+    pub fn statement(
+        &self,
+        environment: &Environment<'_>,
+        scope: &Arc<Scope>,
+        dialect: Dialect,
+    ) -> Result<Statement, Failure> {
+        Ok(match &self.request {
+            Request::Run(template) if dialect.is_sql() => {
+                Statement::Sql(template.sql(environment, scope, dialect)?)
+            }
+            Request::Run(template) => {
+                let text = template.text(environment, scope, Encoding::ExtendedJson)?;
+                let not_json = |error| {
+                    template.origin.failure(&invalid(format!("the command is not JSON ({error}): {text}")))
+                };
+                Statement::Command(serde_json::from_str(&text).map_err(not_json)?)
+            }
+            Request::Http { method, url, headers, body } => {
+                let mut request = HttpRequest {
+                    method: method.clone(),
+                    url: url.text(environment, scope, Encoding::Url)?.trim().to_owned(),
+                    headers: Vec::with_capacity(headers.len()),
+                    body: body
+                        .as_ref()
+                        .map(|(body, encoding)| body.text(environment, scope, *encoding))
+                        .transpose()?,
+                };
+                for (name, value) in headers {
+                    // A header that comes out empty is left off, which is how one is made conditional.
+                    let value = value.text(environment, scope, Encoding::Header)?;
+                    request
+                        .headers
+                        .extend((!value.trim().is_empty()).then(|| (name.clone(), value.trim().to_owned())));
+                }
+                Statement::Http(request)
+            }
+        })
+    }
+
+    /// A proxy's own page can come with a 200, and would read as a reply in which every field is missing.
+    pub fn check_is_readable(&self, reply: &Reply) -> Result<(), Failure> {
+        let is_success = reply.http.as_ref().is_some_and(|head| (200..300).contains(&head.status));
+        if !is_success || reply.body.as_str().is_none_or(|text| text.is_empty() && self.document.is_none()) {
+            return Ok(());
+        }
+        let conditions = self.outcomes.iter().map(|outcome| &outcome.condition);
+        let others = [&self.saw, &self.reject_if, &self.done_if, &self.document].into_iter().flatten();
+        let expressions = conditions.chain(others).chain(self.lets.iter().map(|(_, expression)| expression));
+        match expressions.flat_map(Expression::variables).any(|name| name.starts_with("body.")) {
+            true => Err(Failure::Unknown(format!("the reply is not JSON: {}", reply.describe()))),
+            false => Ok(()),
+        }
+    }
+
+    /// A service may echo a header, in which a filter has given a secret another spelling.
+    pub fn protect_credentials(&self, statement: &Statement) {
+        let (Request::Http { headers, .. }, Statement::Http(request)) = (&self.request, statement) else {
+            return;
+        };
+        let from_outside = |name: &String| {
+            headers.iter().any(|(other, value)| other == name && value.origin.text.contains("env"))
+        };
+        for (name, value) in
+            request.headers.iter().filter(|(name, _)| secret::is_sensitive(name) && from_outside(name))
+        {
+            protect(name, value.rsplit(' ').next().unwrap_or_default());
+        }
+    }
+
+    /// Whether the file's own conditions settle what the reply means.
+    pub fn judge(&self, scope: &Arc<Scope>, reply: &Reply) -> Option<Result<(), Failure>> {
+        let is_http_error = reply.http.as_ref().is_some_and(|head| !(200..300).contains(&head.status));
+        self.outcomes.iter().filter(|outcome| outcome.reads_status || !is_http_error).find_map(|outcome| {
+            match holds(&outcome.condition, scope) {
+                Ok(false) => None,
+                Ok(true) => {
+                    Some(outcome.failure.map_or(Ok(()), |failure| Err(failure(outcome.reason(reply)))))
+                }
+                Err(failure) => Some(Err(failure)),
+            }
+        })
+    }
+
+    /// What a read found, without the paths that the service adds.
+    pub fn read_document(&self, scope: &Arc<Scope>) -> Result<serde_json::Value, Failure> {
+        let Some(expression) = &self.document else { return Ok(serde_json::Value::Null) };
+        let mut found =
+            document(&evaluate(expression, scope)?).map_err(|error| unreadable(expression, &error))?;
+        if found.is_object() {
+            for path in &self.ignore {
+                let pointer = |path: &str| {
+                    path.split('.')
+                        .map(|part| format!("/{}", part.replace('~', "~0").replace('/', "~1")))
+                        .collect::<String>()
+                };
+                if let Some(value) = found.pointer_mut(&pointer(path)) {
+                    value.take();
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Outcome {
+    fn reason(&self, reply: &Reply) -> String {
+        match reply.http {
+            Some(_) => reply.describe(),
+            None => self.condition.origin.text.clone(),
+        }
+    }
+}
+
+/// What an HTTP status means where the file does not say.
+pub fn judge_status(reply: &Reply) -> Result<(), Failure> {
+    let failure = match reply.http.as_ref().map(|head| head.status) {
+        None | Some(200..300) => return Ok(()),
+        Some(409 | 412) => Failure::Conflict,
+        Some(423 | 429) => Failure::NoEffect,
+        // A gateway may give up on a request that still goes through.
+        Some(408 | 499) => Failure::Unknown,
+        Some(400..500) => Failure::Rejected,
+        Some(_) => Failure::Unknown,
+    };
+    Err(failure(reply.describe()))
+}
+
+pub fn evaluate(expression: &Expression, scope: &Arc<Scope>) -> Result<Value, Failure> {
+    expression.value(scope).map_err(|error| match error.kind() {
+        minijinja::ErrorKind::UndefinedError | minijinja::ErrorKind::InvalidOperation => {
+            unreadable(expression, &error)
+        }
+        _ => expression.origin.failure(&error),
+    })
+}
+
+pub fn holds(condition: &Expression, scope: &Arc<Scope>) -> Result<bool, Failure> {
+    Ok(evaluate(condition, scope)?.is_true())
+}
+
+/// A reply of another shape than the file expects says nothing about the write.
+fn unreadable(expression: &Expression, error: &minijinja::Error) -> Failure {
+    let cause = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+    Failure::Unknown(format!("cannot work out `{}` from the reply: {cause}", expression.origin.text.trim()))
+}

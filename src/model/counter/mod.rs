@@ -1,0 +1,3 @@
+//! The counter model: a read equals the sum of the adds that took effect before it.
+
+pub mod check;

@@ -1,0 +1,10 @@
+//! The models. Each has a folder that holds all that is particular to it.
+
+mod counter;
+mod judge;
+mod properties;
+mod register;
+mod tally;
+
+pub use judge::{Options, check};
+pub use register::check::Budget;

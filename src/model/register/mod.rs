@@ -1,0 +1,3 @@
+//! The compare-and-set register, which is only for `lostwrite check`.
+
+pub mod check;

@@ -1,0 +1,9 @@
+//! What a run stores, and what is worked out from stored runs.
+
+pub mod compare;
+pub mod cost;
+pub mod merge;
+pub mod prune;
+pub mod store;
+pub mod summary;
+pub mod trend;

@@ -1,0 +1,96 @@
+//! What one running cell has at hand.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::timeout;
+
+use super::budget::Limits;
+use super::probe::probe;
+use super::runner::Run;
+use crate::client::{DocIds, Target, Transcript};
+use crate::driver::{Clock, shifted};
+use crate::fault::OutageTools;
+use crate::history::Change;
+use crate::results::summary::Cell;
+use crate::suite::destination::{Destination, Reached};
+use crate::suite::subject::Subject;
+use crate::support::secret::scrub;
+
+/// For dropping a schema once the time is up.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+pub struct CellRun<'a> {
+    pub run: &'a Run<'a>,
+    pub subject: &'a Subject,
+    pub destination: &'a Destination,
+    pub reached: &'a Reached,
+    pub number: usize,
+    /// The cell's own folder.
+    pub folder: PathBuf,
+    pub seed: u64,
+    pub limits: Limits,
+    pub ids: Arc<DocIds>,
+    /// What the last `open` ran.
+    pub setup: Arc<Transcript>,
+}
+
+impl CellRun<'_> {
+    /// A file in the cell's folder, as the summary names it.
+    pub fn relative(&self, name: &str) -> String {
+        format!("cells/{}/{name}", self.number)
+    }
+
+    pub fn stage(&self) -> OutageTools<'_> {
+        let Reached { address, server } = self.reached;
+        OutageTools {
+            server: server.as_ref(),
+            proxy: address.proxy.as_deref(),
+            log: self.folder.join("faults.log"),
+        }
+    }
+
+    /// Sets the subject up in a fresh place, unless the time runs out first.
+    pub async fn open(&self, cell: &mut Cell) -> Result<Option<Arc<dyn Target>>> {
+        if self.limits.stop.is_cancelled() {
+            return Ok(None);
+        }
+        self.setup.take();
+        let opening = self.subject.open(&self.reached.address, &self.folder, self.setup.clone());
+        let target = self.limits.abandon.run_until_cancelled(opening).await.transpose()?;
+        cell.server_version =
+            target.as_ref().and_then(|target| target.server_version()).or(cell.server_version.take());
+        Ok(target)
+    }
+
+    pub async fn close(&self, target: &Arc<dyn Target>) {
+        let given_up = async {
+            timeout(self.subject.settings.timeout * 3, self.limits.abandon.cancelled()).await.ok();
+            tokio::time::sleep(LAST_CHANCE).await;
+        };
+        let problem = tokio::select! {
+            closed = target.close() => closed.err().map(|failure| scrub(failure.message())),
+            () = given_up => Some("no reply".to_owned()),
+        };
+        // A server that we started goes away with all that is in it.
+        if let (Some(problem), None) = (problem, &self.reached.server) {
+            self.run.note(format!(
+                "could not clean up on {}, so look there for what cell {} made: {problem}",
+                self.destination.name, self.number
+            ));
+        }
+    }
+
+    /// One plain write and read-back. False if the time ran out first.
+    pub async fn probe(&self, target: &Arc<dyn Target>, change: &Change) -> Result<bool> {
+        let mut subject = self.subject.clone();
+        if self.destination.conditions.setup.reads_may_lag() {
+            subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
+        }
+        let stamped = || shifted(change.clone(), Clock::default().origin());
+        let probed = self.limits.stop.run_until_cancelled(probe(&subject, target, &self.ids, stamped)).await;
+        Ok(probed.transpose()?.is_some())
+    }
+}

@@ -1,0 +1,9 @@
+//! Runs cells: rounds, the time budget, and the verdict.
+
+mod budget;
+mod cell;
+mod inconclusive;
+mod probe;
+mod rounds;
+pub mod runner;
+mod schedules;

@@ -1,0 +1,114 @@
+//! A thing to test, before it is set up anywhere.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use crate::check::{AnomalyKind, Model};
+use crate::client::{Gate, IdKind, Params, Settings, Target, program};
+use crate::database::{Address, Dialect};
+use crate::guard::{CompiledGuard, Guard, GuardTarget};
+use crate::workload::Abilities;
+
+#[derive(Clone)]
+pub enum Form {
+    Guard(Arc<Guard>, Arc<CompiledGuard>),
+    /// A shell command that speaks the process protocol.
+    Exec(String),
+    Rust(Arc<dyn Target>),
+}
+
+#[derive(Clone)]
+pub struct Subject {
+    pub name: String,
+    pub model: Model,
+    pub abilities: Abilities,
+    pub id_kind: IdKind,
+    pub settings: Settings,
+    /// The settings and parameters that were given from outside.
+    pub params: Params,
+    pub form: Form,
+    /// A program's running copies, which go from one cell to the next.
+    children: Arc<program::Pool>,
+}
+
+impl Subject {
+    /// Takes from `params` what the guard knows.
+    pub fn guard(guard: &Arc<Guard>, dialect: Dialect, params: &Params) -> Result<Self> {
+        let params: Params = params.clone().into_iter().filter(|(name, _)| guard.knows(name)).collect();
+        let mut settings = guard.settings();
+        settings.apply(&params)?;
+        let program = CompiledGuard::compile(guard, dialect, &params, &settings)?;
+        // `new` gives NULL both for a delete and for a key that is not sent.
+        let deletes = settings.deletes.unwrap_or(!program.mentions("new"));
+        Ok(Self {
+            name: guard.name().to_owned(),
+            model: guard.model(),
+            abilities: Abilities { time_unit: settings.time_unit, deletes, properties: guard.properties()? },
+            id_kind: settings.id,
+            children: Arc::default(),
+            settings,
+            form: Form::Guard(guard.clone(), Arc::new(program)),
+            params,
+        })
+    }
+
+    /// A subject with no guard file.
+    pub fn opaque(name: &str, form: Form, model: Model, params: &Params) -> Result<Self> {
+        if model == Model::CasRegister {
+            bail!("the cas-register model is only for `lostwrite check`");
+        }
+        let params: Params =
+            params.clone().into_iter().filter(|(name, _)| Settings::NAMES.contains(&name.as_str())).collect();
+        let mut settings = Settings::default();
+        settings.apply(&params)?;
+        let deletes = settings.deletes.unwrap_or(true);
+        let abilities = Abilities { time_unit: settings.time_unit, deletes, properties: None };
+        Ok(Self {
+            name: name.to_owned(),
+            model,
+            abilities,
+            id_kind: settings.id,
+            settings,
+            params,
+            form,
+            children: Arc::default(),
+        })
+    }
+
+    /// The anomalies that its own file allows.
+    pub fn allow(&self) -> Vec<AnomalyKind> {
+        if let Form::Guard(guard, _) = &self.form { guard.allow() } else { Vec::new() }
+    }
+
+    pub fn program(&self) -> Option<&CompiledGuard> {
+        match &self.form {
+            Form::Guard(_, program) => Some(program),
+            Form::Exec(_) | Form::Rust(_) => None,
+        }
+    }
+
+    /// Sets the subject up in a fresh place. Logs go to `folder`. Call `close` on the result.
+    /// The gate hears the set-up statements.
+    pub async fn open(
+        &self,
+        address: &Address,
+        folder: &Path,
+        gate: Arc<dyn Gate>,
+    ) -> Result<Arc<dyn Target>> {
+        match &self.form {
+            Form::Guard(_, program) => {
+                Ok(Arc::new(GuardTarget::open(program.clone(), &self.settings, address, folder, gate).await?))
+            }
+            Form::Exec(command) => Ok(Arc::new(program::Program::open(
+                command,
+                &self.settings,
+                address,
+                folder,
+                self.children.clone(),
+            )?)),
+            Form::Rust(target) => Ok(target.clone()),
+        }
+    }
+}

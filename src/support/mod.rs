@@ -1,0 +1,7 @@
+//! Small things that every other module may use.
+
+pub mod exit;
+pub mod patch;
+pub mod process;
+pub mod secret;
+pub mod source;
