@@ -145,7 +145,7 @@ fn draw(rng: &mut ChaCha8Rng, shape: Shape, sent: usize, place: usize) -> Action
         Model::Counter if shape.ops_per_doc <= 16 => Action::Add(4_i64.pow(place as u32)),
         Model::Counter => Action::Add(1),
         Model::CasRegister => [Action::Set(value()), Action::Cas(value(), value())][rng.random_range(0..2)],
-        Model::Properties => {
+        _ => {
             // Distinct, and up to a hundred operations out of order.
             let ts = 1 + 100 * (sent as i64 + sent as i64 * 37 % 100) + sent as i64 % 100;
             let keys = rng.random_range(1..1 << KEYS);

@@ -1,9 +1,12 @@
 //! What the checkers of all models share: the view of one document, and the findings that they give.
 
+mod checks;
 pub mod doc;
 pub mod explain;
 pub mod findings;
 mod names;
+pub mod tally;
 
+pub use checks::{Checks, Refusal, register_lines};
 pub use findings::{Anomaly, Evidence, Findings, Operation, Role};
 pub use names::{AnomalyKind, Model};

@@ -4,9 +4,21 @@ use serde::{Deserialize, Serialize};
 
 /// The rules that a history is judged by.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Model {
     #[default]
     Properties,
@@ -30,6 +42,7 @@ pub enum Model {
     schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum AnomalyKind {
     LostKey,
     StaleValue,
@@ -42,24 +55,6 @@ pub enum AnomalyKind {
     DuplicateUpdate,
     MissedConflict,
     NotLinearizable,
-}
-
-impl AnomalyKind {
-    pub fn meaning(self) -> &'static str {
-        match self {
-            Self::LostKey => "An acknowledged key is missing at the end",
-            Self::StaleValue => "A key ends at an older timestamp's value",
-            Self::ResurrectedKey => "A key is present after a newer delete",
-            Self::PhantomValue => "A read shows a value that no write could have supplied",
-            Self::FailedWriteVisible => "A read shows a write that was reported as failed",
-            Self::StaleRead => "A read goes back in time, although the end state may be right",
-            Self::TornRead => "Each key is fine alone, but no single order explains the documents read",
-            Self::LostUpdate => "An acknowledged add is missing",
-            Self::DuplicateUpdate => "An add was applied twice",
-            Self::MissedConflict => "Two adds both succeeded from the same observed state",
-            Self::NotLinearizable => "No order of the operations explains what they returned",
-        }
-    }
 }
 
 impl std::fmt::Display for AnomalyKind {

@@ -6,6 +6,7 @@ use serde_json::Value;
 /// What a write does to its document.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "f")]
+#[non_exhaustive]
 pub enum Change {
     /// A JSON merge patch, stamped at its source.
     #[serde(rename = "write")]

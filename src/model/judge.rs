@@ -1,17 +1,16 @@
 //! History in, anomalies out.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use super::counter::check as counter;
-use super::properties::check as properties;
-use super::register::check::{self as register, Budget};
-use super::tally::Tally;
+use super::register::check::Budget;
+use super::{counter, properties, register};
 use crate::check::doc::Doc;
-use crate::check::{AnomalyKind, Findings, Model};
-
+use crate::check::tally::Tally;
+use crate::check::{AnomalyKind, Checks, Findings, Model};
 use crate::history::{Function, History, ROOT};
 
 /// Documents are judged in batches of about this many operations. One batch needs no threads.
@@ -28,48 +27,42 @@ pub struct Options {
 
 /// Judges every document. An error means that the history does not fit the model.
 pub fn check(history: &History, options: &Options) -> Result<Findings> {
-    ensure_fit(history, options.model)?;
-    let docs = history.doc_count();
-    let batches = batches(history);
-    let started = Instant::now();
-    let batch = |properties: &mut _, index: usize| {
-        judge(history, options, started, docs * index / batches..docs * (index + 1) / batches, properties)
-    };
-    let tally = if batches <= 1 {
-        judge(history, options, started, 0..docs, &mut properties::Checker::default())?
-    } else {
-        let tallies: Vec<_> =
-            (0..batches).into_par_iter().map_init(properties::Checker::default, batch).collect();
-        tallies.into_iter().try_fold(Tally::default(), |all, next| next.map(|next| all.merge(next)))?
-    };
-    Ok(tally.into_findings(history, options))
-}
-
-pub fn batches(history: &History) -> usize {
-    history.ops().len().div_ceil(BATCH_OPS).min(history.doc_count())
-}
-
-fn judge(
-    history: &History,
-    options: &Options,
-    started: Instant,
-    docs: std::ops::Range<usize>,
-    properties: &mut properties::Checker,
-) -> Result<Tally> {
-    let mut tally = Tally::default();
-    let mut doc = Doc::new(history);
-    history.fetch(docs.start, BATCH_OPS);
-    for number in docs {
-        doc.load(number);
-        tally.begin(&doc);
-        match model_of(&doc, options.model)? {
-            Model::Properties => properties.check(&doc, &mut tally),
-            Model::Counter => counter::check(&doc, &mut tally)?,
-            Model::CasRegister => register::check(&doc, options.budget, started, &mut tally),
+    let (docs, started) = (history.doc_count(), Instant::now());
+    let batches = history.ops().len().div_ceil(BATCH_OPS).min(docs);
+    let threads = if batches > 1 { rayon::current_num_threads() } else { 1 };
+    let budget = Budget { memory_bytes: options.budget.memory_bytes / threads, ..options.budget };
+    let checker = |model| -> Box<dyn Checks> {
+        match model {
+            Model::Properties => Box::<properties::check::Checker>::default(),
+            Model::Counter => Box::new(counter::check::Checker),
+            Model::CasRegister => Box::new(register::check::Checker { budget, started }),
         }
-        tally.end(&doc, &options.allow);
+    };
+    let asked = checker(options.model);
+    let mut refusals = asked.refusals(history.first_lines).into_iter();
+    if let Some((line, cause)) = refusals.find_map(|(line, cause)| Some((line?, cause))) {
+        bail!("{}, line {line}: {cause}", history.name);
     }
-    Ok(tally)
+    let batch = |checkers: &mut BTreeMap<Model, Box<dyn Checks>>, index: usize| -> Result<Tally> {
+        let (mut tally, mut doc) = (Tally::new(&options.allow), Doc::new(history));
+        history.fetch(docs * index / batches, BATCH_OPS);
+        for number in docs * index / batches..docs * (index + 1) / batches {
+            doc.load(number);
+            tally.findings.evidence.add(&doc.evidence());
+            let model = model_of(&doc, options.model)?;
+            checkers.entry(model).or_insert_with(|| checker(model)).check(&doc, &mut tally)?;
+        }
+        Ok(tally)
+    };
+    let tallies: Vec<_> = match batches {
+        0 | 1 => (0..batches).map(|index| batch(&mut BTreeMap::new(), index)).collect(),
+        _ => (0..batches).into_par_iter().map_init(BTreeMap::new, batch).collect(),
+    };
+    let tally =
+        tallies.into_iter().try_fold(Tally::default(), |all, next| next.map(|next| all.merge(next)))?;
+    let mut findings = tally.into_findings(history);
+    findings.inconclusive.splice(..0, asked.too_little(history, &findings.evidence, &options.allow));
+    Ok(findings)
 }
 
 impl Model {
@@ -86,7 +79,7 @@ impl Model {
 
 /// One history may hold both documents and counters. Each is judged as what it is.
 fn model_of(doc: &Doc, asked: Model) -> Result<Model> {
-    if asked == Model::CasRegister || doc.history.first_lines.add.is_none() {
+    if !matches!(asked, Model::Properties | Model::Counter) || doc.history.first_lines.add.is_none() {
         return Ok(asked);
     }
     let has = |f| doc.ops.iter().any(|op| op.f == f);
@@ -97,22 +90,4 @@ fn model_of(doc: &Doc, asked: Model) -> Result<Model> {
         (false, false) if shows_keys() => asked,
         (false, _) => Model::Counter,
     })
-}
-
-fn ensure_fit(history: &History, model: Model) -> Result<()> {
-    let first = history.first_lines;
-    let refuse = |line: Option<u64>, cause: &str| match line {
-        Some(line) => bail!("{}, line {line}: {cause}", history.name),
-        None => Ok(()),
-    };
-    let (write, add) = (first.stamped_write, first.add);
-    let add_needs_counter = "an add needs --model counter";
-    match model {
-        Model::CasRegister => return refuse(add, add_needs_counter),
-        Model::Properties => refuse(add.filter(|_| write.is_none()), add_needs_counter)?,
-        Model::Counter => refuse(write.filter(|_| add.is_none()), "a write needs --model properties")?,
-    }
-    refuse(first.cas, "a cas needs --model cas-register")?;
-    refuse(first.unstamped_write, "a write needs `ts`, unless this is a history for --model cas-register")?;
-    refuse(first.without_doc, "an invoke needs `doc`, unless this is a history for --model cas-register")
 }

@@ -4,7 +4,6 @@ mod counter;
 mod judge;
 mod properties;
 mod register;
-mod tally;
 
 pub use judge::{Options, check};
 pub use register::check::Budget;

@@ -6,12 +6,10 @@ mod proof;
 
 use anyhow::{Context, Result};
 
-pub use proof::explain;
-
-use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
-use crate::history::{Fact, Op};
-use crate::model::tally::{self, Inexact, Tally};
+use crate::check::tally::{self, Tally};
+use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, register_lines};
+use crate::history::{Fact, FirstLines, Op};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Violation {
@@ -69,39 +67,62 @@ impl Counter<'_> {
     }
 }
 
-pub fn check(doc: &Doc, tally: &mut Tally) -> Result<()> {
-    let mut numbers: Vec<_> = doc.ops.iter().map(|op| number(doc, op)).collect();
-    let (mut all_positive, mut all_negative) = (true, true);
-    for (id, add) in doc.writes() {
-        let amount =
-            numbers[id as usize].filter(|&amount| i64::try_from(amount).is_ok()).with_context(|| {
-                let (file, amount) =
-                    (&doc.history.name, crate::check::explain::quote(&doc.history.value(add)));
-                format!(
-                    "{file}: an add to {:?} has the amount {amount}, which is not an integer of 64 bits",
-                    doc.name()
-                )
-            })?;
-        all_positive &= amount > 0;
-        all_negative &= amount < 0;
+impl tally::Violation for Violation {
+    fn kind(&self) -> AnomalyKind {
+        self.kind
     }
-    let sign = if all_positive || !all_negative { 1 } else { -1 };
-    numbers.iter_mut().flatten().for_each(|number| *number = number.saturating_mul(sign));
-    let counter = Counter { doc, numbers, sign, only_grows: all_positive || all_negative };
 
-    let adds = digits::Adds::of(&counter);
-    if adds.is_none() {
-        tally.inexact(Inexact::Bounds);
+    fn explain(&self, doc: &Doc, _: &[Self]) -> Anomaly {
+        proof::explain(doc, self)
     }
-    let mut report = |violation| tally.report(tally::Violation::Counter(violation));
-    match adds {
-        Some(adds) => adds.check(&counter, &mut report),
-        None => bounds::check(&counter, &mut report),
+}
+
+pub struct Checker;
+
+impl Checks for Checker {
+    fn refusals(&self, first: FirstLines) -> Vec<Refusal> {
+        let write = first.stamped_write.filter(|_| first.add.is_none());
+        [&[(write, "a write needs --model properties")], &register_lines(first)[..]].concat()
     }
-    if counter.only_grows {
-        find_missed_conflicts(doc, &mut report);
+
+    fn check(&mut self, doc: &Doc, tally: &mut Tally) -> Result<()> {
+        let mut numbers: Vec<_> = doc.ops.iter().map(|op| number(doc, op)).collect();
+        let (mut all_positive, mut all_negative) = (true, true);
+        for (id, add) in doc.writes() {
+            let amount =
+                numbers[id as usize].filter(|&amount| i64::try_from(amount).is_ok()).with_context(|| {
+                    let (file, amount) =
+                        (&doc.history.name, crate::check::explain::quote(&doc.history.value(add)));
+                    format!(
+                        "{file}: an add to {:?} has the amount {amount}, which is not an integer of 64 bits",
+                        doc.name()
+                    )
+                })?;
+            all_positive &= amount > 0;
+            all_negative &= amount < 0;
+        }
+        let sign = if all_positive || !all_negative { 1 } else { -1 };
+        numbers.iter_mut().flatten().for_each(|number| *number = number.saturating_mul(sign));
+        let counter = Counter { doc, numbers, sign, only_grows: all_positive || all_negative };
+
+        let adds = digits::Adds::of(&counter);
+        if adds.is_none() {
+            tally.inexact(
+                "some counters were judged by bounds, because their amounts are not distinct powers of 4",
+            );
+        }
+        let mut violations = Vec::new();
+        let mut report = |violation| violations.push(violation);
+        match adds {
+            Some(adds) => adds.check(&counter, &mut report),
+            None => bounds::check(&counter, &mut report),
+        }
+        if counter.only_grows {
+            find_missed_conflicts(doc, &mut report);
+        }
+        tally.report(doc, violations);
+        Ok(())
     }
-    Ok(())
 }
 
 /// A counter that does not exist yet is at 0.

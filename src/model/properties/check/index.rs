@@ -11,8 +11,8 @@ use super::keys::{KeyId, Keys};
 use super::refill;
 use super::writers::{Newest, Ranked, Writers};
 use crate::check::doc::{Doc, OpId};
+use crate::check::tally::Tally;
 use crate::history::Fact;
-use crate::model::tally::{Inexact, Tally};
 
 /// A leaf's place in `Index::leaves_newest_first`.
 pub type LeafId = u32;
@@ -102,7 +102,7 @@ impl Index {
             if tied.len() > 1 {
                 for key in leaves[first..].iter().map(|leaf| leaf.key).duplicates() {
                     keys[key].plain = false;
-                    tally.inexact(Inexact::Ties);
+                    tally.inexact("some writes to one key have equal timestamps");
                 }
             }
             rank -= 1;
@@ -140,7 +140,7 @@ impl Index {
             writes.for_each(|write| writers.push(self.ranked(write)));
             self.repeated.insert(first, writers);
             self.keys[key].plain = false;
-            tally.inexact(Inexact::Repeats);
+            tally.inexact("some keys are written twice with the same value");
         }
     }
 
@@ -171,9 +171,9 @@ impl Index {
                     removals.replacers.push(ranked);
                 }
                 if digest == Fact::NULL && (key.has_values || key.has_keys_inside) {
-                    tally.inexact(Inexact::Deletes);
+                    tally.inexact("some keys are deleted");
                 } else if key.has_values && (digest == Fact::EMPTY || key.has_keys_inside) {
-                    tally.inexact(Inexact::Reshapes);
+                    tally.inexact("some keys change between a value and an object");
                 }
                 let mut above = key.above;
                 while let Some(outer) = above {

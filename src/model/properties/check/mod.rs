@@ -12,11 +12,12 @@ mod sightings;
 mod whole_doc;
 mod writers;
 
-pub use proof::explain;
+use anyhow::Result;
 
-use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
-use crate::model::tally::{self, Tally};
+use crate::check::tally::{self, Tally};
+use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, register_lines};
+use crate::history::FirstLines;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Violation {
@@ -58,20 +59,45 @@ pub struct Checker {
     whole_doc: whole_doc::WholeDoc,
 }
 
-impl Checker {
-    pub fn check(&mut self, doc: &Doc, tally: &mut Tally) {
+impl tally::Violation for Violation {
+    fn kind(&self) -> AnomalyKind {
+        self.kind
+    }
+
+    fn path(&self) -> u32 {
+        self.path
+    }
+
+    fn explain(&self, doc: &Doc, all: &[Self]) -> Anomaly {
+        proof::explain(
+            doc,
+            self,
+            &Vec::from_iter(all.iter().copied().filter(|other| other.read == self.read)),
+        )
+    }
+}
+
+impl Checks for Checker {
+    fn refusals(&self, first: FirstLines) -> Vec<Refusal> {
+        let add = first.add.filter(|_| first.stamped_write.is_none());
+        [&[(add, "an add needs --model counter")], &register_lines(first)[..]].concat()
+    }
+
+    fn check(&mut self, doc: &Doc, tally: &mut Tally) -> Result<()> {
         let Self { index, seen, each_key, whole_doc } = self;
         index.build(doc, tally);
         // On plain keys one order of the whole leaves no key wrong, so `each_key` would only name what is.
         let is_plain = index.keys.all.iter().all(|key| key.plain);
         if is_plain && seen.look_up(doc, index) && whole_doc.first_misfit(doc, index, seen).is_none() {
-            return;
+            return Ok(());
         }
-        let mut report = |violation| tally.report(tally::Violation::Properties(violation));
-        each_key.check(doc, index, seen, &mut report);
+        let mut violations = Vec::new();
+        each_key.check(doc, index, seen, &mut |violation| violations.push(violation));
         if let Some(read) = whole_doc.first_misfit(doc, index, seen) {
-            report(misfit::Inquiry { doc, index, seen, order: whole_doc }.violation(read));
+            violations.push(misfit::Inquiry { doc, index, seen, order: whole_doc }.violation(read));
         }
+        tally.report(doc, violations);
+        Ok(())
     }
 }
 

@@ -10,12 +10,14 @@ mod sets;
 
 use std::time::{Duration, Instant};
 
-pub use proof::explain;
+use anyhow::Result;
 use schedule::Schedule;
 use search::{Progress, Search};
 
 use crate::check::doc::{Doc, OpId};
-use crate::model::tally::{self, Tally};
+use crate::check::tally::{self, Tally};
+use crate::check::{Anomaly, AnomalyKind, Checks, Evidence, Refusal};
+use crate::history::{FirstLines, History};
 
 /// What the searches of one history may spend together.
 #[derive(Clone, Copy, Debug)]
@@ -48,20 +50,42 @@ const LONGEST_TURN_STEPS: u64 = 1 << 16;
 
 const EASY_STEPS_PER_EVENT: u64 = 16;
 
-pub fn check(doc: &Doc, budget: Budget, started: Instant, tally: &mut Tally) {
-    let schedule = Schedule::of(doc);
-    let searches =
-        if crate::model::judge::batches(doc.history) > 1 { rayon::current_num_threads() } else { 1 };
-    let budget = Budget { memory_bytes: budget.memory_bytes / searches, ..budget };
-    let verdict = match schedule.slots.div_ceil(64) {
-        0 | 1 => decide::<1>(&schedule, budget, started),
-        2..=MOST_WORDS => decide::<MOST_WORDS>(&schedule, budget, started),
-        _ => Err("too many operations were in flight at once"),
-    };
-    match verdict {
-        Ok(None) => {}
-        Ok(Some(violation)) => tally.report(tally::Violation::Register(violation)),
-        Err(reason) => tally.undecided(doc, reason),
+impl tally::Violation for Violation {
+    fn kind(&self) -> AnomalyKind {
+        AnomalyKind::NotLinearizable
+    }
+
+    fn explain(&self, doc: &Doc, _: &[Self]) -> Anomaly {
+        proof::explain(doc, self)
+    }
+}
+
+pub struct Checker {
+    pub budget: Budget,
+    pub started: Instant,
+}
+
+impl Checks for Checker {
+    fn refusals(&self, first: FirstLines) -> Vec<Refusal> {
+        vec![(first.add, "an add needs --model counter")]
+    }
+
+    fn check(&mut self, doc: &Doc, tally: &mut Tally) -> Result<()> {
+        let schedule = Schedule::of(doc);
+        let verdict = match schedule.slots.div_ceil(64) {
+            0 | 1 => decide::<1>(&schedule, self.budget, self.started),
+            2..=MOST_WORDS => decide::<MOST_WORDS>(&schedule, self.budget, self.started),
+            _ => Err("too many operations were in flight at once"),
+        };
+        match verdict {
+            Ok(violation) => tally.report(doc, Vec::from_iter(violation)),
+            Err(reason) => tally.undecided(doc, reason),
+        }
+        Ok(())
+    }
+
+    fn too_little(&self, history: &History, _: &Evidence, _: &[AnomalyKind]) -> Option<String> {
+        history.blank.then(|| "the history is empty".to_owned())
     }
 }
 
