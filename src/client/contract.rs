@@ -96,6 +96,27 @@ pub trait Client: Send {
     }
 }
 
+/// The smallest part of a request that can be held back on its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StepKind {
+    #[default]
+    WholeRequest,
+    HttpCall,
+    Statement,
+}
+
+/// How a target's requests divide into steps. It is all that the explorer knows of what it tests.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Steps {
+    pub kind: StepKind,
+    /// Nothing races outside the steps, so their order decides the outcome.
+    pub decide_outcome: bool,
+    /// A write of one statement can run in a transaction, with its COMMIT as a step.
+    pub can_hold_commit: bool,
+    /// Locks outlast a step, so another step may well have to wait.
+    pub hold_locks: bool,
+}
+
 /// Something under test that is set up and ready for clients.
 #[async_trait]
 pub trait Target: Send + Sync {
@@ -108,6 +129,10 @@ pub trait Target: Send + Sync {
 
     fn server_version(&self) -> Option<String> {
         None
+    }
+
+    fn steps(&self) -> Steps {
+        Steps::default()
     }
 
     /// Asks the server whether the session that a gate was told of is waiting for a lock.

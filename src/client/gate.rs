@@ -37,6 +37,11 @@ pub trait Gate: Send + Sync {
         false
     }
 
+    /// Whether the steps of a read wait at the gate too.
+    fn holds_reads(&self) -> bool {
+        false
+    }
+
     /// Tells which session on the server this gate's client has.
     fn connected(&self, _session: u64) {}
 

@@ -8,7 +8,7 @@ pub mod program;
 pub mod settings;
 
 pub use caller::Caller;
-pub use contract::{Ack, Client, Failure, Target, Write};
+pub use contract::{Ack, Client, Failure, StepKind, Steps, Target, Write};
 pub use gate::{Gate, Sent, Transcript, Turn};
 pub use ids::{DocIds, IdKind};
-pub use settings::{Attempts, OnConflict, Params, Settings, Span};
+pub use settings::{Attempts, OnConflict, Params, Settings, Span, TimeUnit};

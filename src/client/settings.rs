@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::IdKind;
-use crate::workload::TimeUnit;
 
 /// Settings and a guard's own parameters, by name, as the command line or a suite gives them.
 pub type Params = BTreeMap<String, Value>;
@@ -74,6 +74,12 @@ impl std::str::FromStr for Span {
     }
 }
 
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        span.0
+    }
+}
+
 impl TryFrom<String> for Span {
     type Error = String;
 
@@ -105,89 +111,75 @@ impl Isolation {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    /// Where it is not set, giving `attempts` means `retry`.
-    pub on_conflict: Option<OnConflict>,
-    pub attempts: Option<Attempts>,
-    /// The wait before the first retry. It doubles each time, up to 64 times itself.
-    pub backoff: Duration,
-    pub jitter: bool,
-    pub retry_unknown: bool,
-    pub timeout: Duration,
-    pub settle: Duration,
-    pub isolation: Option<Isolation>,
-    pub found_rows: bool,
-    pub time_unit: TimeUnit,
-    pub id: IdKind,
-    pub deletes: Option<bool>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            on_conflict: None,
-            attempts: None,
-            backoff: Duration::ZERO,
-            jitter: false,
-            retry_unknown: false,
-            timeout: Duration::from_secs(10),
-            settle: Duration::ZERO,
-            isolation: None,
-            found_rows: true,
-            time_unit: TimeUnit::default(),
-            id: IdKind::default(),
-            deletes: None,
+/// The one declaration of each setting: its name, its type as people write it, its type in `Settings`, and its default.
+/// It hands the list to the macro `$then`. The comments become part of the guard file's JSON Schema.
+macro_rules! each_setting {
+    ($then:ident! { $($rest:tt)* }) => {
+        $then! {
+            [
+                /// The unit of `ts`. Generated timestamps are exact in it.
+                time_unit: TimeUnit => TimeUnit = TimeUnit::Microseconds,
+                /// The type of `id`.
+                id: IdKind => IdKind = IdKind::Text,
+                /// Whether `null` in a patch deletes its key. By default it does, unless the guard uses `new`.
+                deletes: bool => Option<bool> = None,
+                /// What the caller does about a conflict. By default it retries if `attempts` is set, and reports if not.
+                on_conflict: OnConflict => Option<OnConflict> = None,
+                /// How often to try a write in all.
+                attempts: Attempts => Option<Attempts> = None,
+                /// The wait before the first retry. It doubles each time, up to 64 times itself.
+                backoff: Span => Duration = Duration::ZERO,
+                /// Wait a random part of the backoff.
+                jitter: bool => bool = false,
+                /// Also retry when the outcome is unknown.
+                retry_unknown: bool => bool = false,
+                /// How long one attempt may take.
+                timeout: Span => Duration = Duration::from_secs(10),
+                /// How long after its acknowledgement a write may take to be stored.
+                settle: Span => Duration = Duration::ZERO,
+                /// The session's isolation level on MySQL and PostgreSQL.
+                isolation: Isolation => Option<Isolation> = None,
+                /// Whether `matched` on MySQL counts the rows found, or only those changed.
+                found_rows: bool => bool = true,
+            ]
+            $($rest)*
         }
-    }
+    };
+}
+pub(crate) use each_setting;
+
+macro_rules! define_settings {
+    ([$($(#[$doc:meta])* $name:ident: $written:ty => $held:ty = $default:expr,)*]) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings { $($(#[$doc])* pub $name: $held,)* }
+
+        impl Default for Settings {
+            fn default() -> Self { Self { $($name: $default,)* } }
+        }
+
+        impl Settings {
+            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+            /// Takes the settings among `params`, and leaves the rest alone.
+            pub fn apply(&mut self, params: &Params) -> Result<()> {
+                $(if let Some(value) = params.get(stringify!($name)) {
+                    self.$name = parse::<$written>(stringify!($name), value)?.into();
+                })*
+                Ok(())
+            }
+        }
+    };
+}
+each_setting!(define_settings! {});
+
+fn parse<T: DeserializeOwned>(name: &str, value: &Value) -> Result<T> {
+    // A bare 0 needs no unit.
+    let as_time =
+        |error| if *value == 0 { T::deserialize(Value::from("0s")).or(Err(error)) } else { Err(error) };
+    T::deserialize(value).or_else(as_time).with_context(|| format!("cannot set `{name}` to {value}"))
 }
 
 impl Settings {
-    pub const NAMES: [&str; 12] = [
-        "on_conflict",
-        "attempts",
-        "backoff",
-        "jitter",
-        "retry_unknown",
-        "timeout",
-        "settle",
-        "isolation",
-        "found_rows",
-        "time_unit",
-        "id",
-        "deletes",
-    ];
-
-    /// Takes the settings among `params`, and leaves the rest alone.
-    pub fn apply(&mut self, params: &Params) -> Result<()> {
-        for (name, value) in params {
-            self.set(name, value).with_context(|| format!("cannot set `{name}` to {value}"))?;
-        }
-        Ok(())
-    }
-
-    fn set(&mut self, name: &str, value: &Value) -> serde_json::Result<()> {
-        // A bare 0 needs no unit.
-        let span =
-            || if *value == 0 { Ok(Duration::ZERO) } else { Span::deserialize(value).map(|span| span.0) };
-        match name {
-            "on_conflict" => self.on_conflict = Some(Deserialize::deserialize(value)?),
-            "attempts" => self.attempts = Some(Deserialize::deserialize(value)?),
-            "backoff" => self.backoff = span()?,
-            "jitter" => self.jitter = Deserialize::deserialize(value)?,
-            "retry_unknown" => self.retry_unknown = Deserialize::deserialize(value)?,
-            "timeout" => self.timeout = span()?,
-            "settle" => self.settle = span()?,
-            "isolation" => self.isolation = Some(Deserialize::deserialize(value)?),
-            "found_rows" => self.found_rows = Deserialize::deserialize(value)?,
-            "time_unit" => self.time_unit = Deserialize::deserialize(value)?,
-            "id" => self.id = Deserialize::deserialize(value)?,
-            "deletes" => self.deletes = Some(Deserialize::deserialize(value)?),
-            _ => {}
-        }
-        Ok(())
-    }
-
     pub fn on_conflict(&self) -> OnConflict {
         self.on_conflict.unwrap_or(if self.attempts.is_some() {
             OnConflict::Retry
@@ -201,6 +193,28 @@ impl Settings {
         match self.attempts {
             Some(Attempts::AtMost(limit)) => made < limit,
             Some(Attempts::Unlimited) | None => true,
+        }
+    }
+}
+
+/// The finest timestamps that a guard can store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+pub enum TimeUnit {
+    #[serde(rename = "s")]
+    Seconds,
+    #[serde(rename = "ms")]
+    Milliseconds,
+    #[default]
+    #[serde(rename = "us")]
+    Microseconds,
+}
+
+impl TimeUnit {
+    pub fn micros(self) -> i64 {
+        match self {
+            Self::Seconds => 1_000_000,
+            Self::Milliseconds => 1_000,
+            Self::Microseconds => 1,
         }
     }
 }

@@ -12,16 +12,29 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
-use crate::client::settings::Isolation;
-use crate::client::{Attempts, IdKind, OnConflict, Span};
+use crate::client::settings::{Isolation, each_setting};
+use crate::client::{Attempts, IdKind, OnConflict, Settings, Span};
 use crate::database::{Database, Dialect};
 use crate::support::source::OneOrMany;
 use crate::workload::{PropertiesSection, Sample, TimeUnit};
 
-/// How a service guards its updates.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GuardFile {
+/// Serde cannot both flatten a struct and refuse unknown keys, so the settings are written in as fields.
+macro_rules! define_guard_file {
+    ([$($(#[$doc:meta])* $name:ident: $written:ty => $held:ty = $default:expr,)*] $($fields:tt)*) => {
+        /// How a service guards its updates.
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct GuardFile { $($fields)* $($(#[$doc])* pub $name: Option<$written>,)* }
+
+        impl GuardFile {
+            pub fn put_settings_in(&self, settings: &mut Settings) {
+                $(if let Some(value) = self.$name { settings.$name = value.into(); })*
+            }
+        }
+    };
+}
+
+each_setting!(define_guard_file! {
     /// The version of this format.
     #[serde(rename = "format")]
     pub _format: Option<u32>,
@@ -34,14 +47,8 @@ pub struct GuardFile {
     pub model: Option<Model>,
     /// Where the guard runs. By default, wherever it has a write and a read.
     pub database: Option<OneOrMany<Dialect>>,
-    /// The unit of `ts`. Generated timestamps are exact in it.
-    pub time_unit: Option<TimeUnit>,
-    /// The type of `id`.
-    pub id: Option<IdKind>,
     /// Work in the tables that the URL points to, not in a fresh schema.
     pub existing_tables: Option<bool>,
-    /// Whether `null` in a patch deletes its key. By default it does, unless the guard uses `new`.
-    pub deletes: Option<bool>,
     /// A document like yours, or the path of a JSON file that holds one. Workloads send only its keys.
     #[schemars(with = "Option<Sample>")]
     pub sample: Option<Spanned<Sample>>,
@@ -58,24 +65,6 @@ pub struct GuardFile {
     /// Error codes that mean a conflict, besides deadlocks and serialization failures.
     pub retry_on: Option<Vec<ErrorCode>>,
 
-    /// What the caller does about a conflict. By default it retries if `attempts` is set, and reports if not.
-    pub on_conflict: Option<OnConflict>,
-    /// How often to try a write in all.
-    pub attempts: Option<Attempts>,
-    /// The wait before the first retry. It doubles each time, up to 64 times itself.
-    pub backoff: Option<Span>,
-    /// Wait a random part of the backoff.
-    pub jitter: Option<bool>,
-    /// Also retry when the outcome is unknown.
-    pub retry_unknown: Option<bool>,
-    /// How long one attempt may take.
-    pub timeout: Option<Span>,
-    /// How long after its acknowledgement a write may take to be stored.
-    pub settle: Option<Span>,
-    /// The session's isolation level on MySQL and PostgreSQL.
-    pub isolation: Option<Isolation>,
-    /// Whether `matched` on MySQL counts the rows found, or only those changed.
-    pub found_rows: Option<bool>,
 
     /// Values that templates see as `params.NAME`, and that `--param` can set.
     /// A list gives the allowed values, the default first.
@@ -101,7 +90,7 @@ pub struct GuardFile {
     pub read: Option<OneOrMany<StepFile>>,
     /// Runs at the end for each document that the run made.
     pub cleanup: Option<OneOrMany<StepFile>>,
-}
+});
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -13,7 +13,7 @@ use super::CompiledGuard;
 use super::interpreter::Interpreter;
 use super::scope::{Name, Scope};
 use super::template::Encoding;
-use crate::client::{Client, Failure, Gate, Settings, Target, Transcript};
+use crate::client::{Client, Failure, Gate, Settings, StepKind, Steps, Target, Transcript};
 use crate::database::{self, Address, Backend, Dialect, SqlStatement, Statement};
 use crate::support::secret;
 
@@ -175,6 +175,17 @@ impl Target for GuardTarget {
 
     fn server_version(&self) -> Option<String> {
         self.instance.backend.version()
+    }
+
+    fn steps(&self) -> Steps {
+        let program = &self.instance.program;
+        let is_database = program.dialect.database().is_some();
+        Steps {
+            kind: if is_database { StepKind::Statement } else { StepKind::HttpCall },
+            decide_outcome: is_database,
+            can_hold_commit: program.is_single_statement(),
+            hold_locks: program.begin.is_some(),
+        }
     }
 
     async fn is_blocked(&self, session: u64) -> Result<bool, Failure> {

@@ -135,7 +135,7 @@ impl Interpreter {
             if step.when.as_ref().map(|when| holds(when, scope)).transpose()? == Some(false) {
                 continue;
             }
-            if purpose == Purpose::Write {
+            if purpose == Purpose::Write || purpose == Purpose::Read && self.gate.holds_reads() {
                 self.gate.before(Turn::Statement(taken)).await?;
             }
             if let (0, Some(begin)) = (taken, begin) {

@@ -152,21 +152,9 @@ impl Guard {
     }
 
     pub fn settings(&self) -> Settings {
-        let default = Settings::default();
-        Settings {
-            on_conflict: self.get(|file| file.on_conflict),
-            attempts: self.get(|file| file.attempts),
-            backoff: self.get(|file| file.backoff).map_or(default.backoff, |span| span.0),
-            jitter: self.get(|file| file.jitter).unwrap_or(default.jitter),
-            retry_unknown: self.get(|file| file.retry_unknown).unwrap_or(default.retry_unknown),
-            timeout: self.get(|file| file.timeout).map_or(default.timeout, |span| span.0),
-            settle: self.get(|file| file.settle).map_or(default.settle, |span| span.0),
-            isolation: self.get(|file| file.isolation),
-            time_unit: self.get(|file| file.time_unit).unwrap_or(default.time_unit),
-            id: self.get(|file| file.id).unwrap_or(default.id),
-            deletes: self.get(|file| file.deletes),
-            found_rows: self.get(|file| file.found_rows).unwrap_or(default.found_rows),
-        }
+        let mut settings = Settings::default();
+        self.layers().for_each(|(_, file)| file.put_settings_in(&mut settings));
+        settings
     }
 
     /// Where it can run.

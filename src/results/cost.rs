@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{FaultSpan, History, Op};
@@ -55,7 +56,7 @@ pub struct CostMeter {
     completed: u64,
     acknowledged: u64,
     refused: u64,
-    latencies: Histogram,
+    latencies: Latencies,
     attempts: BTreeMap<u32, u64>,
 }
 
@@ -97,7 +98,7 @@ impl Timeline {
         let Some((start, end)) = span(history) else { return Self::default() };
         let count = (history.ops().len() as u64 / MIN_OPS_PER_SLICE).clamp(1, MAX_SLICES);
         let width = (end.abs_diff(start) / count).saturating_add(1);
-        let mut slices = vec![Histogram::default(); count as usize];
+        let mut slices = vec![Latencies::default(); count as usize];
         for op in completed(history) {
             slices[(op.completed.abs_diff(start) / width).min(count - 1) as usize].add(op);
         }
@@ -109,7 +110,10 @@ impl Timeline {
         };
         Self {
             slice_ms: width as f64 / 1e6,
-            throughput: slices.iter().map(|slice| slice.total as f64 * 1e9 / width as f64).collect(),
+            throughput: slices
+                .iter()
+                .map(|slice| slice.histogram.len() as f64 * 1e9 / width as f64)
+                .collect(),
             p50_ms: slices.iter().map(|slice| slice.quantile_ms(0.5)).collect(),
             p99_ms: slices.iter().map(|slice| slice.quantile_ms(0.99)).collect(),
             faults: history.faults.iter().map(shifted).collect(),
@@ -131,39 +135,27 @@ fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
 
-/// Latencies in nanoseconds, each kept to its leading bits: less than 1% off.
-#[derive(Clone, Debug, Default)]
-struct Histogram {
-    counts: Vec<u64>,
-    total: u64,
+/// Latencies in nanoseconds, each less than 1% off.
+#[derive(Clone, Debug)]
+struct Latencies {
+    histogram: Histogram<u64>,
     max: u64,
 }
 
-impl Histogram {
-    const BITS: u32 = 7;
+impl Default for Latencies {
+    fn default() -> Self {
+        Self { histogram: Histogram::new(2).expect("two digits are within its limit"), max: 0 }
+    }
+}
 
+impl Latencies {
     fn add(&mut self, op: &Op) {
         let nanos = op.completed.abs_diff(op.invoked);
-        let dropped = (nanos | 1).ilog2().saturating_sub(Self::BITS);
-        let bucket = ((dropped << Self::BITS) as u64 + (nanos >> dropped)) as usize;
-        if self.counts.len() <= bucket {
-            self.counts.resize(bucket + 1, 0);
-        }
-        self.counts[bucket] += 1;
-        self.total += 1;
+        self.histogram += nanos.min(u64::MAX / 4);
         self.max = self.max.max(nanos);
     }
 
     fn quantile_ms(&self, share: f64) -> f64 {
-        let rank = (self.total as f64 * share).ceil() as u64;
-        let mut seen = 0;
-        let bucket = self.counts.iter().position(|count| {
-            seen += count;
-            seen >= rank
-        });
-        let bucket = bucket.unwrap_or_default() as u64;
-        let dropped = (bucket >> Self::BITS).saturating_sub(1);
-        let top = (bucket - (dropped << Self::BITS)) << dropped | ((1 << dropped) - 1);
-        top.min(self.max) as f64 / 1e6
+        self.histogram.value_at_quantile(share).min(self.max) as f64 / 1e6
     }
 }

@@ -30,7 +30,7 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(overrides: &'a Overrides, destinations: Vec<Destination>) -> Self {
-        let known_params = Settings::NAMES.map(str::to_owned).into();
+        let known_params = Settings::NAMES.iter().map(|name| (*name).to_owned()).collect();
         Self { overrides, destinations, matrix: Matrix::default(), known_params, names: BTreeSet::new() }
     }
 

@@ -9,9 +9,10 @@ mod properties;
 mod stamps;
 mod values;
 
+pub use crate::client::TimeUnit;
 pub use file::{Need, Workload, WorkloadFile};
 pub use generate::{Abilities, Fitted};
-pub use plan::{DocPlan, Lane, Phase, Plan, PlannedOp, TimeUnit};
+pub use plan::{DocPlan, Lane, Phase, Plan, PlannedOp};
 pub use properties::{Properties, PropertiesSection, Property, Sample};
 
 /// Named, because the algorithm behind `StdRng` may change between releases.

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::history::Change;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,26 +34,4 @@ pub enum PlannedOp {
         /// How long to wait after a guard's first step, where it has several.
         pause: Duration,
     },
-}
-
-/// The finest timestamps that a guard can store.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub enum TimeUnit {
-    #[serde(rename = "s")]
-    Seconds,
-    #[serde(rename = "ms")]
-    Milliseconds,
-    #[default]
-    #[serde(rename = "us")]
-    Microseconds,
-}
-
-impl TimeUnit {
-    pub fn micros(self) -> i64 {
-        match self {
-            Self::Seconds => 1_000_000,
-            Self::Milliseconds => 1_000,
-            Self::Microseconds => 1,
-        }
-    }
 }
