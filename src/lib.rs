@@ -19,11 +19,13 @@ mod history;
 #[doc(hidden)]
 pub mod internal;
 mod model;
+mod program;
 mod proxy;
 mod report;
 mod results;
 mod run;
 mod server;
+mod service;
 mod suite;
 mod support;
 mod workload;

@@ -78,6 +78,9 @@ impl Caller {
 
     async fn take_client(&mut self) -> Result<Box<dyn Client>, Failure> {
         if let Some(client) = self.client.take() {
+            if !client.pause().is_zero() {
+                self.stop.run_until_cancelled(sleep(client.pause())).await;
+            }
             return Ok(client);
         }
         let limit = self.target.time_to_connect(self.settings.timeout);

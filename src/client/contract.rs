@@ -44,6 +44,9 @@ pub enum Failure {
     Rejected(String),
     /// The write may land at any later time, or never.
     Unknown(String),
+    /// Like `Unknown`, but the service has said that it will store the write later.
+    #[doc(hidden)]
+    Deferred(String),
     /// The guard file is at fault, so the run cannot go on.
     #[doc(hidden)]
     BadGuard(String),
@@ -55,6 +58,7 @@ impl Failure {
         | Self::NoEffect(message)
         | Self::Rejected(message)
         | Self::Unknown(message)
+        | Self::Deferred(message)
         | Self::BadGuard(message)) = self;
         message
     }
@@ -66,7 +70,7 @@ impl Failure {
     }
 
     pub(crate) fn may_have_landed(&self) -> bool {
-        matches!(self, Self::Unknown(_) | Self::BadGuard(_))
+        matches!(self, Self::Unknown(_) | Self::Deferred(_) | Self::BadGuard(_))
     }
 }
 
@@ -93,6 +97,11 @@ pub trait Client: Send {
     /// Whether this client can go on after the failure. If not, a new one takes its place.
     fn survives(&self, failure: &Failure) -> bool {
         !failure.may_have_landed()
+    }
+
+    /// How long the service has asked this client to wait before its next request.
+    fn pause(&self) -> Duration {
+        Duration::ZERO
     }
 }
 

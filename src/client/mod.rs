@@ -4,7 +4,6 @@ mod caller;
 mod contract;
 mod gate;
 mod ids;
-pub mod program;
 pub mod settings;
 
 pub use caller::Caller;

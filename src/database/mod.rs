@@ -1,6 +1,5 @@
-//! Carries a guard's statements to a database or an HTTP service, and sorts the errors.
+//! Carries a guard's statements to a database, and sorts the errors.
 
-mod http;
 mod kind;
 mod mongodb;
 mod mysql;
@@ -72,16 +71,13 @@ pub struct Address {
     pub url: String,
     /// For faults on the wire. The URL already leads through it, unless the URL is empty.
     pub proxy: Option<std::sync::Arc<crate::proxy::Proxy>>,
+    /// Set if the server is ours, and goes away with all that is in it.
+    pub throwaway: Option<Database>,
 }
 
 impl Address {
     pub fn is_http(&self) -> bool {
         self.url.starts_with("http")
-    }
-
-    /// How a user's program or service is told of its database.
-    pub fn as_variable(&self) -> Option<(&'static str, &str)> {
-        (!self.url.is_empty()).then_some(("LOSTWRITE_DB_URL", &self.url))
     }
 
     pub fn masked(&self) -> String {
@@ -157,6 +153,16 @@ pub trait Connection: Send {
     async fn session(&mut self) -> Result<u64, StepError> {
         Ok(0)
     }
+
+    /// What templates see as `cookies`.
+    fn cookies(&self) -> Option<minijinja::Value> {
+        None
+    }
+
+    /// How long the other side has asked it to wait before its next statement.
+    fn pause(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// One fresh schema or database on a server.
@@ -199,7 +205,7 @@ pub async fn open(
             Dialect::Mysql => Box::new(mysql::Mysql::open(url, fresh, settings).await?),
             Dialect::Postgres => Box::new(postgres::Postgres::open(url, fresh).await?),
             Dialect::Mongodb => Box::new(mongodb::Mongodb::open(url, fresh).await?),
-            Dialect::Http => Box::new(http::Http::open(url)?),
+            Dialect::Http => return Err(wrong_statement()),
         })
     };
     let reason = match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
@@ -233,10 +239,10 @@ fn size(value: &Value) -> usize {
     }
 }
 
-fn too_large() -> Failure {
+pub fn too_large() -> Failure {
     Failure::Unknown(format!("the reply is over {LARGEST_REPLY} bytes"))
 }
 
-fn wrong_statement() -> StepError {
+pub fn wrong_statement() -> StepError {
     Failure::BadGuard("this step is not in the target's language".to_owned()).into()
 }

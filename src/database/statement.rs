@@ -152,13 +152,15 @@ impl SqlStatement {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct HttpRequest {
     pub method: reqwest::Method,
     /// A path below the base URL, or a whole URL.
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: Option<String>,
+    /// False where the guard says itself what a 429 means.
+    pub resends_after_429: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -209,7 +211,7 @@ impl Statement {
                 script: Some(format!("printjson(db.runCommand(EJSON.deserialize({command})));")),
                 is_plain_read,
             },
-            Self::Http(HttpRequest { method, url, headers, body }) => {
+            Self::Http(HttpRequest { method, url, headers, body, .. }) => {
                 let headers =
                     headers.iter().map(|(name, value)| format!("\n{name}: {value}")).collect::<String>();
                 let body = body.as_ref().map(|body| format!("\n{}", body.trim())).unwrap_or_default();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use minijinja::Environment;
 
 use super::scope::Scope;
-use super::service::Service;
 use super::step::Step;
 use super::template::Template;
 use crate::client::IdKind;
 use crate::database::{Dialect, Statement, Tables};
+use crate::service::Service;
 use crate::workload::Properties;
 
 pub struct CompiledGuard {
@@ -27,7 +27,8 @@ pub struct CompiledGuard {
     pub(super) begin: Option<Statement>,
     pub(super) retry_on: Vec<String>,
     pub(super) base_url: Option<Template>,
-    pub(super) service: Option<Service>,
+    pub(super) authorities: Vec<reqwest::Certificate>,
+    pub(super) service: Option<Arc<Service>>,
     pub(super) setup: Vec<Step>,
     pub(super) session: Vec<Step>,
     pub(super) create: Vec<Step>,

@@ -97,7 +97,10 @@ each_setting!(define_guard_file! {
 pub struct HttpSection {
     /// What the steps' paths follow. `--db URL` replaces it. With a service, it is that service's port.
     pub base_url: Option<Code>,
-    /// Sent with every request.
+    /// A PEM file with the certificate authorities to trust, in place of the system's.
+    #[schemars(with = "Option<String>")]
+    pub ca: Option<Spanned<String>>,
+    /// Sent with every request. One that uses a name or a cookie which is not set yet is left off.
     #[serde(default)]
     pub headers: BTreeMap<String, Code>,
 }
@@ -109,8 +112,9 @@ pub struct ServiceSection {
     pub start: String,
     /// A path that answers 2xx once the service is ready. By default, any answer to `/` will do.
     pub ready: Option<String>,
-    /// A server for the service to use. Its URL is in `$LOSTWRITE_DB_URL`.
-    pub database: Option<Database>,
+    /// The servers that the service can use. `--db` picks one, and the first is the default. Its URL is in `$LOSTWRITE_DB_URL`.
+    #[serde(default)]
+    pub database: OneOrMany<Database>,
     /// How long to wait for the service to be ready.
     pub timeout: Option<Span>,
 }
@@ -153,7 +157,7 @@ pub struct StepFile {
     pub done_if: Option<Code>,
     /// In the last read step: the document's properties, or the counter's value.
     pub document: Option<Code>,
-    /// In the last read step: dotted paths that the service adds by itself.
+    /// In the last read step: dotted paths that the service adds by itself. A part may be a list position or `*`.
     #[serde(default)]
     pub ignore: Vec<String>,
 }

@@ -12,9 +12,9 @@ use parking_lot::RwLock;
 use super::CompiledGuard;
 use super::interpreter::Interpreter;
 use super::scope::{Name, Scope};
-use super::template::Encoding;
 use crate::client::{Client, Failure, Gate, Settings, StepKind, Steps, Target, Transcript};
 use crate::database::{self, Address, Backend, Dialect, SqlStatement, Statement};
+use crate::service::Running;
 use crate::support::secret;
 
 type Names = Vec<(Name, Value)>;
@@ -23,6 +23,8 @@ type Names = Vec<(Name, Value)>;
 pub struct Instance {
     pub program: Arc<CompiledGuard>,
     pub backend: Box<dyn Backend>,
+    /// The copy of the service that it talks to, if it started one.
+    _service: Option<Arc<Running>>,
     pub uses: Vec<Name>,
     /// Names from set-up and session steps that may hold a login token.
     pub hidden: Vec<Name>,
@@ -73,11 +75,11 @@ impl GuardTarget {
     ) -> anyhow::Result<Self> {
         let mut scope = Scope::below(&program.constants);
         scope.set(&"namespace".into(), format!("lostwrite{:012x}", rand::random::<u64>() >> 16));
-        let address = match program.dialect {
-            Dialect::Http if !address.is_http() => {
-                service_address(&program, &mut scope, address, folder).await?
-            }
-            _ => address.clone(),
+        let (backend, service): (Box<dyn Backend>, _) = if program.dialect == Dialect::Http {
+            let (http, service) = super::endpoint::open(&program, &mut scope, settings, address, folder).await?;
+            (Box::new(http), service)
+        } else {
+            (database::open(program.dialect, address, settings, program.tables).await?, None)
         };
         let set_isolation = settings.isolation.and_then(|level| match program.dialect {
             Dialect::Mysql => Some(format!("SET SESSION TRANSACTION ISOLATION LEVEL {}", level.sql())),
@@ -95,7 +97,8 @@ impl GuardTarget {
         let keeps_documents =
             !program.cleanup.is_empty() || program.create.iter().any(|step| !step.lets.is_empty());
         let instance = Arc::new(Instance {
-            backend: database::open(program.dialect, &address, settings, program.tables).await?,
+            backend,
+            _service: service,
             uses: program.uses.iter().map(|name| name.as_str().into()).collect(),
             hidden: named
                 .filter(|name| program.dialect == Dialect::Http || secret::is_sensitive(name))
@@ -122,7 +125,10 @@ impl GuardTarget {
 
     async fn interpreter(&self, gate: Arc<dyn Gate>) -> Result<Interpreter, Failure> {
         let mut interpreter = Interpreter::connect(self.instance.clone(), self.scope.clone(), gate).await?;
-        interpreter.prepare(&self.instance.program.session).await?;
+        interpreter.prepare(&self.instance.program.session).await.map_err(|failure| match failure {
+            Failure::BadGuard(_) => failure,
+            _ => Failure::Rejected(format!("a session step failed: {}", failure.message())),
+        })?;
         Ok(interpreter)
     }
 
@@ -139,31 +145,6 @@ impl GuardTarget {
             outcome = outcome.and(interpreter.clean_up(&doc).await);
         }
         outcome
-    }
-}
-
-/// The guard's own base URL, once its service, if it starts one, is ready.
-async fn service_address(
-    program: &CompiledGuard,
-    scope: &mut Arc<Scope>,
-    database: &Address,
-    folder: &Path,
-) -> anyhow::Result<Address> {
-    let port = program.service.as_ref().map(|service| service.port()).transpose()?;
-    scope.set(&"port".into(), port);
-    let url = match (&program.base_url, port) {
-        (Some(base_url), _) => {
-            base_url.text(&program.environment, scope, Encoding::Verbatim).map_err(Failure::into_error)?
-        }
-        (None, Some(port)) => format!("http://127.0.0.1:{port}"),
-        (None, None) => anyhow::bail!("an HTTP guard needs `base_url` in [http], or `--db URL`"),
-    };
-    if let Some(service) = &program.service {
-        service.start_once(&url, database, folder).await?;
-    }
-    match database.proxy.as_ref().filter(|_| database.url.is_empty()) {
-        Some(proxy) => Ok(Address { url: proxy.reroute(&url)?, proxy: Some(proxy.clone()) }),
-        None => Ok(Address { url, proxy: None }),
     }
 }
 

@@ -8,7 +8,7 @@ use minijinja::Value;
 use super::filters::{Typed, from_json, to_text};
 use super::instance::Instance;
 use super::scope::{self, Headers, Name, NullWhereMissing, Scope};
-use super::step::{Step, evaluate, holds, judge_status};
+use super::step::{Step, evaluate, holds};
 use crate::client::{Ack, Client, Failure, Gate, IdKind, Turn, Write};
 use crate::database::{Connection, Dialect, Param, Reply, SqlStatement, Statement, StepError, excerpt};
 use crate::history::Change;
@@ -35,6 +35,8 @@ struct Progress {
     is_missing: bool,
     /// A new client runs the session steps again.
     login_has_expired: bool,
+    /// The latest reply only promised to store the write.
+    deferral: Option<Failure>,
     ack: Ack,
 }
 
@@ -51,12 +53,15 @@ pub struct Interpreter {
 impl Interpreter {
     pub async fn connect(
         instance: Arc<Instance>,
-        scope: Arc<Scope>,
+        mut scope: Arc<Scope>,
         gate: Arc<dyn Gate>,
     ) -> Result<Self, Failure> {
         let mut connection = instance.backend.connect().await.map_err(|error| error.failure)?;
         if gate.listens() {
             gate.connected(connection.session().await.map_err(|error| error.failure)?);
+        }
+        if let Some(cookies) = connection.cookies() {
+            scope.set(&"cookies".into(), cookies);
         }
         let mut interpreter = Self { instance: instance.clone(), connection, gate, scope, is_clean: true };
         if let Some(statement) = &instance.set_isolation {
@@ -119,7 +124,8 @@ impl Interpreter {
             Err(failure) if failure.may_have_landed() || progress.login_has_expired => false,
             Err(_) => !progress.in_transaction || self.control(&ROLLBACK).await.is_ok(),
         };
-        result.map(|()| progress)
+        result?;
+        progress.deferral.take().map_or(Ok(progress), Err)
     }
 
     async fn run_steps(
@@ -164,18 +170,13 @@ impl Interpreter {
         progress: &mut Progress,
     ) -> Result<(), Failure> {
         let program = &self.instance.program;
-        let statement =
-            step.statement(&program.environment, scope, program.dialect).map_err(
-                |failure| match failure {
-                    // Under faults a row can vanish, and that is not the guard file's doing.
-                    Failure::BadGuard(message)
-                        if self.instance.has_worked() && message.contains("undefined") =>
-                    {
-                        Failure::Unknown(message)
-                    }
-                    other => other,
-                },
-            )?;
+        let statement = step.statement(&program.environment, scope, program.dialect).map_err(|error| {
+            // Under faults a row can vanish, and that is not the guard file's doing.
+            match error.lacks_value && self.instance.has_worked() {
+                true => Failure::Unknown(error.failure.message().to_owned()),
+                false => error.failure,
+            }
+        })?;
         if self.gate.listens() {
             step.protect_credentials(&statement);
             let masked =
@@ -199,6 +200,7 @@ impl Interpreter {
         self.bind_reply(scope, &reply, error);
         step.check_is_readable(&reply)?;
         progress.login_has_expired = reply.http.as_ref().is_some_and(|head| head.status == 401);
+        progress.deferral = None;
         match step.judge(scope, &reply) {
             Some(verdict) => verdict?,
             None if purpose == Purpose::Read
@@ -206,7 +208,10 @@ impl Interpreter {
             {
                 progress.is_missing = true
             }
-            None => judge_status(&reply).map_err(hedge)?,
+            None => {
+                step.judge_status(&reply).map_err(hedge)?;
+                progress.deferral = step.deferral(&reply);
+            }
         }
         progress.may_have_written |= !progress.in_transaction && !only_reads;
         progress.found_something |= !reply.rows.is_empty();
@@ -269,7 +274,7 @@ impl Interpreter {
         let result = self.connection.run(statement).await;
         if self.gate.listens() {
             self.gate.received(match &result {
-                Ok(Reply { http: Some(head), .. }) if purpose == Purpose::Prepare && head.status < 300 => {
+                Ok(Reply { http: Some(head), .. }) if purpose == Purpose::Prepare && head.status < 400 => {
                     head.status.to_string()
                 }
                 Ok(reply) => reply.describe(),
@@ -349,5 +354,9 @@ impl Client for Interpreter {
 
     fn survives(&self, _: &Failure) -> bool {
         self.is_clean
+    }
+
+    fn pause(&self) -> std::time::Duration {
+        self.connection.pause()
     }
 }

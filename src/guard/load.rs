@@ -137,9 +137,9 @@ impl Guard {
         Ok(properties)
     }
 
-    /// The server that its service is to be started on.
-    pub fn service_database(&self) -> Option<Database> {
-        self.get(|file| file.service.as_ref().map(|service| service.database)).flatten()
+    /// The servers that its service can be started on. The first is the default.
+    pub fn service_databases(&self) -> Vec<Database> {
+        self.get(|file| file.service.as_ref().map(|service| service.database.0.clone())).unwrap_or_default()
     }
 
     pub fn params(&self) -> Params {

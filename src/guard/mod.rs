@@ -2,15 +2,17 @@
 
 mod compile;
 mod compiled;
+mod endpoint;
 mod file;
 mod filters;
+mod http;
+mod ignore;
 mod instance;
 mod interpreter;
 mod keyset;
 mod load;
 mod quoting;
 mod scope;
-mod service;
 mod step;
 mod template;
 

@@ -33,11 +33,17 @@ impl Scope {
         &self.names
     }
 
+    /// Whether a variable, such as `row.n`, has a value.
+    pub fn has(self: &Arc<Self>, variable: &str) -> bool {
+        let whole = Value::from_dyn_object(self.clone());
+        variable.split('.').try_fold(whole, |value, part| value.get_attr(part)).is_ok_and(|value| !value.is_undefined())
+    }
+
     /// The same scope with stand-ins for the environment and for these names.
     pub fn masked(self: &Arc<Self>, hidden: &[Name]) -> Arc<Self> {
         let mut masked = Self::below(self);
         masked.set(&"env".into(), Value::from_object(Environment { masked: true }));
-        hidden.iter().for_each(|name| masked.set(name, MASK));
+        hidden.iter().filter(|name| self.has(name)).for_each(|name| masked.set(name, MASK));
         masked
     }
 }

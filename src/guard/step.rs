@@ -5,20 +5,17 @@ use std::sync::Arc;
 use minijinja::{Environment, Value};
 
 use super::filters::{document, invalid};
+use super::http::HttpStep;
+use super::ignore;
 use super::scope::{Name, Scope, protect};
-use super::template::{Encoding, Expression, Template};
+use super::template::{Encoding, Expression, RenderError, Template};
 use crate::client::Failure;
-use crate::database::{Dialect, HttpRequest, Reply, Statement};
+use crate::database::{Dialect, Reply, Statement};
 use crate::support::secret;
 
 pub enum Request {
     Run(Template),
-    Http {
-        method: reqwest::Method,
-        url: Template,
-        headers: Vec<(String, Template)>,
-        body: Option<(Template, Encoding)>,
-    },
+    Http(HttpStep),
 }
 
 /// Makes a failure from its reason.
@@ -52,7 +49,7 @@ impl Step {
         environment: &Environment<'_>,
         scope: &Arc<Scope>,
         dialect: Dialect,
-    ) -> Result<Statement, Failure> {
+    ) -> Result<Statement, RenderError> {
         Ok(match &self.request {
             Request::Run(template) if dialect.is_sql() => {
                 Statement::Sql(template.sql(environment, scope, dialect)?)
@@ -60,29 +57,11 @@ impl Step {
             Request::Run(template) => {
                 let text = template.text(environment, scope, Encoding::ExtendedJson)?;
                 let not_json = |error| {
-                    template.origin.failure(&invalid(format!("the command is not JSON ({error}): {text}")))
+                    RenderError { failure: template.origin.failure(&invalid(format!("the command is not JSON ({error}): {text}"))), lacks_value: false }
                 };
                 Statement::Command(serde_json::from_str(&text).map_err(not_json)?)
             }
-            Request::Http { method, url, headers, body } => {
-                let mut request = HttpRequest {
-                    method: method.clone(),
-                    url: url.text(environment, scope, Encoding::Url)?.trim().to_owned(),
-                    headers: Vec::with_capacity(headers.len()),
-                    body: body
-                        .as_ref()
-                        .map(|(body, encoding)| body.text(environment, scope, *encoding))
-                        .transpose()?,
-                };
-                for (name, value) in headers {
-                    // A header that comes out empty is left off, which is how one is made conditional.
-                    let value = value.text(environment, scope, Encoding::Header)?;
-                    request
-                        .headers
-                        .extend((!value.trim().is_empty()).then(|| (name.clone(), value.trim().to_owned())));
-                }
-                Statement::Http(request)
-            }
+            Request::Http(step) => Statement::Http(step.request(environment, scope)?),
         })
     }
 
@@ -103,11 +82,11 @@ impl Step {
 
     /// A service may echo a header, in which a filter has given a secret another spelling.
     pub fn protect_credentials(&self, statement: &Statement) {
-        let (Request::Http { headers, .. }, Statement::Http(request)) = (&self.request, statement) else {
+        let (Request::Http(step), Statement::Http(request)) = (&self.request, statement) else {
             return;
         };
         let from_outside = |name: &String| {
-            headers.iter().any(|(other, value)| other == name && value.origin.text.contains("env"))
+            step.headers.iter().any(|header| header.name == *name && header.value.origin.text.contains("env"))
         };
         for (name, value) in
             request.headers.iter().filter(|(name, _)| secret::is_sensitive(name) && from_outside(name))
@@ -130,23 +109,22 @@ impl Step {
         })
     }
 
+    /// What an HTTP status means where the file does not say.
+    pub fn judge_status(&self, reply: &Reply) -> Result<(), Failure> {
+        if let Request::Http(step) = &self.request { step.judge(reply) } else { Ok(()) }
+    }
+
+    /// Why a write that ends with this reply is not known to be stored.
+    pub fn deferral(&self, reply: &Reply) -> Option<Failure> {
+        if let Request::Http(step) = &self.request { step.deferral(reply) } else { None }
+    }
+
     /// What a read found, without the paths that the service adds.
     pub fn read_document(&self, scope: &Arc<Scope>) -> Result<serde_json::Value, Failure> {
         let Some(expression) = &self.document else { return Ok(serde_json::Value::Null) };
         let mut found =
             document(&evaluate(expression, scope)?).map_err(|error| unreadable(expression, &error))?;
-        if found.is_object() {
-            for path in &self.ignore {
-                let pointer = |path: &str| {
-                    path.split('.')
-                        .map(|part| format!("/{}", part.replace('~', "~0").replace('/', "~1")))
-                        .collect::<String>()
-                };
-                if let Some(value) = found.pointer_mut(&pointer(path)) {
-                    value.take();
-                }
-            }
-        }
+        self.ignore.iter().for_each(|path| ignore::remove(&mut found, path));
         Ok(found)
     }
 }
@@ -158,20 +136,6 @@ impl Outcome {
             None => self.condition.origin.text.clone(),
         }
     }
-}
-
-/// What an HTTP status means where the file does not say.
-pub fn judge_status(reply: &Reply) -> Result<(), Failure> {
-    let failure = match reply.http.as_ref().map(|head| head.status) {
-        None | Some(200..300) => return Ok(()),
-        Some(409 | 412) => Failure::Conflict,
-        Some(423 | 429) => Failure::NoEffect,
-        // A gateway may give up on a request that still goes through.
-        Some(408 | 499) => Failure::Unknown,
-        Some(400..500) => Failure::Rejected,
-        Some(_) => Failure::Unknown,
-    };
-    Err(failure(reply.describe()))
 }
 
 pub fn evaluate(expression: &Expression, scope: &Arc<Scope>) -> Result<Value, Failure> {

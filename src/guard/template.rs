@@ -127,6 +127,12 @@ impl Encoding {
     }
 }
 
+pub struct RenderError {
+    pub failure: Failure,
+    /// It met an undefined value, which may be the reply's fault and not the file's.
+    pub lacks_value: bool,
+}
+
 pub struct Template {
     /// Its name in the program's environment.
     pub name: String,
@@ -140,7 +146,7 @@ impl Template {
         environment: &Environment<'_>,
         scope: &Arc<Scope>,
         fill: impl FnOnce(&str, Vec<Param>) -> T,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, RenderError> {
         let render = || {
             let mut rendered = environment
                 .get_template(&self.name)?
@@ -155,7 +161,16 @@ impl Template {
             }
             Ok(fill(rendered.output(), params))
         };
-        render().map_err(|error| self.origin.failure(&error))
+        let has_undefined_variable = || {
+            let variables = environment.get_template(&self.name).map(|code| code.undeclared_variables(true));
+            variables.iter().flatten().any(|variable| variable.contains('.') && !scope.has(variable))
+        };
+        render().map_err(|error| RenderError {
+            failure: self.origin.failure(&error),
+            // Arithmetic on an undefined value counts as an invalid operation.
+            lacks_value: error.kind() == ErrorKind::UndefinedError
+                || error.kind() == ErrorKind::InvalidOperation && has_undefined_variable(),
+        })
     }
 
     pub fn sql(
@@ -163,7 +178,7 @@ impl Template {
         environment: &Environment<'_>,
         scope: &Arc<Scope>,
         dialect: Dialect,
-    ) -> Result<SqlStatement, Failure> {
+    ) -> Result<SqlStatement, RenderError> {
         self.render(environment, scope, |text, params| {
             SqlStatement::bind(dialect, text.split(HOLE), params, text.len())
         })
@@ -174,7 +189,7 @@ impl Template {
         environment: &Environment<'_>,
         scope: &Arc<Scope>,
         encoding: Encoding,
-    ) -> Result<String, Failure> {
+    ) -> Result<String, RenderError> {
         self.render(environment, scope, |text, params| {
             let mut values = params.iter().map(|param| encoding.encode(param));
             text.split(HOLE).fold(String::with_capacity(text.len()), |done, piece| {

@@ -153,7 +153,8 @@ impl Destination {
             Some(proxy) if !url.is_empty() => proxy.reroute(&setup.complete(&url))?,
             _ => setup.complete(&url),
         };
-        Ok(Reached { address: Address { url, proxy }, server })
+        let throwaway = self.database().filter(|_| self.url.is_none());
+        Ok(Reached { address: Address { url, proxy, throwaway }, server })
     }
 }
 

@@ -28,9 +28,11 @@ impl Builder<'_> {
         let dialects = guard.dialects();
         let is_http = dialects == [Dialect::Http];
         let is_wanted = |dialect: &Dialect| only.is_empty() || only.contains(dialect);
-        let needed =
-            guard.service_database().filter(|_| is_http).map_or(dialects, |database| vec![database.into()]);
-        let mut places = self.matching(|dialect| needed.contains(&dialect) && is_wanted(&dialect));
+        let of_service = guard.service_databases().into_iter().map(Dialect::from).collect_vec();
+        let needed = if is_http && !of_service.is_empty() { of_service } else { dialects };
+        // A service's URL stands for a copy that is already running, on whatever database.
+        let fits = |dialect| needed.contains(&dialect) || is_http && dialect == Dialect::Http;
+        let mut places = self.matching(|dialect| fits(dialect) && is_wanted(&dialect));
         if places.is_empty() {
             // With no `--db`, that is SQLite, unless the guard was written for something else.
             let own = needed
@@ -41,7 +43,7 @@ impl Builder<'_> {
             places.extend(own.map(Destination::from));
         }
         if needed != [Dialect::Http] && is_selected(&self.overrides.guards, guard.name()) {
-            for missed in self.matching(|dialect| is_wanted(&dialect) && !needed.contains(&dialect)) {
+            for missed in self.matching(|dialect| is_wanted(&dialect) && !fits(dialect)) {
                 let note = format!(
                     "{} is left out on {}: it runs on {}",
                     guard.name(),

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::check::{AnomalyKind, Model};
-use crate::client::{Gate, IdKind, Params, Settings, Target, program};
+use crate::client::{Gate, IdKind, Params, Settings, Target};
 use crate::database::{Address, Dialect};
 use crate::guard::{CompiledGuard, Guard, GuardTarget};
+use crate::program;
 use crate::workload::Abilities;
 
 #[derive(Clone)]
@@ -107,7 +108,7 @@ impl Subject {
                 address,
                 folder,
                 self.children.clone(),
-            )?)),
+            ).await?)),
             Form::Rust(target) => Ok(target.clone()),
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::mock::{Request, Response, reply, serve};
 use crate::support::{Folder, Ran, json_lines};
 
-const PLAIN: &str = r#"
+pub const PLAIN: &str = r#"
 [[write]]
 method = "PATCH"
 url = "/things/{{ id }}"
@@ -22,7 +22,7 @@ document = "body.data"
 
 const TOKEN: &str = "s3cr3t/t0ken+x";
 
-fn run(folder: &Folder, guard: &str, url: &str, options: &str) -> Ran {
+pub fn run(folder: &Folder, guard: &str, url: &str, options: &str) -> Ran {
     folder.write("guard.toml", guard);
     let mut command = folder.command(&format!("run --guard guard.toml --db {url} --seed 1 {options}"));
     command.env("API_TOKEN", TOKEN).output().unwrap().into()
@@ -33,7 +33,7 @@ fn example(name: &str) -> String {
 }
 
 /// Merges patches as they arrive.
-fn store() -> impl FnMut(Request) -> Response {
+pub fn store() -> impl FnMut(Request) -> Response {
     let mut things: HashMap<String, Value> = HashMap::new();
     move |request| match (request.method.as_str(), things.get(&request.path)) {
         ("GET", Some(thing)) => reply(200, json!({"data": thing})),
@@ -76,7 +76,7 @@ fn ditto() -> String {
             _ => merge(thing, &request.json()),
         }
         *revision += 1;
-        reply(202, "")
+        reply(204, "")
     })
 }
 

@@ -22,6 +22,7 @@ mod report;
 mod run;
 mod saved;
 mod servers;
+mod services;
 mod store;
 mod suites;
 mod support;

@@ -28,14 +28,18 @@ impl Request {
 pub struct Response {
     status: u16,
     headers: String,
-    body: String,
+    body: Vec<u8>,
 }
 
 pub fn reply(status: u16, body: impl ToString) -> Response {
-    Response { status, headers: String::new(), body: body.to_string() }
+    Response { status, headers: String::new(), body: body.to_string().into() }
 }
 
 impl Response {
+    pub fn with_bytes(self, body: Vec<u8>) -> Self {
+        Self { body, ..self }
+    }
+
     pub fn with(self, name: &str, value: impl std::fmt::Display) -> Self {
         Self { headers: format!("{}{name}: {value}\r\n", self.headers), ..self }
     }
@@ -54,10 +58,10 @@ pub fn serve(answer: impl FnMut(Request) -> Response + Send + 'static) -> String
                 while let Some(request) = receive(&mut stream) {
                     let Response { status, headers, body } = answer.lock().unwrap()(request);
                     let text = format!(
-                        "HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}",
+                        "HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n",
                         body.len()
                     );
-                    stream.get_mut().write_all(text.as_bytes()).ok();
+                    stream.get_mut().write_all(&[text.into_bytes(), body].concat()).ok();
                 }
             });
         }

@@ -1,18 +1,41 @@
-//! Compiles HTTP requests.
+//! Compiles HTTP requests, and what `[http]` and `[service]` say.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
-use super::Compiler;
+use super::{Compiler, Section};
+use crate::guard::Guard;
 use crate::guard::file::StepFile;
+use crate::guard::http::{Header, HttpStep};
 use crate::guard::load::written_secret;
 use crate::guard::quoting::Language;
 use crate::guard::step::Request;
 use crate::guard::template::{Encoding, Origin};
+use crate::service::{Launch, Service, read_authorities};
 use crate::support::secret;
 use crate::support::source::Source;
+
+pub fn service(guard: &Guard) -> Result<Option<Arc<Service>>> {
+    let Some((source, section)) = guard.find(|file| file.service.as_ref()) else { return Ok(None) };
+    let folder = Path::new(".").join(source.folder());
+    Ok(Some(Service::shared(Launch {
+        start: section.start.clone(),
+        folder: folder.canonicalize().unwrap_or(folder),
+        ready: section.ready.clone(),
+        timeout: section.timeout.map_or(Duration::from_secs(60), |span| span.0),
+    })))
+}
+
+pub fn authorities(guard: &Guard) -> Result<Vec<reqwest::Certificate>> {
+    let Some((source, path)) = guard.find(|file| file.http.as_ref()?.ca.as_ref()) else { return Ok(Vec::new()) };
+    read_authorities(&source.folder().join(path.get_ref()))
+        .map_err(|error| source.error_at(path.span(), &format!("{error:#}")))
+}
 
 impl Compiler<'_> {
     pub(super) fn http_request(
@@ -20,6 +43,7 @@ impl Compiler<'_> {
         source: &Arc<Source>,
         file: &StepFile,
         url: Origin,
+        section: Section,
     ) -> Result<Request> {
         if !["/", "http://", "https://", "{%"].iter().any(|start| url.text.starts_with(start)) {
             return Err(url.error_near("", "`url` starts with `/`, and follows `base_url` in [http]"));
@@ -46,10 +70,11 @@ impl Compiler<'_> {
             if name.parse::<reqwest::header::HeaderName>().is_err() {
                 return Err(origin.error_near("", &format!("`{name}` is not a header name")));
             }
-            if secret::is_sensitive(&name) && !origin.text.contains("{{") {
+            if secret::is_sensitive(&name) && self.is_spelled_out(&origin.text) {
                 bail!(written_secret(&origin.source, origin.span.start, &format!("`{name}`")));
             }
-            headers.push((name, self.template(origin, None)?));
+            let is_shared = !file.headers.keys().any(|own| own.eq_ignore_ascii_case(&name));
+            headers.push(if is_shared { self.shared_header(name, origin)? } else { self.header(name, origin)? });
         }
         let body = match (body, content_type) {
             (None, _) => None,
@@ -65,11 +90,51 @@ impl Compiler<'_> {
             (Some(body), kind) => {
                 if kind.is_none() {
                     let json = Origin { text: "application/json".to_owned(), ..body.clone() };
-                    headers.push(("content-type".to_owned(), self.template(json, None)?));
+                    headers.push(self.header("content-type".to_owned(), json)?);
                 }
                 Some((self.template(body, Some(Language::Json))?, Encoding::Json))
             }
         };
-        Ok(Request::Http { method, url: self.template(url, None)?, headers, body })
+        let conditions = [&file.unknown_if, &file.retry_if, &file.fail_if, &file.ok_if];
+        let mut conditions = conditions.into_iter().filter_map(|code| self.origin(source, code.as_ref()));
+        let resends_after_429 = !conditions.any(|condition| condition.text.contains("429"));
+        Ok(Request::Http(HttpStep {
+            method,
+            url: self.template(url, None)?,
+            headers,
+            body,
+            resends_after_429,
+            accepts_redirect: section == Section::Preparation,
+            must_be_stored: section == Section::Write && self.settings.settle.is_zero(),
+        }))
+    }
+
+    /// Whether the text, with the pieces that it includes, takes no value from anywhere.
+    fn is_spelled_out(&self, text: &str) -> bool {
+        let quoted = text.split(['"', '\'']).filter(|_| text.contains("include"));
+        let mut pieces = quoted.filter_map(|name| self.environment.get_template(name).ok());
+        !text.contains("{{") && !pieces.any(|piece| piece.source().contains("{{") || piece.source().contains("{%"))
+    }
+
+    fn header(&mut self, name: String, origin: Origin) -> Result<Header> {
+        Ok(Header { name, value: self.template(origin, None)?, waits_for: Vec::new() })
+    }
+
+    /// A header of `[http]` goes with every request, also with the login that is to give it its value.
+    fn shared_header(&mut self, name: String, origin: Origin) -> Result<Header> {
+        let files = self.guard.layers().map(|(_, file)| file);
+        let steps = files.flat_map(|file| [&file.setup, &file.session, &file.create]).flatten();
+        let later = steps.flat_map(|steps| &steps.0).flat_map(|step| step.lets.keys().cloned()).collect_vec();
+        let outer = self.known.len();
+        self.known.extend(later.clone());
+        let header = self.header(name, origin)?;
+        self.known.truncate(outer);
+        let variables = self.environment.get_template(&header.value.name)?.undeclared_variables(true);
+        // The names in an included piece are not listed, so such a header waits for them all.
+        let includes = header.value.origin.text.contains("include");
+        let is_used = |name: &String| variables.iter().any(|used| used.split('.').next() == Some(name));
+        let cookies = variables.iter().filter(|used| used.starts_with("cookies")).cloned();
+        let waits_for = later.into_iter().filter(|name| includes || is_used(name)).chain(cookies).collect();
+        Ok(Header { waits_for, ..header })
     }
 }

@@ -16,7 +16,6 @@ use super::file::{Code, ErrorCode};
 use super::filters::{UNIT, from_json};
 use super::quoting::{Language, quoted_placeholder};
 use super::scope::{self, Scope};
-use super::service::Service;
 use super::template::{self, Expression, Origin, Template};
 use super::{CompiledGuard, Guard};
 use crate::check::Model;
@@ -41,6 +40,7 @@ struct Compiler<'a> {
     guard: &'a Guard,
     dialect: Dialect,
     params: Params,
+    settings: &'a Settings,
     environment: Environment<'static>,
     properties: Option<Properties>,
     /// The variables that the next piece of code may use.
@@ -69,12 +69,14 @@ impl CompiledGuard {
             guard,
             dialect,
             params,
+            settings,
             environment,
             properties: guard.properties()?,
             known: Vec::new(),
             uses: HashSet::new(),
         };
         compiler.declare(&["params", "env", "port", "namespace"]);
+        compiler.declare(if dialect == Dialect::Http { &["cookies"] } else { &[] });
         compiler.includes()?;
         let base_url = guard.find(|file| file.http.as_ref()?.base_url.as_ref());
         let base_url = base_url.and_then(|(source, code)| compiler.origin(source, Some(code)));
@@ -97,9 +99,8 @@ impl CompiledGuard {
             tables: guard.tables(),
             begin,
             retry_on: guard.get(|file| file.retry_on.clone()).iter().flatten().map(ErrorCode::text).collect(),
-            service: guard
-                .find(|file| file.service.as_ref())
-                .map(|(source, section)| Service::new(section, source.folder())),
+            authorities: http::authorities(guard)?,
+            service: http::service(guard)?,
             environment: compiler.environment,
             uses: compiler.uses,
             base_url,

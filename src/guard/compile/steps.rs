@@ -9,6 +9,7 @@ use super::{ADD_VARIABLES, Compiler, PATCH_VARIABLES, Section};
 use crate::client::Failure;
 use crate::database::Dialect;
 use crate::guard::file::{Code, ErrorCode, GuardFile, StepFile};
+use crate::guard::http::HttpStep;
 use crate::guard::quoting::second_statement;
 use crate::guard::scope::Name;
 use crate::guard::step::{Class, Outcome, Request, Step};
@@ -39,7 +40,7 @@ impl Compiler<'_> {
         if let (
             Section::Read,
             Some(Step {
-                document: None, request: Request::Run(last) | Request::Http { url: last, .. }, ..
+                document: None, request: Request::Run(last) | Request::Http(HttpStep { url: last, .. }), ..
             }),
         ) = (section, steps.last())
         {
@@ -125,7 +126,7 @@ impl Compiler<'_> {
             return Err(source.error_at(span, "a guard's steps all have `run`, or all have `url`"));
         }
         if let Some(url) = self.origin(source, file.url.as_ref()) {
-            return self.http_request(source, file, url).map(Some);
+            return self.http_request(source, file, url, section).map(Some);
         }
         let Some(origin) = self.origin(source, file.run.as_ref()) else { return Ok(None) };
         if section == Section::Write && self.dialect.is_sql() {

@@ -13,8 +13,9 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use super::log::Log;
 use crate::client::{Failure, Gate, Sent};
-use crate::database::{Address, LARGEST_REPLY, excerpt};
+use crate::database::{LARGEST_REPLY, excerpt};
 use crate::history::{Change, Outcome, invoke_line};
+use crate::service::Handover;
 
 pub struct Child {
     number: usize,
@@ -69,10 +70,10 @@ impl Reply {
 }
 
 impl Child {
-    pub fn spawn(command: &str, database: &Address, number: usize, log: Log) -> Result<Self, Failure> {
+    pub fn spawn(command: &str, database: &Handover, number: usize, log: Log) -> Result<Self, Failure> {
         let mut shell = Command::new("/bin/sh")
             .args(["-c", command])
-            .envs(database.as_variable())
+            .envs(database.variables())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -13,9 +13,10 @@ use serde_json::Value;
 
 use self::child::{Child, Reply};
 use self::log::Log;
-use super::{Ack, Client, DocIds, Failure, Gate, Settings, Target, Transcript, Write};
+use crate::client::{Ack, Client, DocIds, Failure, Gate, Settings, Target, Transcript, Write};
 use crate::database::Address;
 use crate::history::{Change, Outcome};
+use crate::service::Handover;
 
 /// How long copies get to end by themselves once their input has.
 const GRACE: Duration = Duration::from_secs(2);
@@ -34,8 +35,9 @@ pub struct Pool {
 
 #[derive(Default)]
 struct Idle {
-    /// The database that they were told of.
+    /// The server on which they were started.
     url: String,
+    database: Handover,
     children: Vec<Child>,
     started: usize,
 }
@@ -58,14 +60,14 @@ impl Drop for Idle {
 
 pub struct Program {
     command: String,
-    database: Address,
+    url: String,
     timeout: Duration,
     ids: DocIds,
     pool: Arc<Pool>,
 }
 
 impl Program {
-    pub fn open(
+    pub async fn open(
         command: &str,
         settings: &Settings,
         database: &Address,
@@ -73,12 +75,13 @@ impl Program {
         pool: Arc<Pool>,
     ) -> anyhow::Result<Self> {
         if pool.idle().url != database.url {
-            let fresh = Idle { url: database.url.clone(), children: Vec::new(), started: 0 };
+            let (url, database) = (database.url.clone(), Handover::new(database).await?);
+            let fresh = Idle { url, database, children: Vec::new(), started: 0 };
             let _stale = std::mem::replace(&mut *pool.idle(), fresh);
         }
         pool.log.move_to(&folder.join("stderr.log"))?;
         let (timeout, ids) = (settings.timeout, DocIds::new(settings.id));
-        Ok(Self { command: command.to_owned(), database: database.clone(), timeout, ids, pool })
+        Ok(Self { command: command.to_owned(), url: database.url.clone(), timeout, ids, pool })
     }
 
     fn time_to_start(&self) -> Duration {
@@ -88,7 +91,7 @@ impl Program {
     fn spawn(&self) -> Result<Child, Failure> {
         let mut idle = self.pool.idle();
         idle.started += 1;
-        Child::spawn(&self.command, &self.database, idle.started - 1, self.pool.log.clone())
+        Child::spawn(&self.command, &idle.database, idle.started - 1, self.pool.log.clone())
     }
 
     /// A copy that has answered a read, so that its start counts against no request and all clients
@@ -114,7 +117,7 @@ impl Target for Program {
             Some(child) => child,
             None => self.start().await?,
         };
-        let (pool, url) = (self.pool.clone(), self.database.url.clone());
+        let (pool, url) = (self.pool.clone(), self.url.clone());
         Ok(Box::new(Lease { child: Some(child), pool, url, gate, is_healthy: true }))
     }
 

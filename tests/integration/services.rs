@@ -1,0 +1,163 @@
+//! Starting a service, giving it a database, and the HTTP that real services speak.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use lostwrite::internal::{Database, client_program};
+
+use crate::http::{PLAIN, run, store};
+use crate::mock::{reply, serve};
+use crate::support::Folder;
+
+const SHORT: &str = "--workload short.toml --clients 2";
+
+fn folder() -> Folder {
+    let folder = Folder::new();
+    folder.write("short.toml", "extends = 'disjoint'\ndocuments = 12");
+    folder
+}
+
+/// A `[service]` that runs `command` and ends, while a mock answers in its place.
+fn service(folder: &Folder, command: &str, databases: &str) -> String {
+    let (mut store, mark) = (store(), folder.join("ready"));
+    let url = serve(move |request| match request.path.as_str() {
+        "/health" => reply(if std::fs::remove_file(&mark).is_ok() { 200 } else { 503 }, ""),
+        _ => store(request),
+    });
+    let start = format!("{command} && touch ready");
+    format!("http.base_url = '{url}'\n[service]\nstart = '''{start}'''\nready = '/health'\ndatabase = {databases}\n{PLAIN}")
+}
+
+#[test]
+fn guards_share_one_copy_of_their_service_and_a_url_starts_none() {
+    let folder = folder();
+    let guard = service(&folder, "echo $LOSTWRITE_DB_URL >>starts", "['sqlite', 'postgres']");
+    folder.write("a.toml", &guard).write("b.toml", "extends = 'a.toml'");
+    folder.run(&format!("run --guard a.toml --guard b.toml {SHORT}")).exits(0);
+    assert_eq!(folder.cells().len(), 2);
+    run(&folder, &guard, &serve(store()), SHORT).exits(0);
+    let starts = folder.read("starts");
+    assert!(starts.starts_with("sqlite:////") && starts.lines().count() == 1, "{starts}");
+}
+
+#[tokio::test]
+#[ignore = "starts PostgreSQL and MySQL"]
+async fn each_service_gets_an_empty_database_on_each_server() {
+    let psql = client_program(Database::Postgres, "psql", &|_| ()).await.unwrap();
+    let mysql = client_program(Database::Mysql, "mysql", &|_| ()).await.unwrap();
+    let folder = folder();
+    for name in ["a", "b"] {
+        let command = format!(
+            r#"echo {name} $LOSTWRITE_DB_URL >>starts; sql='CREATE TABLE t (n INT)'
+            case $LOSTWRITE_DB_URL in
+              postgresql://*) {psql:?} -X "$LOSTWRITE_DB_URL" -c "$sql" ;;
+              *) MYSQL_PWD=$LOSTWRITE_DB_PASSWORD {mysql:?} --no-defaults -h $LOSTWRITE_DB_HOST \
+                   -P $LOSTWRITE_DB_PORT -u $LOSTWRITE_DB_USER $LOSTWRITE_DB_NAME -e "$sql" ;;
+            esac"#
+        );
+        folder.write(&format!("{name}.toml"), &service(&folder, &command, "['mysql', 'postgres']"));
+    }
+    folder.run(&format!("run --guard a.toml --guard b.toml --db postgres --db mysql {SHORT}")).exits(0);
+    let starts = folder.read("starts");
+    assert!(starts.lines().count() == 4 && !starts.contains('?'), "{starts}");
+}
+
+#[test]
+fn a_form_login_keeps_cookies_for_each_client_and_may_redirect() {
+    let (mut store, visitors) = (store(), Arc::new(AtomicUsize::new(0)));
+    let counted = visitors.clone();
+    let url = serve(move |request| {
+        let cookies: HashMap<_, _> = request.header("cookie").split("; ").filter_map(|c| c.split_once('=')).collect();
+        let token = request.header("x-csrftoken");
+        match (request.method.as_str(), request.path.as_str(), request.header("x-user")) {
+            ("GET", "/login", "") if cookies.is_empty() && token.is_empty() => {
+                let visitor = counted.fetch_add(1, Ordering::SeqCst);
+                reply(200, "<form>").with("Set-Cookie", format!("csrf={visitor}"))
+            }
+            _ if cookies.get("csrf") != Some(&token) => reply(403, ""),
+            ("POST", "/login", "") => reply(302, "")
+                .with("Location", "/home")
+                .with("Set-Cookie", format!("csrf=new{token}"))
+                .with("Set-Cookie", format!("session=new{token}; Path=/things")),
+            (.., "/home") if cookies.get("session") == Some(&token) => store(request),
+            _ => reply(302, "").with("Location", "/login"),
+        }
+    });
+    let headers = "http.headers = { X-CSRFToken = '{{ cookies.csrf }}', X-User = '{{ home }}' }";
+    let login = "[[session]]\nurl = '/login'\n[[session]]\nmethod = 'POST'\nurl = '/login'";
+    let guard = format!("{headers}\n{login}\nlet.home = 'headers.location'\n{PLAIN}");
+    run(&folder(), &guard, &url, SHORT).exits(0);
+    assert!(visitors.load(Ordering::SeqCst) >= 3);
+    run(&folder(), &guard.replace("headers.location", "\"other\""), &url, SHORT)
+        .exits(4)
+        .says("302, a redirect to \"/login\"");
+    run(&folder(), &guard.replace("cookies.csrf", "cookies.other"), &url, SHORT)
+        .exits(4)
+        .says("a session step failed: 403");
+}
+
+#[test]
+fn a_202_is_no_promise_that_the_write_is_stored() {
+    let url = serve(|request| reply(if request.method == "GET" { 404 } else { 202 }, ""));
+    run(&folder(), PLAIN, &url, SHORT).exits(3);
+    let guard = PLAIN.replace("[read]", "ok_if = 'status == 202'\n[read]");
+    run(&folder(), &guard, &url, SHORT).exits(4).says("without their acknowledged write");
+}
+
+#[test]
+fn a_request_is_sent_again_after_a_429_and_not_before_it_may() {
+    let (mut store, mut count, mut refused) = (store(), 0, HashMap::new());
+    let url = serve(move |request| {
+        let key = (request.path.clone(), request.text.clone());
+        count += 1;
+        match refused.remove(&key) {
+            Some(allowed) if Instant::now() < allowed && request.method == "PATCH" => reply(500, "too soon"),
+            None if count % 40 == 1 => {
+                refused.insert(key, Instant::now() + Duration::from_millis(100));
+                reply(429, "").with("Retry-After", "0.1")
+            }
+            _ => store(request),
+        }
+    });
+    let folder = folder();
+    run(&folder, PLAIN, &url, &format!("{SHORT} --param timeout=2m")).exits(0);
+    assert!(!folder.read(folder.saved(&folder.cells()[0]["history"])).contains("\"error\""));
+}
+
+#[test]
+fn a_gzipped_reply_is_read_though_none_was_asked_for() {
+    // `{"data":"zipped"}` as one stored block, with its checksum and its length.
+    let mut zipped = vec![0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3, 1, 17, 0, 0xee, 0xff];
+    zipped.extend(br#"{"data":"zipped"}"#.iter().chain(&0x8e2cc5ae_u32.to_le_bytes()).chain(&[17, 0, 0, 0]));
+    let url = serve(move |request| {
+        assert_eq!(request.header("accept-encoding"), "identity");
+        reply(400, "").with("Content-Encoding", "gzip").with_bytes(zipped.clone())
+    });
+    run(&folder(), PLAIN, &url, SHORT).exits(4).says(r#"400 {"data":"zipped"}"#);
+}
+
+#[test]
+fn a_weak_etag_that_never_matches_is_named_and_one_that_does_is_fine() {
+    let guard = PLAIN.replace("[read]", "headers.If-Match = 'W/\"1\"'\n[read]");
+    let (guard, folder) = (format!("attempts = 'unlimited'\n{guard}"), folder());
+    let url = serve(|request| reply(if request.method == "GET" { 404 } else { 412 }, ""));
+    run(&folder, &guard, &url, SHORT).exits(3);
+    assert!(folder.read(folder.saved(&folder.cells()[0]["history"])).contains("weak ETag"));
+    let (mut store, mut count) = (store(), 0);
+    let url = serve(move |request| {
+        count += usize::from(request.method == "PATCH");
+        if request.method == "PATCH" && count % 3 != 1 { reply(412, "") } else { store(request) }
+    });
+    run(&folder, &guard, &url, SHORT).exits(0);
+}
+
+#[test]
+fn plain_http_needs_no_ca_bundle() {
+    let folder = folder();
+    folder.write("guard.toml", PLAIN).write("none/empty", "");
+    let mut command = folder.command(&format!("run --guard guard.toml --db {} {SHORT}", serve(store())));
+    let ran = command.env("SSL_CERT_FILE", "none/empty").env("SSL_CERT_DIR", "none").output().unwrap();
+    crate::support::Ran::from(ran).exits(0);
+}
