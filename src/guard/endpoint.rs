@@ -43,9 +43,9 @@ fn base_url(program: &CompiledGuard, scope: &Arc<Scope>, port: Option<u16>) -> R
     let mut scope = Scope::below(scope);
     scope.set(&"port".into(), port);
     match (&program.base_url, port) {
-        (Some(url), _) => {
-            url.text(&program.environment, &scope, Encoding::Verbatim).map_err(|error| error.failure.into_error())
-        }
+        (Some(url), _) => url
+            .text(&program.environment, &scope, Encoding::Verbatim)
+            .map_err(|error| error.failure.into_error()),
         (None, Some(port)) => Ok(format!("http://127.0.0.1:{port}")),
         (None, None) => bail!("an HTTP guard needs `base_url` in [http], or `--db URL`"),
     }

@@ -30,7 +30,11 @@ pub struct Header {
 }
 
 impl HttpStep {
-    pub fn request(&self, environment: &Environment<'_>, scope: &Arc<Scope>) -> Result<HttpRequest, RenderError> {
+    pub fn request(
+        &self,
+        environment: &Environment<'_>,
+        scope: &Arc<Scope>,
+    ) -> Result<HttpRequest, RenderError> {
         let mut headers = Vec::with_capacity(self.headers.len());
         for Header { name, value, waits_for } in &self.headers {
             // `cookies["XSRF-TOKEN"]` is listed as `cookies`.
@@ -59,8 +63,12 @@ impl HttpStep {
             200..300 => return Ok(()),
             302 | 303 if self.accepts_redirect => return Ok(()),
             300..400 => {
-                let place = head.headers.get("location").map(|place| format!(" to {place}")).unwrap_or_default();
-                return Err(Failure::Unknown(format!("{}, a redirect{place}, which is not followed", head.status)));
+                let place =
+                    head.headers.get("location").map(|place| format!(" to {place}")).unwrap_or_default();
+                return Err(Failure::Unknown(format!(
+                    "{}, a redirect{place}, which is not followed",
+                    head.status
+                )));
             }
             409 | 412 => Failure::Conflict,
             423 | 429 => Failure::NoEffect,
@@ -75,6 +83,7 @@ impl HttpStep {
     pub fn deferral(&self, reply: &Reply) -> Option<Failure> {
         let cause = "202, which does not say that the write is stored; give the service time with \
             `--param settle=500ms`, or add `ok_if = \"status == 202\"` if it is stored by then";
-        (self.must_be_stored && reply.http.as_ref()?.status == 202).then(|| Failure::Deferred(cause.to_owned()))
+        (self.must_be_stored && reply.http.as_ref()?.status == 202)
+            .then(|| Failure::Deferred(cause.to_owned()))
     }
 }

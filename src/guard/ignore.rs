@@ -51,7 +51,11 @@ mod tests {
             (items(), "items.0", json!({"items": [null, {"id": 3}]})),
             (items(), "item", items()),
             (json!([{"at": 1, "n": 2}]), "[*].at", json!([{"n": 2}])),
-            (json!({"@odata.etag": 1, "a": {"b.c": 2, "d": 3}}), "@odata.etag", json!({"a": {"b.c": 2, "d": 3}})),
+            (
+                json!({"@odata.etag": 1, "a": {"b.c": 2, "d": 3}}),
+                "@odata.etag",
+                json!({"a": {"b.c": 2, "d": 3}}),
+            ),
             (json!({"a": {"b.c": 2}, "b": {}}), "a.b.c", json!({"b": {}})),
             (json!({"x": {"at": 1, "n": 2}, "y": {"at": 1}}), "*.at", json!({"x": {"n": 2}})),
         ] {

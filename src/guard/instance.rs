@@ -76,7 +76,8 @@ impl GuardTarget {
         let mut scope = Scope::below(&program.constants);
         scope.set(&"namespace".into(), format!("lostwrite{:012x}", rand::random::<u64>() >> 16));
         let (backend, service): (Box<dyn Backend>, _) = if program.dialect == Dialect::Http {
-            let (http, service) = super::endpoint::open(&program, &mut scope, settings, address, folder).await?;
+            let (http, service) =
+                super::endpoint::open(&program, &mut scope, settings, address, folder).await?;
             (Box::new(http), service)
         } else {
             (database::open(program.dialect, address, settings, program.tables).await?, None)

@@ -36,7 +36,10 @@ impl Scope {
     /// Whether a variable, such as `row.n`, has a value.
     pub fn has(self: &Arc<Self>, variable: &str) -> bool {
         let whole = Value::from_dyn_object(self.clone());
-        variable.split('.').try_fold(whole, |value, part| value.get_attr(part)).is_ok_and(|value| !value.is_undefined())
+        variable
+            .split('.')
+            .try_fold(whole, |value, part| value.get_attr(part))
+            .is_ok_and(|value| !value.is_undefined())
     }
 
     /// The same scope with stand-ins for the environment and for these names.

@@ -56,8 +56,11 @@ impl Step {
             }
             Request::Run(template) => {
                 let text = template.text(environment, scope, Encoding::ExtendedJson)?;
-                let not_json = |error| {
-                    RenderError { failure: template.origin.failure(&invalid(format!("the command is not JSON ({error}): {text}"))), lacks_value: false }
+                let not_json = |error| RenderError {
+                    failure: template
+                        .origin
+                        .failure(&invalid(format!("the command is not JSON ({error}): {text}"))),
+                    lacks_value: false,
                 };
                 Statement::Command(serde_json::from_str(&text).map_err(not_json)?)
             }

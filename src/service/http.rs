@@ -18,8 +18,8 @@ use super::cookies::Cookies;
 use super::throttle::Throttle;
 use crate::client::Failure;
 use crate::database::{
-    Backend, Connection, HttpHead, HttpRequest, LARGEST_REPLY, Reply, Statement, StepError, excerpt, too_large,
-    wrong_statement,
+    Backend, Connection, HttpHead, HttpRequest, LARGEST_REPLY, Reply, Statement, StepError, excerpt,
+    too_large, wrong_statement,
 };
 use crate::support::source::read_small_text;
 
@@ -52,7 +52,8 @@ struct Visitor {
 /// Reads a PEM file of certificate authorities.
 pub fn read_authorities(path: &Path) -> anyhow::Result<Vec<Certificate>> {
     let not_pem = || format!("{} holds no certificate in PEM form", path.display());
-    let authorities = Certificate::from_pem_bundle(read_small_text(path)?.as_bytes()).with_context(not_pem)?;
+    let authorities =
+        Certificate::from_pem_bundle(read_small_text(path)?.as_bytes()).with_context(not_pem)?;
     ensure!(!authorities.is_empty(), not_pem());
     Ok(authorities)
 }
@@ -165,7 +166,8 @@ impl Visitor {
         let weak = request.headers.iter().find(|(name, tag)| name == "if-match" && tag.starts_with("W/"));
         let Some((_, tag)) = weak else { return Ok(()) };
         let has_matched = &self.shared.has_matched_weak_tag;
-        if has_matched.fetch_or(status.is_success(), Ordering::Relaxed) || status != StatusCode::PRECONDITION_FAILED
+        if has_matched.fetch_or(status.is_success(), Ordering::Relaxed)
+            || status != StatusCode::PRECONDITION_FAILED
         {
             return Ok(());
         }

@@ -74,7 +74,8 @@ impl Service {
         *running = None;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let started = self.start(port, &reach(port)?, server, output).await;
-        let copy = started.map_err(|error| Unreachable(scrub(&format!("cannot start the service: {error:#}"))))?;
+        let copy =
+            started.map_err(|error| Unreachable(scrub(&format!("cannot start the service: {error:#}"))))?;
         Ok(running.insert(Arc::new(copy)).clone())
     }
 

@@ -19,7 +19,8 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn hear(&mut self, response: &reqwest::Response) {
-        let asked = || retry_after(response.headers().get(RETRY_AFTER)?.to_str().ok()?, jiff::Timestamp::now());
+        let asked =
+            || retry_after(response.headers().get(RETRY_AFTER)?.to_str().ok()?, jiff::Timestamp::now());
         let is_refusal = response.status() == StatusCode::TOO_MANY_REQUESTS;
         self.refusals = if is_refusal { self.refusals + 1 } else { 0 };
         let wait = if is_refusal {

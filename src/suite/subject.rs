@@ -102,13 +102,10 @@ impl Subject {
             Form::Guard(_, program) => {
                 Ok(Arc::new(GuardTarget::open(program.clone(), &self.settings, address, folder, gate).await?))
             }
-            Form::Exec(command) => Ok(Arc::new(program::Program::open(
-                command,
-                &self.settings,
-                address,
-                folder,
-                self.children.clone(),
-            ).await?)),
+            Form::Exec(command) => Ok(Arc::new(
+                program::Program::open(command, &self.settings, address, folder, self.children.clone())
+                    .await?,
+            )),
             Form::Rust(target) => Ok(target.clone()),
         }
     }

@@ -57,10 +57,8 @@ pub fn serve(answer: impl FnMut(Request) -> Response + Send + 'static) -> String
                 let mut stream = BufReader::new(stream);
                 while let Some(request) = receive(&mut stream) {
                     let Response { status, headers, body } = answer.lock().unwrap()(request);
-                    let text = format!(
-                        "HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n",
-                        body.len()
-                    );
+                    let text =
+                        format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n", body.len());
                     stream.get_mut().write_all(&[text.into_bytes(), body].concat()).ok();
                 }
             });

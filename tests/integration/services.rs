@@ -27,7 +27,9 @@ fn service(folder: &Folder, command: &str, databases: &str) -> String {
         _ => store(request),
     });
     let start = format!("{command} && touch ready");
-    format!("http.base_url = '{url}'\n[service]\nstart = '''{start}'''\nready = '/health'\ndatabase = {databases}\n{PLAIN}")
+    format!(
+        "http.base_url = '{url}'\n[service]\nstart = '''{start}'''\nready = '/health'\ndatabase = {databases}\n{PLAIN}"
+    )
 }
 
 #[test]
@@ -69,7 +71,8 @@ fn a_form_login_keeps_cookies_for_each_client_and_may_redirect() {
     let (mut store, visitors) = (store(), Arc::new(AtomicUsize::new(0)));
     let counted = visitors.clone();
     let url = serve(move |request| {
-        let cookies: HashMap<_, _> = request.header("cookie").split("; ").filter_map(|c| c.split_once('=')).collect();
+        let cookies: HashMap<_, _> =
+            request.header("cookie").split("; ").filter_map(|c| c.split_once('=')).collect();
         let token = request.header("x-csrftoken");
         match (request.method.as_str(), request.path.as_str(), request.header("x-user")) {
             ("GET", "/login", "") if cookies.is_empty() && token.is_empty() => {

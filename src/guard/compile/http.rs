@@ -32,7 +32,9 @@ pub fn service(guard: &Guard) -> Result<Option<Arc<Service>>> {
 }
 
 pub fn authorities(guard: &Guard) -> Result<Vec<reqwest::Certificate>> {
-    let Some((source, path)) = guard.find(|file| file.http.as_ref()?.ca.as_ref()) else { return Ok(Vec::new()) };
+    let Some((source, path)) = guard.find(|file| file.http.as_ref()?.ca.as_ref()) else {
+        return Ok(Vec::new());
+    };
     read_authorities(&source.folder().join(path.get_ref()))
         .map_err(|error| source.error_at(path.span(), &format!("{error:#}")))
 }
@@ -74,7 +76,11 @@ impl Compiler<'_> {
                 bail!(written_secret(&origin.source, origin.span.start, &format!("`{name}`")));
             }
             let is_shared = !file.headers.keys().any(|own| own.eq_ignore_ascii_case(&name));
-            headers.push(if is_shared { self.shared_header(name, origin)? } else { self.header(name, origin)? });
+            headers.push(if is_shared {
+                self.shared_header(name, origin)?
+            } else {
+                self.header(name, origin)?
+            });
         }
         let body = match (body, content_type) {
             (None, _) => None,
@@ -113,7 +119,8 @@ impl Compiler<'_> {
     fn is_spelled_out(&self, text: &str) -> bool {
         let quoted = text.split(['"', '\'']).filter(|_| text.contains("include"));
         let mut pieces = quoted.filter_map(|name| self.environment.get_template(name).ok());
-        !text.contains("{{") && !pieces.any(|piece| piece.source().contains("{{") || piece.source().contains("{%"))
+        !text.contains("{{")
+            && !pieces.any(|piece| piece.source().contains("{{") || piece.source().contains("{%"))
     }
 
     fn header(&mut self, name: String, origin: Origin) -> Result<Header> {

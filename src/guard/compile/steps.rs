@@ -40,7 +40,9 @@ impl Compiler<'_> {
         if let (
             Section::Read,
             Some(Step {
-                document: None, request: Request::Run(last) | Request::Http(HttpStep { url: last, .. }), ..
+                document: None,
+                request: Request::Run(last) | Request::Http(HttpStep { url: last, .. }),
+                ..
             }),
         ) = (section, steps.last())
         {
