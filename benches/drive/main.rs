@@ -46,7 +46,7 @@ async fn measure(wants: impl Fn(&str) -> bool, folder: &Path) -> Result<()> {
         "Writes a second, {CLIENTS} clients. The ratio is the median of {PAIRS} pairs of runs; the target is 0.9x for databases."
     );
     std::fs::write(folder.join("guard.toml"), guard()?)?;
-    for database in Database::ALL.into_iter().filter(|database| wants(&database.to_string())) {
+    for database in Database::ALL.iter().copied().filter(|database| wants(&database.to_string())) {
         let server = match database {
             Database::Sqlite => None,
             _ => Some(Server::start(&Request::new(database, None), &|message| eprintln!("{message}")).await?),

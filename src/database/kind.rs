@@ -1,23 +1,79 @@
-//! The databases that lostwrite speaks to.
+//! The list of databases.
 
 use serde::{Deserialize, Serialize};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Database {
-    Sqlite,
-    Mysql,
-    Postgres,
-    Mongodb,
+use super::Descriptor;
+
+/// Declares [`Database`] and [`Dialect`] from one list of variants and folders.
+macro_rules! databases {
+    ($($name:ident in $folder:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        pub enum Database { $($name),* }
+
+        /// The language that a guard's steps are in.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        pub enum Dialect { $($name,)* Http }
+
+        impl Database {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub(crate) fn descriptor(self) -> &'static Descriptor {
+                match self { $(Self::$name => &super::$folder::DESCRIPTOR),* }
+            }
+        }
+
+        impl From<Database> for Dialect {
+            fn from(database: Database) -> Self {
+                match database { $(Database::$name => Self::$name),* }
+            }
+        }
+    };
 }
 
+databases!(Sqlite in sqlite, Mysql in mysql, Postgres in postgres, Mongodb in mongodb);
+
 impl Database {
-    pub const ALL: [Self; 4] = [Self::Sqlite, Self::Mysql, Self::Postgres, Self::Mongodb];
+    /// How its server is started and reached. An embedded database has none.
+    pub(crate) fn server(self) -> Option<&'static super::ServerKind> {
+        self.descriptor().server
+    }
+}
+
+impl Dialect {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Database::ALL.iter().copied().map(Self::from).chain([Self::Http])
+    }
+
+    /// What a URL leads to, by its scheme.
+    pub fn of_url(url: &str) -> Option<Self> {
+        let scheme = url.split_once(':')?.0;
+        let schemes =
+            |dialect: &Self| dialect.database().map_or(&["http", "https"][..], |it| it.descriptor().schemes);
+        Self::all().find(|dialect| schemes(dialect).contains(&scheme))
+    }
+
+    pub fn database(self) -> Option<Database> {
+        Database::ALL.iter().copied().find(|database| Self::from(*database) == self)
+    }
+
+    pub fn sql(self) -> Option<&'static super::SqlSyntax> {
+        self.database()?.descriptor().sql
+    }
+
+    pub fn is_sql(self) -> bool {
+        self.sql().is_some()
+    }
 }
 
 impl std::fmt::Display for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl std::fmt::Display for Dialect {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }

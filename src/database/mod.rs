@@ -1,5 +1,6 @@
 //! Carries a guard's statements to a database, and sorts the errors.
 
+mod descriptor;
 mod kind;
 mod mongodb;
 mod mysql;
@@ -7,15 +8,20 @@ mod postgres;
 mod sql;
 mod sqlite;
 mod statement;
+mod url;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub use self::kind::Database;
+pub use self::descriptor::{
+    CrashSafe, Descriptor, Launch, PASSWORD_FILE, Pairs, ServerKind, Shell, SqlSyntax,
+};
+pub use self::kind::{Database, Dialect};
+pub use self::mongodb::{Members, member_port};
 pub use self::statement::{HttpRequest, Param, SqlStatement, Statement, iso};
+pub use self::url::UrlParts;
 use crate::client::{Failure, Settings};
 use crate::support::exit::Unreachable;
 use crate::support::secret::{mask_url, scrub};
@@ -23,46 +29,6 @@ use crate::support::secret::{mask_url, scrub};
 pub const LARGEST_REPLY: usize = 4 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
-
-/// The language that a guard's steps are in.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Dialect {
-    Sqlite,
-    Mysql,
-    Postgres,
-    Mongodb,
-    Http,
-}
-
-impl Dialect {
-    pub fn database(self) -> Option<Database> {
-        Database::ALL.into_iter().find(|database| Self::from(*database) == self)
-    }
-
-    pub fn is_sql(self) -> bool {
-        matches!(self, Self::Sqlite | Self::Mysql | Self::Postgres)
-    }
-}
-
-impl From<Database> for Dialect {
-    fn from(database: Database) -> Self {
-        match database {
-            Database::Sqlite => Self::Sqlite,
-            Database::Mysql => Self::Mysql,
-            Database::Postgres => Self::Postgres,
-            Database::Mongodb => Self::Mongodb,
-        }
-    }
-}
-
-impl std::fmt::Display for Dialect {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        serde::Serialize::serialize(self, f)
-    }
-}
 
 /// Where a target is. It is empty for embedded SQLite and for programs. It has no `Debug`,
 /// because a URL may hold a password.
@@ -191,6 +157,15 @@ pub enum Tables {
     FreshAndAttached,
 }
 
+/// What a database's [`Backend`] is opened with.
+pub struct Opening<'a> {
+    url: &'a str,
+    /// The name of the schema or database to make, unless the guard works in existing tables.
+    fresh: Option<String>,
+    tables: Tables,
+    settings: &'a Settings,
+}
+
 pub async fn open(
     dialect: Dialect,
     address: &Address,
@@ -200,13 +175,8 @@ pub async fn open(
     let (url, masked) = (&address.url, address.masked());
     let fresh = (tables != Tables::Existing).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
     let opening = async {
-        Ok::<Box<dyn Backend>, StepError>(match dialect {
-            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(url, tables).await?),
-            Dialect::Mysql => Box::new(mysql::Mysql::open(url, fresh, settings).await?),
-            Dialect::Postgres => Box::new(postgres::Postgres::open(url, fresh).await?),
-            Dialect::Mongodb => Box::new(mongodb::Mongodb::open(url, fresh).await?),
-            Dialect::Http => return Err(wrong_statement()),
-        })
+        let database = dialect.database().ok_or_else(wrong_statement)?;
+        (database.descriptor().open)(Opening { url, fresh, tables, settings }).await
     };
     let reason = match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
         Ok(Ok(backend)) => return Ok(backend),

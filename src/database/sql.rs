@@ -8,7 +8,7 @@ use sqlx::query::Query;
 use sqlx::types::chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, Column, Database, Either, Encode, Row, Type};
 
-use super::{Param, Reply, StepError, excerpt, iso};
+use super::{Connection, Param, Reply, SqlStatement, Statement, StepError, UrlParts, excerpt, iso};
 use crate::client::Failure;
 
 /// A statement with more has a loop in its template, and seldom comes again. Kept prepared, each can take megabytes.
@@ -82,18 +82,55 @@ pub fn check_tls_options(url: &str, known: &[&str]) -> Result<(), Failure> {
     }
 }
 
-/// How a database's error code is to be recorded.
-pub type Sort = fn(String) -> Failure;
+/// Makes a database on the server at `url`, and gives its URL.
+pub async fn make_database<C: sqlx::Connection>(scheme: &str, url: UrlParts<'_>, name: &str) -> sqlx::Result<String>
+where
+    for<'c> &'c mut C: sqlx::Executor<'c>,
+{
+    let UrlParts { authority, query, .. } = url;
+    let mut server = C::connect(&format!("{scheme}://{authority}/{}?{query}", url.name)).await?;
+    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut server).await?;
+    server.close().await?;
+    Ok(format!("{scheme}://{authority}/{name}"))
+}
 
-/// `sort` gives a server error's code and class. Anything that the server did not say is unknown.
+/// The connection that a backend keeps for asking about locks, and for cleaning up.
+pub struct Admin(tokio::sync::Mutex<Box<dyn Connection>>);
+
+impl Admin {
+    pub fn new(connection: impl Connection + 'static) -> Self {
+        Self(tokio::sync::Mutex::new(Box::new(connection)))
+    }
+
+    pub async fn run(&self, text: &str) -> Result<Reply, StepError> {
+        self.0.lock().await.run(Statement::Sql(SqlStatement::plain(text))).await
+    }
+
+    /// Falls back on a new connection, since a fault may have cut the one that has waited since the start.
+    pub async fn clean_up<C: Connection + 'static>(
+        &self,
+        text: &str,
+        reconnect: impl Future<Output = Result<C, StepError>>,
+    ) -> Result<(), StepError> {
+        if self.run(text).await.is_err() {
+            Self::new(reconnect.await?).run(text).await?;
+        }
+        Ok(())
+    }
+}
+
+/// How a database's error code is to be recorded.
+pub type Class = fn(String) -> Failure;
+
+/// `classify` gives a server error's code and class. Anything that the server did not say is unknown.
 pub fn step_error(
     error: sqlx::Error,
-    sort: fn(&dyn sqlx::error::DatabaseError) -> (String, Sort),
+    classify: fn(&dyn sqlx::error::DatabaseError) -> (String, Class),
 ) -> StepError {
     let Some(cause) = error.as_database_error() else {
         return Failure::Unknown(excerpt(&error.to_string())).into();
     };
-    let (code, class) = sort(cause);
+    let (code, class) = classify(cause);
     StepError {
         failure: class(format!("error {code}: {}", excerpt(cause.message()))),
         code: Some(code),

@@ -58,41 +58,18 @@ impl Param {
         }
     }
 
-    /// A literal of the type that the value is bound with.
-    fn literal(&self, dialect: Dialect) -> String {
-        let quoted = |text: &str| {
-            let text = text.replace('\'', "''");
-            match dialect {
-                Dialect::Mysql => format!("'{}'", text.replace('\\', "\\\\").replace('\r', "\\r")),
-                _ => format!("'{text}'"),
+    /// As a literal of standard SQL.
+    pub(super) fn literal(&self) -> String {
+        match self {
+            Self::Null => "NULL".to_owned(),
+            Self::Bool(value) => value.to_string().to_uppercase(),
+            // After a minus sign, a negative number would start a comment.
+            Self::Int(_) | Self::Float(_) if self.to_text().starts_with('-') => {
+                format!("({})", self.to_text())
             }
-        };
-        let text = match (self, dialect) {
-            (Self::Null, _) => return "NULL".to_owned(),
-            (Self::Bool(value), _) => return value.to_string().to_uppercase(),
-            (Self::Int(_) | Self::Float(_), _) => self.to_text(),
-            (Self::Time(time), Dialect::Mysql) => format!("TIMESTAMP '{}'", time.strftime("%F %T%.6f")),
-            _ => quoted(&self.to_text()),
-        };
-        // After a minus sign, a negative number would start a comment.
-        let text = if text.starts_with('-') { format!("({text})") } else { text };
-        match self.postgres_type() {
-            Some(name) if dialect == Dialect::Postgres => format!("{text}::{name}"),
-            _ => text,
+            Self::Int(_) | Self::Float(_) => self.to_text(),
+            _ => format!("'{}'", self.to_text().replace('\'', "''")),
         }
-    }
-
-    pub fn postgres_type(&self) -> Option<&'static str> {
-        Some(match self {
-            Self::Null => return None,
-            Self::Bool(_) => "bool",
-            Self::Int(_) => "int8",
-            Self::Float(_) => "float8",
-            Self::Text(_) => "text",
-            Self::Json(_) => "jsonb",
-            Self::Time(_) => "timestamptz",
-            Self::Uuid(_) => "uuid",
-        })
     }
 }
 
@@ -117,14 +94,15 @@ impl SqlStatement {
         length: usize,
     ) -> Self {
         let mut text = String::with_capacity(length + 4 * params.len() + 8);
+        let is_numbered = dialect.sql().is_some_and(|syntax| syntax.numbers_placeholders);
         let mut places = Vec::with_capacity(params.len());
         for piece in pieces {
             text.push_str(piece);
             if places.len() < params.len() {
                 let start = text.len();
-                match dialect {
-                    Dialect::Postgres => write!(text, "${}", places.len() + 1).unwrap_or_default(),
-                    _ => text.push('?'),
+                match is_numbered {
+                    true => write!(text, "${}", places.len() + 1).unwrap_or_default(),
+                    false => text.push('?'),
                 }
                 places.push(start..text.len());
             }
@@ -142,9 +120,10 @@ impl SqlStatement {
     }
 
     fn with_literals(&self, dialect: Dialect) -> String {
+        let literal = dialect.sql().map_or(Param::literal as _, |syntax| syntax.literal);
         let mut text = self.text.clone();
         for (place, param) in self.places.iter().zip(&self.params).rev() {
-            text.replace_range(place.clone(), &param.literal(dialect));
+            text.replace_range(place.clone(), &literal(param));
         }
         let text = text.trim().trim_end_matches(';');
         let may_end_in_comment = text.lines().last().is_some_and(|line| line.contains("--"));

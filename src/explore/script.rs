@@ -6,21 +6,21 @@ use serde_json::Value;
 use super::scheduler::{READER, Scheduler, Trial};
 use super::story::{FailedTrial, labels};
 use crate::client::Sent;
-use crate::database::Dialect;
 use crate::support::patch::dotted;
 
 /// The file extension and the text.
 pub fn script(scheduler: &Scheduler<'_>, setup: &[Sent], trial: &Trial) -> Option<(&'static str, String)> {
     let program = scheduler.subject.program()?;
     let anomaly = FailedTrial::of(trial, &scheduler.options.allow)?.anomaly;
-    let dialect = program.dialect;
-    let mut script = Script { dialect, lines: Vec::new() };
+    let shell = &program.dialect.database()?.descriptor().shell;
+    let mut script = Script { comment: shell.comment, lines: Vec::new() };
     // Without transactions, one connection can play every part.
     let has_several = trial.case.is_interleaved() && (trial.case.holds_commit || program.has_transaction())
         || trial.case.has_burst();
     let namespace =
         (!program.works_in_existing_tables()).then(|| format!("lostwrite_{:08x}", rand::random::<u32>()));
-    let shell = Shell::of(dialect, namespace.as_deref());
+    let named = |statement: Option<&str>| Some(statement?.replace("NAME", namespace.as_ref()?));
+    let enter = shell.configure.map(str::to_owned).into_iter().chain(named(shell.enter)).collect_vec();
 
     script.comment(&format!("{}: {}", anomaly.kind, anomaly.rule));
     script.comment(&format!("Found by lostwrite in the guard {}.", scheduler.subject.name));
@@ -32,14 +32,13 @@ pub fn script(scheduler: &Scheduler<'_>, setup: &[Sent], trial: &Trial) -> Optio
         ),
         false => format!("To run it: {}", shell.batch),
     });
-    let opening = shell
-        .enter
+    let opening = enter
         .iter()
         .cloned()
         .chain(scheduler.session_steps.iter().filter_map(|sent| sent.script.clone()))
         .collect_vec();
     script.section(has_several.then_some("connection 0"), "set up");
-    script.lines.extend(shell.create.into_iter().chain(shell.enter));
+    script.lines.extend(named(shell.create).into_iter().chain(enter));
     script
         .lines
         .extend(setup.iter().chain(&scheduler.session_steps).filter_map(|sent| sent.script.clone()).unique());
@@ -83,12 +82,13 @@ pub fn script(scheduler: &Scheduler<'_>, setup: &[Sent], trial: &Trial) -> Optio
             shown(&anomaly.found)
         ));
     }
-    script.lines.extend(shell.drop);
-    Some((if dialect.is_sql() { "sql" } else { "js" }, script.lines.join("\n") + "\n"))
+    script.lines.extend(named(shell.drop));
+    Some((shell.extension, script.lines.join("\n") + "\n"))
 }
 
 struct Script {
-    dialect: Dialect,
+    /// What starts a comment.
+    comment: &'static str,
     lines: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ impl Script {
     fn comment(&mut self, text: &str) {
         // A line break in a key or a value would end the comment.
         let text = text.replace(|c: char| c.is_control() || ['\u{2028}', '\u{2029}'].contains(&c), " ");
-        self.lines.push(format!("{} {text}", if self.dialect.is_sql() { "--" } else { "//" }));
+        self.lines.push(format!("{} {text}", self.comment));
     }
 
     fn section(&mut self, connection: Option<&str>, title: &str) {
@@ -104,62 +104,5 @@ impl Script {
         self.comment(
             &connection.map_or_else(|| title.to_owned(), |connection| format!("[{connection}] {title}")),
         );
-    }
-}
-
-/// How a database's own shell is run, and how it gets a place of its own to work in.
-struct Shell {
-    batch: &'static str,
-    interactive: &'static str,
-    create: Option<String>,
-    /// For each connection.
-    enter: Vec<String>,
-    drop: Option<String>,
-}
-
-impl Shell {
-    fn of(dialect: Dialect, namespace: Option<&str>) -> Self {
-        let named = |statement: &str| namespace.map(|name| statement.replace("NAME", name));
-        let (batch, interactive, create, always, enter, drop) = match dialect {
-            Dialect::Postgres => (
-                "psql URL -f FILE",
-                "psql URL",
-                named("CREATE SCHEMA NAME;"),
-                Some("SET TIME ZONE 'UTC';"),
-                named("SET search_path TO NAME;"),
-                named("DROP SCHEMA NAME CASCADE;"),
-            ),
-            Dialect::Mysql => (
-                "mysql < FILE",
-                "mysql",
-                named("CREATE DATABASE NAME CHARACTER SET utf8mb4;"),
-                Some("SET NAMES utf8mb4, time_zone = '+00:00';"),
-                named("USE NAME;"),
-                named("DROP DATABASE NAME;"),
-            ),
-            Dialect::Mongodb => (
-                "mongosh URL FILE",
-                "mongosh URL",
-                None,
-                None,
-                named("db = db.getSiblingDB(\"NAME\");"),
-                named("db.dropDatabase();"),
-            ),
-            Dialect::Sqlite | Dialect::Http => (
-                "sqlite3 < FILE",
-                "sqlite3 -cmd '.timeout 600000' new.db",
-                named("PRAGMA journal_mode = WAL;"),
-                None,
-                None,
-                None,
-            ),
-        };
-        Self {
-            batch,
-            interactive,
-            create,
-            enter: always.map(str::to_owned).into_iter().chain(enter).collect(),
-            drop,
-        }
     }
 }

@@ -8,16 +8,13 @@ use serde_json::Value;
 
 use super::{Fault, Outage};
 use crate::client::Params;
-use crate::database::Database;
+use crate::database::{CrashSafe, Database, Dialect, Pairs, ServerKind};
 use crate::proxy::Proxy;
-
-/// MongoDB settings that are the client's, and so go in the URL.
-const URL_OPTIONS: [&str; 5] = ["w", "journal", "wtimeoutMS", "readConcernLevel", "readPreference"];
 
 /// Where a cell runs, as far as faults care.
 #[derive(Clone, Copy)]
 pub enum TargetKind<'a> {
-    Sqlite,
+    Embedded(Database),
     /// A server that lostwrite starts.
     Started(Database),
     Url(&'a str),
@@ -27,6 +24,20 @@ pub enum TargetKind<'a> {
     Program,
 }
 
+impl TargetKind<'_> {
+    fn server(self) -> Option<&'static ServerKind> {
+        match self {
+            Self::Started(database) => database.server(),
+            Self::Url(url) => Dialect::of_url(url)?.database()?.server(),
+            Self::Embedded(_) | Self::Service | Self::Program => None,
+        }
+    }
+
+    fn has_replica_sets(self) -> bool {
+        self.server().is_some_and(|kind| kind.has_replica_sets)
+    }
+}
+
 /// How the target is to be started and reached. Cells with equal set-ups share a server.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Setup {
@@ -34,6 +45,8 @@ pub struct Setup {
     pub members: usize,
     pub url_options: BTreeMap<String, String>,
     pub is_proxied: bool,
+    /// Whether a read may rightly miss a write that was acknowledged a moment ago.
+    pub reads_may_lag: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,6 +71,8 @@ impl Conditions {
                 .set(name, value, target_kind)
                 .with_context(|| format!("the server setting {name} cannot apply"))?;
         }
+        setup.reads_may_lag =
+            target_kind.server().is_some_and(|kind| (kind.reads_may_lag)(&setup.url_options));
         // The members of a replica set have their own proxies.
         setup.is_proxied = setup.members == 0 && outages().any(is_on_the_wire);
         if let Some(name) = faults.iter().map(|fault| &fault.name).duplicates().next() {
@@ -72,7 +87,7 @@ impl Conditions {
 
     /// A counterexample holds a schedule of steps, with no faults and no lag.
     pub fn can_be_replayed(&self) -> bool {
-        self.faults.is_empty() && !self.setup.reads_may_lag()
+        self.faults.is_empty() && !self.setup.reads_may_lag
     }
 
     pub fn has_outages(&self) -> bool {
@@ -83,28 +98,12 @@ impl Conditions {
 impl Setup {
     /// The settings under which a crash or a failover undoes nothing that anyone has seen.
     fn safe(target_kind: TargetKind<'_>, needs_set: bool) -> Self {
-        let map = |pairs: &[(&str, &str)]| {
-            pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect()
+        let (TargetKind::Started(_), Some(kind)) = (target_kind, target_kind.server()) else {
+            return Self::default();
         };
-        let mut setup = Self::default();
-        match target_kind {
-            TargetKind::Started(Database::Postgres) => setup.settings = map(&[("synchronous_commit", "on")]),
-            TargetKind::Started(Database::Mysql) => {
-                setup.settings = map(&[
-                    ("innodb_flush_log_at_trx_commit", "1"),
-                    ("log-bin", "binlog"),
-                    ("sync_binlog", "1"),
-                ]);
-            }
-            TargetKind::Started(Database::Mongodb) => {
-                let (members, level) = if needs_set { (3, "linearizable") } else { (1, "majority") };
-                setup.members = members;
-                setup.url_options =
-                    map(&[("w", "majority"), ("journal", "true"), ("readConcernLevel", level)]);
-            }
-            _ => {}
-        }
-        setup
+        let map = |pairs: Pairs| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let CrashSafe { settings, client_settings, members } = (kind.crash_safe)(needs_set);
+        Self { settings: map(settings), members, url_options: map(client_settings), ..Self::default() }
     }
 
     fn set(&mut self, name: &str, value: &Value, target_kind: TargetKind<'_>) -> Result<()> {
@@ -113,18 +112,13 @@ impl Setup {
             Value::Bool(_) | Value::Number(_) => value.to_string(),
             _ => bail!("its value must be text, a number, true or false"),
         };
-        let is_mongodb = match target_kind {
-            TargetKind::Started(database) => database == Database::Mongodb,
-            TargetKind::Url(url) => url.starts_with("mongodb"),
-            _ => false,
-        };
-        if is_mongodb && URL_OPTIONS.contains(&name) {
+        if target_kind.server().is_some_and(|kind| kind.client_settings.contains(&name)) {
             self.url_options.insert(name.to_owned(), text);
             return Ok(());
         }
         ensure!(matches!(target_kind, TargetKind::Started(_)), "it is for a server that lostwrite starts");
         if name == "members" {
-            ensure!(is_mongodb, "only mongodb has replica sets");
+            ensure!(target_kind.has_replica_sets(), "only mongodb has replica sets");
             self.members =
                 text.parse().ok().filter(|count| *count <= 7).context("it is a count from 0 to 7")?;
         } else {
@@ -151,13 +145,6 @@ impl Setup {
         format!("{base}{}?{query}", if base.matches('/').count() < 3 { "/" } else { "" })
     }
 
-    /// Whether a read may rightly miss a write that was acknowledged a moment ago.
-    pub fn reads_may_lag(&self) -> bool {
-        let option = |name: &str| self.url_options.get(name).map(String::as_str);
-        option("readPreference").is_some_and(|preference| !preference.starts_with("primary"))
-            || option("readConcernLevel") == Some("majority") && option("w").is_some_and(|w| w != "majority")
-    }
-
     /// Every setting in force, for the summary.
     pub fn shown(&self) -> Params {
         let members = (self.members > 0).then(|| ("server.members".to_owned(), self.members.into()));
@@ -176,12 +163,16 @@ fn is_on_the_wire(outage: &Outage) -> bool {
 fn check(outage: &Outage, target_kind: TargetKind<'_>, members: usize) -> Result<()> {
     match (outage, target_kind) {
         (Outage::Commands(_), _) => Ok(()),
-        (Outage::Partition | Outage::Lag, TargetKind::Started(Database::Mongodb)) if members >= 3 => Ok(()),
+        (Outage::Partition | Outage::Lag, TargetKind::Started(_))
+            if target_kind.has_replica_sets() && members >= 3 =>
+        {
+            Ok(())
+        }
         (Outage::Partition | Outage::Lag, _) => {
             bail!("it needs a replica set of three or more members that lostwrite starts (--db mongodb)")
         }
         (_, TargetKind::Started(_)) => Ok(()),
-        (_, TargetKind::Sqlite) => bail!("SQLite is embedded, with no server and no network"),
+        (_, TargetKind::Embedded(database)) => bail!("{} is embedded, with no server and no network", database.descriptor().title),
         (Outage::Kill | Outage::Pause, _) => {
             bail!(
                 "lostwrite signals only database servers that it started; for your own, give --break and --heal"
@@ -231,7 +222,7 @@ mod tests {
             (TargetKind::Url("postgres://127.0.0.1/db"), TargetKind::Started(Database::Mongodb));
         for (fault, settings, target_kind, complaint) in [
             ("kill", json!({}), postgres, "signals only"),
-            ("reset", json!({}), TargetKind::Sqlite, "embedded"),
+            ("reset", json!({}), TargetKind::Embedded(Database::Sqlite), "embedded"),
             ("reset", json!({}), TargetKind::Url("mongodb://a,b/"), "one TCP host"),
             ("latency", json!({}), TargetKind::Program, "needs a --db"),
             ("partition", json!({"members": 2}), mongodb, "three or more"),

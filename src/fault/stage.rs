@@ -56,7 +56,7 @@ impl OutageTools<'_> {
     /// Lets the members of a replica set catch up.
     pub async fn settle(&self) -> Result<()> {
         match self.replica_set() {
-            Some(set) => set.settle().await.map_err(down),
+            Some(set) => set.members.settle().await.map_err(down),
             None => Ok(()),
         }
     }
@@ -67,7 +67,7 @@ impl OutageTools<'_> {
 
     /// Clients reach a replica set through its members' own proxies.
     fn proxies(&self) -> impl Iterator<Item = &Proxy> {
-        self.replica_set().into_iter().flat_map(ReplicaSet::proxies).chain(self.proxy)
+        self.replica_set().into_iter().flat_map(|set| &set.proxies).chain(self.proxy)
     }
 }
 
@@ -117,7 +117,7 @@ impl Scene<'_> {
         let server = self.stage.server.context("lostwrite did not start this server")?;
         let (nodes, set) = (server.nodes(), server.replica_set());
         let primary = match set {
-            Some(set) => set.primary().await?,
+            Some(set) => set.members.primary().await?,
             None => 0,
         };
         match (outage, set) {
@@ -136,7 +136,7 @@ impl Scene<'_> {
             _ => nodes[primary].kill().await?,
         }
         if let Some(set) = set.filter(|_| nodes.len() >= 3 && *outage != Outage::Lag) {
-            self.stop.run_until_cancelled(set.successor(primary)).await.transpose()?;
+            self.stop.run_until_cancelled(set.members.successor(primary)).await.transpose()?;
         }
         self.wait(self.hold).await;
         if *outage == Outage::Pause {

@@ -82,13 +82,9 @@ impl GuardTarget {
         } else {
             (database::open(program.dialect, address, settings, program.tables).await?, None)
         };
-        let set_isolation = settings.isolation.and_then(|level| match program.dialect {
-            Dialect::Mysql => Some(format!("SET SESSION TRANSACTION ISOLATION LEVEL {}", level.sql())),
-            Dialect::Postgres => {
-                Some(format!("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {}", level.sql()))
-            }
-            _ => None,
-        });
+        let set_isolation = settings
+            .isolation
+            .and_then(|level| Some(format!("{} {}", program.dialect.sql()?.set_isolation?, level.sql())));
         let named = program
             .setup
             .iter()

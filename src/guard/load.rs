@@ -171,8 +171,7 @@ impl Guard {
                 }),
             })
         };
-        [Dialect::Sqlite, Dialect::Mysql, Dialect::Postgres, Dialect::Mongodb, Dialect::Http]
-            .into_iter()
+        Dialect::all()
             .filter(|dialect| declared.as_ref().is_none_or(|declared| declared.0.contains(dialect)))
             .filter(|dialect| has_step(self.find(|file| file.write.as_ref()), *dialect))
             .filter(|dialect| has_step(self.find(|file| file.read.as_ref()), *dialect))

@@ -13,6 +13,8 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use url::Url;
 
+use crate::database::{Dialect, ServerKind, member_port};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     Clear,
@@ -67,9 +69,11 @@ impl Proxy {
         url.set_host(Some("127.0.0.1"))?;
         url.set_port(Some(self.port)).ok().context("its URL cannot have a port")?;
         // Otherwise the driver learns the server's own address, and goes round the proxy.
-        if url.scheme() == "mongodb" && !url.query_pairs().any(|(name, _)| name == "directConnection") {
+        if let Some(option) = server_kind(&url).and_then(|kind| kind.direct_option)
+            && !url.query_pairs().any(|(name, _)| name == option)
+        {
             url.set_path(&format!("/{}", url.path().trim_start_matches('/')));
-            url.query_pairs_mut().append_pair("directConnection", "true");
+            url.query_pairs_mut().append_pair(option, "true");
         }
         Ok(url.into())
     }
@@ -101,16 +105,18 @@ impl Drop for Proxy {
     }
 }
 
+fn server_kind(url: &Url) -> Option<&'static ServerKind> {
+    Dialect::of_url(url.as_str())?.database()?.server()
+}
+
 fn endpoint(url: &str) -> anyhow::Result<(Url, String, u16)> {
     const ONE_HOST: &str = "the proxy needs a URL with one TCP host";
     let url = Url::parse(url).ok().context(ONE_HOST)?;
     let usual_port = match url.scheme() {
-        "postgres" | "postgresql" => 5432,
-        "mysql" | "mariadb" => 3306,
-        "mongodb" => 27017,
         "http" => 80,
         "https" => bail!("an https certificate would not fit the proxy's address"),
-        _ => bail!(ONE_HOST),
+        scheme if scheme.ends_with("+srv") => bail!(ONE_HOST),
+        _ => server_kind(&url).context(ONE_HOST)?.default_port,
     };
     let host =
         url.host_str().filter(|host| !host.is_empty() && !host.contains([',', '%'])).context(ONE_HOST)?;
@@ -205,12 +211,4 @@ impl Connection {
             _ => Link::Clear,
         }
     }
-}
-
-/// A member greets another with the BSON string `hostInfo: "HOST:PORT"`. Drivers send no such field.
-fn member_port(greeting: &[u8]) -> Option<u16> {
-    const FIELD: &[u8] = b"\x02hostInfo\0";
-    let length_at = memchr::memmem::find(greeting, FIELD)? + FIELD.len();
-    let address = std::ffi::CStr::from_bytes_until_nul(greeting.get(length_at + 4..)?).ok()?;
-    address.to_str().ok()?.rsplit_once(':')?.1.parse().ok()
 }

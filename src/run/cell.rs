@@ -86,7 +86,7 @@ impl CellRun<'_> {
     /// One plain write and read-back. False if the time ran out first.
     pub async fn probe(&self, target: &Arc<dyn Target>, change: &Change) -> Result<bool> {
         let mut subject = self.subject.clone();
-        if self.destination.conditions.setup.reads_may_lag() {
+        if self.destination.conditions.setup.reads_may_lag {
             subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
         }
         let stamped = || shifted(change.clone(), Clock::default().origin());

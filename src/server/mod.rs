@@ -1,21 +1,19 @@
 //! Starts, signals and stops local servers.
 
-mod launch;
 mod node;
 mod programs;
 mod replica_set;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use self::launch::Recipe;
 pub use self::node::Node;
+pub use self::programs::client_program;
 pub use self::replica_set::ReplicaSet;
-use crate::database::Database;
+use crate::database::{Database, Launch};
 use crate::support::exit::Unreachable;
 
 /// Tells the user of something slow, such as an install.
@@ -50,16 +48,24 @@ impl Server {
     /// Returns once the server accepts queries.
     pub async fn start(request: &Request, notify: Notify<'_>) -> Result<Self> {
         let database = request.database;
-        ensure!(request.members == 0 || database == Database::Mongodb, "only mongodb has replica sets");
+        let kind = programs::kind(database)?;
+        ensure!(request.members == 0 || kind.has_replica_sets, "only mongodb has replica sets");
         ensure!(request.members <= 7, "a replica set has at most 7 voting members");
         raise_open_file_limit();
-        let recipe = Recipe::new(request, notify).await?;
+        let launch = Launch {
+            program: programs::server(database, request.version.as_deref(), notify).await?,
+            password: format!("{:032x}", rand::random::<u128>()),
+            // Several cells run at once, and a connection that was thrown away lingers on the server.
+            connections: request.clients * 8 + 300,
+            settings: request.settings.clone(),
+            is_in_replica_set: request.members > 0,
+        };
         let started = async {
             let nodes =
-                try_join_all((0..request.members.max(1)).map(|_| Node::start(recipe.clone()))).await?;
+                try_join_all((0..request.members.max(1)).map(|_| Node::start(kind, launch.clone()))).await?;
             let replica_set = match request.members {
                 0 => None,
-                _ => Some(ReplicaSet::initiate(&nodes).await?),
+                _ => Some(ReplicaSet::initiate(nodes.iter().map(Node::port).collect()).await?),
             };
             anyhow::Ok(Self { replica_set, nodes })
         };
@@ -68,7 +74,7 @@ impl Server {
 
     /// Connects as a superuser.
     pub fn url(&self) -> String {
-        self.replica_set.as_ref().map_or_else(|| self.nodes[0].url(), ReplicaSet::url)
+        self.replica_set.as_ref().map_or_else(|| self.nodes[0].url(), |set| set.members.url.clone())
     }
 
     pub fn nodes(&self) -> &[Node] {
@@ -83,11 +89,6 @@ impl Server {
         // Dropping waits for processes to end. A runtime that is shutting down drops the closure.
         let _ = tokio::task::spawn_blocking(move || drop(self)).await;
     }
-}
-
-/// The path of one of a database's own client programs, such as `psql`, `pgbench` or `mysql`.
-pub async fn client_program(database: Database, name: &str, notify: Notify<'_>) -> Result<PathBuf> {
-    programs::client(database, name, notify).await
 }
 
 /// Each client needs a socket, and the usual soft limit is 1,024 or 256. Children inherit the new one.

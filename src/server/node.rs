@@ -8,10 +8,9 @@ use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::launch::{PASSWORD_FILE, Recipe};
 use super::programs;
-use crate::support::process::Scratch;
-use crate::support::process::Supervised;
+use crate::database::{Launch, PASSWORD_FILE, ServerKind};
+use crate::support::process::{Scratch, Supervised};
 
 /// How long a server may take to start or recover, on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -20,18 +19,19 @@ pub struct Node {
     // Dropped in this order: the process, and then its data.
     process: Mutex<Supervised>,
     folder: Scratch,
-    recipe: Recipe,
+    kind: &'static ServerKind,
+    launch: Launch,
     port: u16,
 }
 
 impl Node {
-    pub(super) async fn start(recipe: Recipe) -> Result<Self> {
-        let folder = prepare(&recipe).await?;
+    pub(super) async fn start(kind: &'static ServerKind, launch: Launch) -> Result<Self> {
+        let folder = prepare(kind, &launch).await?;
         loop {
             let port = free_port()?;
-            let mut process = spawn(&recipe, &folder, recipe.serve(&folder.path, port))?;
-            match ready(&recipe, &mut process, port).await {
-                Ok(()) => return Ok(Self { process: Mutex::new(process), folder, recipe, port }),
+            let mut process = spawn(kind, &folder, (kind.serve)(&launch, &folder.path, port))?;
+            match ready(kind, &launch, &mut process, port).await {
+                Ok(()) => return Ok(Self { process: Mutex::new(process), folder, kind, launch, port }),
                 // Someone took the port between our look and the server's start.
                 Err(_) if process.exited().is_some() && !is_free(port) => {}
                 Err(error) => return Err(error),
@@ -44,7 +44,7 @@ impl Node {
     }
 
     pub(super) fn url(&self) -> String {
-        self.recipe.url(self.port)
+        (self.kind.url)(&self.launch, self.port)
     }
 
     pub async fn pause(&self) -> Result<()> {
@@ -62,14 +62,17 @@ impl Node {
         let mut tries_left = 5;
         loop {
             if process.exited().is_some() {
-                *process =
-                    spawn(&self.recipe, &self.folder, self.recipe.serve(&self.folder.path, self.port))?;
+                *process = spawn(
+                    self.kind,
+                    &self.folder,
+                    (self.kind.serve)(&self.launch, &self.folder.path, self.port),
+                )?;
             }
-            match ready(&self.recipe, &mut process, self.port).await {
+            match ready(self.kind, &self.launch, &mut process, self.port).await {
                 // PostgreSQL refuses to start until the kernel has ended the last of its old processes.
                 Err(_) if process.exited().is_some() && tries_left > 0 => tries_left -= 1,
                 result => {
-                    return result.with_context(|| format!("cannot restart {}", self.recipe.database()));
+                    return result.with_context(|| format!("cannot restart {}", self.kind.program));
                 }
             }
             sleep(Duration::from_millis(300)).await;
@@ -77,35 +80,42 @@ impl Node {
     }
 }
 
-async fn prepare(recipe: &Recipe) -> Result<Scratch> {
-    let database = recipe.database();
-    let parent = programs::within_reach(database, std::env::temp_dir(), "/tmp");
-    let folder = Scratch::new(&parent, &database.to_string())?;
+async fn prepare(kind: &ServerKind, launch: &Launch) -> Result<Scratch> {
+    let parent = programs::within_reach(kind, std::env::temp_dir(), "/tmp");
+    let folder = Scratch::new(&parent, kind.program)?;
     let (data, password) = (folder.path.join("data"), folder.path.join(PASSWORD_FILE));
     std::fs::create_dir(&data)?;
-    std::fs::write(&password, recipe.password_file())?;
-    if let Some(id) = programs::stand_in(database) {
+    std::fs::write(&password, (kind.password_file)(&launch.password))?;
+    if let Some(id) = programs::stand_in(kind) {
         for path in [&data, &password, &folder.path] {
             std::os::unix::fs::chown(path, Some(id), Some(id))?;
         }
     }
-    if let Some(command) = recipe.initialise(&folder.path) {
-        spawn(recipe, &folder, command)?.finish().await.context("its data folder could not be set up")?;
+    if let Some(command) = (kind.initialise)(launch, &folder.path) {
+        spawn(kind, &folder, command)?.finish().await.context("its data folder could not be set up")?;
     }
     Ok(folder)
 }
 
-fn spawn(recipe: &Recipe, folder: &Scratch, command: Command) -> Result<Supervised> {
+fn spawn(kind: &ServerKind, folder: &Scratch, command: Command) -> Result<Supervised> {
     let log = folder.path.join("log");
     // An error should quote this process, and not the one before it.
     let _ = std::fs::remove_file(&log);
-    Supervised::spawn_with(command, &log, recipe.stop_signal(), Some(&folder.watchdog))
+    let mut command = programs::as_server_user(kind, command);
+    command.current_dir(&folder.path).env("LC_ALL", "C");
+    Supervised::spawn_with(command, &log, kind.stop_signal, Some(&folder.watchdog))
 }
 
-async fn ready(recipe: &Recipe, process: &mut Supervised, port: u16) -> Result<()> {
+async fn ready(kind: &ServerKind, launch: &Launch, process: &mut Supervised, port: u16) -> Result<()> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        let refusal = match timeout(Duration::from_secs(10), recipe.probe(port, process.id())).await {
+        let id = process.id();
+        let probe = async {
+            // Drivers wait long before they try a closed port again.
+            tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+            (kind.probe)(launch, port, id).await
+        };
+        let refusal = match timeout(Duration::from_secs(10), probe).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer".to_owned(),

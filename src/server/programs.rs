@@ -7,115 +7,99 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
 use super::Notify;
-use crate::database::Database;
+use crate::database::{Database, ServerKind};
 use crate::support::exit::Unreachable;
 use crate::support::process::Supervised;
 
 /// The user and group `nobody`.
 const NOBODY: u32 = 65_534;
 
-/// What conda-forge calls a database, and what it holds.
-struct Package {
-    name: &'static str,
-    default_version: &'static str,
-    server: &'static str,
+pub fn kind(database: Database) -> Result<&'static ServerKind> {
+    database.server().with_context(|| format!("{database} is embedded, and has no server"))
 }
 
-impl Package {
-    fn of(database: Database) -> Result<Self> {
-        let (name, default_version, server) = match database {
-            Database::Postgres => ("postgresql", "18", "postgres"),
-            Database::Mysql => ("mysql-server", "9", "mysqld"),
-            Database::Mongodb => ("mongodb", "8.0", "mongod"),
-            Database::Sqlite => bail!("sqlite is embedded, and has no server"),
-        };
-        Ok(Self { name, default_version, server })
-    }
+/// The user and group that a server must run as, if not ours.
+pub fn stand_in(kind: &ServerKind) -> Option<u32> {
+    (kind.refuses_root && nix::unistd::geteuid().is_root()).then_some(NOBODY)
 }
 
-/// The user and group that a server must run as, if not ours: PostgreSQL refuses root.
-pub fn stand_in(database: Database) -> Option<u32> {
-    (database == Database::Postgres && nix::unistd::geteuid().is_root()).then_some(NOBODY)
-}
-
-pub fn command(database: Database, program: &Path) -> Command {
-    let mut command = Command::new(program);
-    if let Some(id) = stand_in(database) {
+pub fn as_server_user(kind: &ServerKind, mut command: Command) -> Command {
+    if let Some(id) = stand_in(kind) {
         command.uid(id).gid(id).current_dir("/");
     }
     command
 }
 
 /// `preferred`, unless the server's user cannot get there, as `nobody` cannot get into /root.
-pub fn within_reach(database: Database, preferred: PathBuf, otherwise: &str) -> PathBuf {
+pub fn within_reach(kind: &ServerKind, preferred: PathBuf, otherwise: &str) -> PathBuf {
     let mut folders = preferred.ancestors().filter_map(|folder| folder.metadata().ok());
     let closed = folders.any(|folder| folder.permissions().mode() & 0o001 == 0);
-    if closed && stand_in(database).is_some() { otherwise.into() } else { preferred }
+    if closed && stand_in(kind).is_some() { otherwise.into() } else { preferred }
 }
 
 /// The path of the server program.
 pub async fn server(database: Database, version: Option<&str>, notify: Notify<'_>) -> Result<PathBuf> {
-    let package = Package::of(database)?;
+    let kind = kind(database)?;
     if let Some(version) = version {
         ensure!(
             version.split('.').all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())),
             "`{}` is not a version; write it like {database}@{}",
             version.escape_debug(),
-            package.default_version
+            kind.default_version
         );
     }
-    for found in which::which_all(package.server).into_iter().flatten() {
+    for found in which::which_all(kind.program).into_iter().flatten() {
         // PostgreSQL's other programs sit beside the real file, not beside a link to it.
         let program = found.canonicalize().unwrap_or(found);
-        let mut ask = tokio::process::Command::from(command(database, &program));
+        let mut ask = tokio::process::Command::from(as_server_user(kind, Command::new(&program)));
         if let Ok(answer) = ask.arg("--version").kill_on_drop(true).output().await
-            && suits(&String::from_utf8_lossy(&answer.stdout), version)
+            && suits(&String::from_utf8_lossy(&answer.stdout), version, kind.namesake)
         {
             return Ok(program);
         }
     }
-    let version = version.unwrap_or(package.default_version);
-    let folder = install(database, package.name, version, notify).await.map_err(|error| {
+    let version = version.unwrap_or(kind.default_version);
+    let folder = install(kind, kind.package, version, notify).await.map_err(|error| {
         Unreachable(format!(
             "no {database} {version} server is on PATH, and {error:#}\n\
              Put `{}` on PATH; or install micromamba (https://mamba.readthedocs.io), with which lostwrite \
              fetches it; or pass the URL of a running server: --db {database}://HOST:PORT",
-            package.server
+            kind.program
         ))
     })?;
-    Ok(folder.join(package.server))
+    Ok(folder.join(kind.program))
 }
 
-pub async fn client(database: Database, name: &str, notify: Notify<'_>) -> Result<PathBuf> {
-    let program = match database {
-        Database::Mysql => install(database, "mysql-client", Package::of(database)?.default_version, notify)
-            .await?
-            .join(name),
-        _ => server(database, None, notify).await?.with_file_name(name),
+/// The path of one of a database's own client programs, such as `psql`, `pgbench` or `mysql`.
+pub async fn client_program(database: Database, name: &str, notify: Notify<'_>) -> Result<PathBuf> {
+    let kind = kind(database)?;
+    let program = match kind.client_package {
+        Some(package) => install(kind, package, kind.default_version, notify).await?.join(name),
+        None => server(database, None, notify).await?.with_file_name(name),
     };
     ensure!(program.is_file(), "{database} does not come with `{name}`");
     Ok(program)
 }
 
-/// Whether a program's `--version` shows the wanted version. MariaDB's `mysqld` is not MySQL.
-fn suits(banner: &str, wanted: Option<&str>) -> bool {
+/// Whether a program's `--version` shows the wanted version, and not another product.
+fn suits(banner: &str, wanted: Option<&str>, namesake: Option<&str>) -> bool {
     let mut words = banner.split_whitespace().map(|word| word.trim_start_matches('v'));
     let Some(version) = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit())) else {
         return false;
     };
     let mut parts = version.split(|c: char| !c.is_ascii_digit());
-    !banner.contains("MariaDB")
+    !namesake.is_some_and(|name| banner.contains(name))
         && wanted.is_none_or(|wanted| wanted.split('.').all(|part| parts.next() == Some(part)))
 }
 
 /// Returns the folder of the package's programs.
-async fn install(database: Database, package: &str, version: &str, notify: Notify<'_>) -> Result<PathBuf> {
+async fn install(kind: &ServerKind, package: &str, version: &str, notify: Notify<'_>) -> Result<PathBuf> {
     let cache = dirs::cache_dir().context("there is no cache folder to install it in: set HOME")?;
-    let cache = within_reach(database, cache, "/var/cache").join("lostwrite");
+    let cache = within_reach(kind, cache, "/var/cache").join("lostwrite");
     let prefix = cache.join(format!("{package}-{version}"));
     // An install records its own path, so it cannot be made aside and renamed. This marks a whole one.
     let complete = prefix.join(".lostwrite-complete");
@@ -164,7 +148,9 @@ async fn lock(cache: &Path, notify: Notify<'_>) -> Result<File> {
 
 #[cfg(test)]
 mod tests {
-    use super::suits;
+    fn suits(banner: &str, wanted: Option<&str>) -> bool {
+        super::suits(banner, wanted, super::kind(super::Database::Mysql).unwrap().namesake)
+    }
 
     #[test]
     fn a_program_suits_when_its_version_starts_with_the_wanted_parts() {

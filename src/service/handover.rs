@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
-use sqlx::{AssertSqlSafe, Connection, Executor, MySqlConnection, PgConnection};
 
-use crate::database::{Address, Database};
+use crate::database::{Address, Database, Dialect, UrlParts};
 use crate::support::exit::Unreachable;
 use crate::support::process::Scratch;
 
@@ -14,7 +13,7 @@ pub struct Handover {
     /// Empty if there is no database.
     url: String,
     throwaway: Option<Database>,
-    /// Holds a SQLite file.
+    /// Holds the file of an embedded database.
     _folder: Option<Scratch>,
 }
 
@@ -25,29 +24,10 @@ impl Handover {
             return Ok(Self { url: address.url.clone(), ..Self::default() });
         };
         let name = format!("lostwrite_{:08x}", rand::random::<u32>());
-        let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
-        let refused = |error| Unreachable(format!("cannot make an empty database: {error}"));
-        let Parts { scheme, authority, query, .. } = Parts::of(&address.url);
-        let mut folder = None;
-        let url = match database {
-            Database::Sqlite => {
-                let folder = folder.insert(Scratch::new(&std::env::temp_dir(), "sqlite")?);
-                format!("sqlite:///{}", folder.path.join("database.db").display())
-            }
-            Database::Mysql => {
-                let mut server = MySqlConnection::connect(&address.url).await.map_err(refused)?;
-                server.execute(create).await.and(server.close().await).map_err(refused)?;
-                format!("mysql://{authority}/{name}")
-            }
-            Database::Postgres => {
-                let mut server = PgConnection::connect(&address.url).await.map_err(refused)?;
-                server.execute(create).await.and(server.close().await).map_err(refused)?;
-                // SQLAlchemy refuses `postgres://`.
-                format!("postgresql://{authority}/{name}")
-            }
-            Database::Mongodb => format!("{scheme}://{authority}/{name}?{query}"),
-        };
-        Ok(Self { url, throwaway: Some(database), _folder: folder })
+        let folder = Scratch::new(&std::env::temp_dir(), "database")?;
+        let url = (database.descriptor().make_empty)(UrlParts::of(&address.url), &name, &folder.path).await;
+        let url = url.map_err(|error| Unreachable(format!("cannot make an empty database: {error}")))?;
+        Ok(Self { url, throwaway: Some(database), _folder: Some(folder) })
     }
 
     /// For the child's environment.
@@ -55,12 +35,14 @@ impl Handover {
         if self.url.is_empty() {
             return Vec::new();
         }
-        let Parts { scheme, authority, name, .. } = Parts::of(&self.url);
+        let UrlParts { authority, name, .. } = UrlParts::of(&self.url);
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let first = hosts.split(',').next().unwrap_or_default();
         let with_port = first.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-        let (host, port) = with_port.unwrap_or((first, usual_port(scheme)));
+        let server = Dialect::of_url(&self.url).and_then(Dialect::database).and_then(Database::server);
+        let usual_port = server.map(|server| server.default_port.to_string()).unwrap_or_default();
+        let (host, port) = with_port.unwrap_or((first, &usual_port));
         let decoded = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let mut variables = vec![
             ("LOSTWRITE_DB_URL", self.url.clone()),
@@ -70,34 +52,10 @@ impl Handover {
             ("LOSTWRITE_DB_PASSWORD", decoded(password)),
             ("LOSTWRITE_DB_NAME", decoded(name)),
         ];
-        if self.throwaway == Some(Database::Postgres) {
-            // Go's lib/pq asks for TLS unless it is told not to, and asyncpg refuses `sslmode` in a URL.
-            variables.push(("PGSSLMODE", "disable".to_owned()));
-        }
+        let own = self.throwaway.iter().flat_map(|database| database.descriptor().variables);
+        variables.extend(own.map(|&(name, value)| (name, value.to_owned())));
         variables
     }
-}
-
-/// `scheme://authority/name?query`. A MongoDB URL may list several hosts, which no general parser takes.
-struct Parts<'a> {
-    scheme: &'a str,
-    authority: &'a str,
-    name: &'a str,
-    query: &'a str,
-}
-
-impl<'a> Parts<'a> {
-    fn of(url: &'a str) -> Self {
-        let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (authority, name) = rest.split_once('/').unwrap_or((rest, ""));
-        Self { scheme, authority, name, query }
-    }
-}
-
-fn usual_port(scheme: &str) -> &'static str {
-    let ports = [("postgres", "5432"), ("mysql", "3306"), ("mariadb", "3306"), ("mongodb", "27017")];
-    ports.into_iter().find(|(name, _)| scheme.contains(name)).map_or("", |(_, port)| port)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use crate::database::{Address, Database, Dialect};
 use crate::fault::{Conditions, TargetKind};
@@ -11,21 +12,6 @@ use crate::proxy::Proxy;
 use crate::server::{self, Notify, Server};
 use crate::support::secret::mask_url;
 use crate::support::source::did_you_mean;
-
-const NAMES: [(&str, Dialect); 9] = [
-    ("sqlite", Dialect::Sqlite),
-    ("mysql", Dialect::Mysql),
-    ("postgres", Dialect::Postgres),
-    ("postgresql", Dialect::Postgres),
-    ("mongodb", Dialect::Mongodb),
-    ("mariadb", Dialect::Mysql),
-    ("mongodb+srv", Dialect::Mongodb),
-    ("http", Dialect::Http),
-    ("https", Dialect::Http),
-];
-
-/// The others only begin a URL.
-const STARTABLE: usize = 5;
 
 #[derive(Clone)]
 pub struct Destination {
@@ -61,17 +47,17 @@ impl FromStr for Destination {
 
 impl Destination {
     fn parse(text: &str) -> Result<Self> {
-        let find = |name: &str, names: &[(&str, Dialect)]| {
-            names.iter().find(|known| known.0 == name).map(|known| known.1)
-        };
-        if let Some((scheme, _)) =
-            text.split_once("://").or_else(|| text.split_once(':').filter(|(scheme, _)| *scheme == "sqlite"))
-        {
+        let is_file =
+            Dialect::of_url(text).and_then(Dialect::database).is_some_and(|it| it.server().is_none());
+        if text.contains("://") || is_file {
             let masked = mask_url(text);
-            let dialect = find(scheme, &NAMES)
-                .with_context(|| format!("{masked}: a URL starts with postgres://, mysql://, mongodb://, sqlite://, http:// or https://"))?;
-            // A MongoDB URL may list several hosts, which only its driver can parse.
-            if let (Err(error), false) = (url::Url::parse(text), dialect == Dialect::Mongodb) {
+            let dialect = Dialect::of_url(text).with_context(|| {
+                let schemes = Dialect::all().map(|dialect| format!("{dialect}://")).join(", ");
+                format!("{masked}: a URL starts with {schemes} or https://")
+            })?;
+            let has_host_lists =
+                dialect.database().and_then(Database::server).is_some_and(|kind| kind.has_host_lists);
+            if let (Err(error), false) = (url::Url::parse(text), has_host_lists) {
                 bail!(
                     "{masked} is not a URL: {error}; special characters in a password must be percent-encoded"
                 );
@@ -80,18 +66,18 @@ impl Destination {
         }
         let (name, version) =
             text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
-        let Some(dialect) = find(name, &NAMES[..STARTABLE]) else {
+        let Some(&database) = Database::ALL.iter().find(|it| it.descriptor().names.contains(&name)) else {
             // What is neither a name nor a URL may be half of a connection string, password included.
             let quoted = if text.contains([':', '=']) { "this".to_owned() } else { format!("`{name}`") };
-            let hint = did_you_mean(name, NAMES[..STARTABLE].iter().map(|known| known.0));
-            bail!(
-                "{quoted} is not sqlite, mysql, postgres, mongodb, NAME@VERSION, a URL or env:VARIABLE{hint}"
-            );
+            let hint = did_you_mean(name, Database::ALL.iter().flat_map(|it| it.descriptor().names).copied());
+            let names = Database::ALL.iter().join(", ");
+            bail!("{quoted} is not {names}, NAME@VERSION, a URL or env:VARIABLE{hint}");
         };
+        let dialect = Dialect::from(database);
         match version {
             None => Ok(dialect.into()),
-            Some(_) if dialect == Dialect::Sqlite => {
-                bail!("SQLite is built in, so its version cannot be chosen")
+            Some(_) if database.server().is_none() => {
+                bail!("{} is built in, so its version cannot be chosen", database.descriptor().title)
             }
             Some(version) if version.split('.').all(|part| part.parse::<u32>().is_ok()) => Ok(Self {
                 name: format!("{dialect}@{version}"),
@@ -124,7 +110,7 @@ impl Destination {
 
     pub fn target_kind(&self) -> TargetKind<'_> {
         match (self.database(), &self.url) {
-            (Some(Database::Sqlite), _) => TargetKind::Sqlite,
+            (Some(database), _) if database.server().is_none() => TargetKind::Embedded(database),
             (_, Some(url)) => TargetKind::Url(url),
             (Some(database), None) => TargetKind::Started(database),
             (None, None) if self.dialect.is_some() => TargetKind::Service,
@@ -135,7 +121,7 @@ impl Destination {
     /// The server to start, if any.
     pub fn request(&self, clients: usize) -> Option<server::Request> {
         let database =
-            self.database().filter(|database| *database != Database::Sqlite && self.url.is_none())?;
+            self.database().filter(|database| database.server().is_some() && self.url.is_none())?;
         let setup = &self.conditions.setup;
         let (version, settings) = (self.version.clone(), setup.settings.clone());
         Some(server::Request { database, version, clients, settings, members: setup.members })
@@ -175,7 +161,7 @@ impl Reached {
 /// Parses a list of `--db` values, and numbers the names that repeat.
 pub fn parse_all(texts: &[String]) -> Result<Vec<Destination>> {
     let mut destinations: Vec<Destination> = Vec::new();
-    for text in itertools::Itertools::unique(texts.iter()) {
+    for text in texts.iter().unique() {
         let mut destination: Destination = text.parse()?;
         let earlier = destinations
             .iter()

@@ -62,7 +62,8 @@ impl Builder<'_> {
 
     /// A program runs once for each server that it can be told of, or else once by itself.
     pub fn place_program(&self, subject: &Subject, only: &[Dialect]) -> Vec<(Destination, Subject)> {
-        let is_server = |dialect| !matches!(dialect, Dialect::Sqlite | Dialect::Http);
+        let is_server =
+            |dialect: Dialect| dialect.database().is_some_and(|database| database.server().is_some());
         let mut places =
             self.matching(|dialect| is_server(dialect) && (only.is_empty() || only.contains(&dialect)));
         if places.is_empty() && only.is_empty() {

@@ -1,5 +1,8 @@
 //! MongoDB, in a database of our own.
 
+mod members;
+mod server;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,13 +13,38 @@ use mongodb::options::{ClientOptions, ServerMonitoringMode};
 use mongodb::{Client, Database};
 use serde_json::Value;
 
-use super::{Backend, Connection, Reply, Statement, StepError, excerpt, iso, wrong_statement};
+pub use self::members::{Members, member_port};
+use super::{
+    Backend, Connection, Descriptor, Opening, Reply, Shell, Statement, StepError, excerpt, iso,
+    wrong_statement,
+};
 use crate::client::Failure;
 
 const WRITES: [&str; 4] = ["insert", "update", "delete", "findAndModify"];
 const QUERIES: [&str; 2] = ["find", "aggregate"];
 
-pub struct Mongodb {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    title: "MongoDB",
+    names: &["mongodb"],
+    schemes: &["mongodb", "mongodb+srv"],
+    open: |opening| Box::pin(async { Ok(Box::new(Mongodb::open(opening).await?) as _) }),
+    make_empty: |url, name, _| Box::pin(async move { Ok(format!("mongodb://{}/{name}?{}", url.authority, url.query)) }),
+    variables: &[],
+    sql: None,
+    shell: Shell {
+        extension: "js",
+        comment: "//",
+        batch: "mongosh URL FILE",
+        interactive: "mongosh URL",
+        configure: None,
+        create: None,
+        enter: Some("db = db.getSiblingDB(\"NAME\");"),
+        drop: Some("db.dropDatabase();"),
+    },
+    server: Some(&server::SERVER),
+};
+
+struct Mongodb {
     options: ClientOptions,
     admin: Database,
     is_ours: bool,
@@ -24,8 +52,8 @@ pub struct Mongodb {
 }
 
 impl Mongodb {
-    pub async fn open(url: &str, fresh: Option<String>) -> Result<Self, StepError> {
-        let mut options = ClientOptions::parse(url).await.map_err(sort)?;
+    async fn open(Opening { url, fresh, .. }: Opening<'_>) -> Result<Self, StepError> {
+        let mut options = ClientOptions::parse(url).await.map_err(step_error)?;
         // A hidden retry can turn an applied write into an error that means "no effect".
         options.retry_writes = Some(false);
         options.retry_reads = Some(false);
@@ -39,8 +67,8 @@ impl Mongodb {
         let name = name.ok_or_else(|| {
             Failure::Rejected("with `existing_tables`, the URL must name a database".to_owned())
         })?;
-        let admin = Client::with_options(options.clone()).map_err(sort)?.database(&name);
-        let build = admin.run_command(doc! {"buildInfo": 1}).await.map_err(sort)?;
+        let admin = Client::with_options(options.clone()).map_err(step_error)?.database(&name);
+        let build = admin.run_command(doc! {"buildInfo": 1}).await.map_err(step_error)?;
         Ok(Self { options, admin, is_ours, version: build.get_str("version").ok().map(str::to_owned) })
     }
 }
@@ -48,9 +76,10 @@ impl Mongodb {
 #[async_trait]
 impl Backend for Mongodb {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
-        let database = Client::with_options(self.options.clone()).map_err(sort)?.database(self.admin.name());
-        database.run_command(doc! {"ping": 1}).await.map_err(sort)?;
-        Ok(Box::new(Session(database)))
+        let database =
+            Client::with_options(self.options.clone()).map_err(step_error)?.database(self.admin.name());
+        database.run_command(doc! {"ping": 1}).await.map_err(step_error)?;
+        Ok(Box::new(MongodbConnection(database)))
     }
 
     fn version(&self) -> Option<String> {
@@ -60,16 +89,16 @@ impl Backend for Mongodb {
     async fn close(&self) -> Result<(), StepError> {
         // The first try may only find out that a fault has cut the connection.
         if self.is_ours && self.admin.drop().await.is_err() {
-            self.admin.drop().await.map_err(sort)?;
+            self.admin.drop().await.map_err(step_error)?;
         }
         Ok(())
     }
 }
 
-struct Session(Database);
+struct MongodbConnection(Database);
 
 #[async_trait]
-impl Connection for Session {
+impl Connection for MongodbConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Command(command) = statement else { return Err(wrong_statement()) };
         let Ok(Bson::Document(command)) = Bson::try_from(command) else {
@@ -99,15 +128,15 @@ async fn run(database: Database, mut command: Document) -> Result<Reply, StepErr
         if let Some(preference) = database.selection_criteria() {
             query = query.selection_criteria(preference.clone());
         }
-        let (mut cursor, mut reply) = (query.await.map_err(sort)?, Reply::default());
-        while let Some(row) = cursor.try_next().await.map_err(sort)? {
+        let (mut cursor, mut reply) = (query.await.map_err(step_error)?, Reply::default());
+        while let Some(row) = cursor.try_next().await.map_err(step_error)? {
             reply.add_row(to_json(Bson::Document(row)))?;
         }
         return Ok(Reply { matched: reply.rows.len() as u64, ..reply });
     }
     let concern = command.get_document("writeConcern").ok().and_then(|concern| concern.get("w"));
     let is_unacknowledged = concern.is_some_and(|w| to_json(w.clone()) == 0);
-    let body = to_json(database.run_command(command).await.map_err(sort)?.into());
+    let body = to_json(database.run_command(command).await.map_err(step_error)?.into());
     // A command can say `ok: 1` and still have failed.
     if let Some(error) = body.get("writeConcernError") {
         return Err(Failure::Unknown(format!("write concern error: {}", excerpt(&error.to_string()))).into());
@@ -161,7 +190,7 @@ fn coded(code: i64, message: &str) -> StepError {
     }
 }
 
-fn sort(error: Error) -> StepError {
+fn step_error(error: Error) -> StepError {
     let message = || excerpt(&error.kind.to_string());
     match &*error.kind {
         _ if error.contains_label("NoWritesPerformed") => Failure::NoEffect(message()).into(),

@@ -1,33 +1,65 @@
 //! MySQL and MariaDB, in a database of our own.
 
+mod server;
+
 use async_trait::async_trait;
 use serde_json::Value;
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlQueryResult, MySqlRow};
 use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
-use tokio::sync::Mutex;
 
-use super::sql::{self, Sort};
-use super::{Backend, Connection, Param, Reply, Statement, StepError, wrong_statement};
-use crate::client::{Failure, Settings};
+use super::sql::{self, Class};
+use super::{
+    Backend, Connection, Descriptor, Opening, Param, Reply, Shell, SqlSyntax, Statement, StepError,
+    wrong_statement,
+};
+use crate::client::Failure;
 
-pub struct Mysql {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    title: "MySQL",
+    names: &["mysql"],
+    schemes: &["mysql", "mariadb"],
+    open: |opening| Box::pin(async { Ok(Box::new(Mysql::open(opening).await?) as _) }),
+    make_empty: |url, name, _| Box::pin(sql::make_database::<MySqlConnection>("mysql", url, name)),
+    variables: &[],
+    sql: Some(&SqlSyntax {
+        numbers_placeholders: false,
+        backslash_escapes: true,
+        literal: |param| match param {
+            Param::Time(time) => format!("TIMESTAMP '{}'", time.strftime("%F %T%.6f")),
+            _ => param.literal().replace('\\', "\\\\").replace('\r', "\\r"),
+        },
+        set_isolation: Some("SET SESSION TRANSACTION ISOLATION LEVEL"),
+    }),
+    shell: Shell {
+        extension: "sql",
+        comment: "--",
+        batch: "mysql < FILE",
+        interactive: "mysql",
+        configure: Some("SET NAMES utf8mb4, time_zone = '+00:00';"),
+        create: Some("CREATE DATABASE NAME CHARACTER SET utf8mb4;"),
+        enter: Some("USE NAME;"),
+        drop: Some("DROP DATABASE NAME;"),
+    },
+    server: Some(&server::SERVER),
+};
+
+struct Mysql {
     options: MySqlConnectOptions,
     database: Option<String>,
     version: String,
-    /// For asking about locks, and for cleaning up.
-    admin: Mutex<Session>,
+    admin: sql::Admin,
 }
 
 impl Mysql {
-    pub async fn open(url: &str, database: Option<String>, settings: &Settings) -> Result<Self, StepError> {
+    async fn open(Opening { url, fresh: database, settings, .. }: Opening<'_>) -> Result<Self, StepError> {
         sql::check_tls_options(url, &["sslca", "tls-sni-servername"])?;
         // Unlike sqlx's default, `||` keeps the meaning that it has for other drivers.
-        let options = url.parse::<MySqlConnectOptions>().map_err(sort)?;
+        let options = url.parse::<MySqlConnectOptions>().map_err(step_error)?;
         let options =
             options.found_rows(settings.found_rows).pipes_as_concat(false).disable_statement_logging();
-        let mut admin = Session::open(&options).await?;
+        let mut admin = MysqlConnection::open(&options).await?;
         let version = admin.plain("SELECT VERSION()").await?;
         let version = sql::scalar(&version).as_str().unwrap_or_default();
         let number = version.split('-').next().unwrap_or_default();
@@ -36,7 +68,7 @@ impl Mysql {
         if let Some(database) = &database {
             admin.plain(&format!("CREATE DATABASE {database} CHARACTER SET utf8mb4")).await?;
         }
-        Ok(Self { options, database, version, admin: Mutex::new(admin) })
+        Ok(Self { options, database, version, admin: sql::Admin::new(admin) })
     }
 }
 
@@ -44,8 +76,8 @@ impl Mysql {
 impl Backend for Mysql {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
         Ok(Box::new(match &self.database {
-            Some(database) => Session::open(&self.options.clone().database(database)).await?,
-            None => Session::open(&self.options).await?,
+            Some(database) => MysqlConnection::open(&self.options.clone().database(database)).await?,
+            None => MysqlConnection::open(&self.options).await?,
         }))
     }
 
@@ -54,16 +86,15 @@ impl Backend for Mysql {
     }
 
     async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
-        let mut admin = self.admin.lock().await;
         // On MySQL each source has a blind spot: the lock tables can miss a waiting SELECT ... FOR UPDATE, and
         // InnoDB's report can miss a wait for a shared lock. MariaDB has no such tables.
         let waits = format!(
             "SELECT 1 FROM performance_schema.data_lock_waits WHERE REQUESTING_THREAD_ID = PS_THREAD_ID({session})"
         );
-        if !self.version.starts_with("MariaDB") && admin.plain(&waits).await?.matched > 0 {
+        if !self.version.starts_with("MariaDB") && self.admin.run(&waits).await?.matched > 0 {
             return Ok(true);
         }
-        let reply = admin.plain("SHOW ENGINE INNODB STATUS").await?;
+        let reply = self.admin.run("SHOW ENGINE INNODB STATUS").await?;
         let status = reply.rows.first().and_then(|row| row["Status"].as_str()).unwrap_or_default();
         let thread = format!("thread id {session},");
         let mut transactions = status.split("---TRANSACTION").skip(1);
@@ -74,29 +105,25 @@ impl Backend for Mysql {
     async fn close(&self) -> Result<(), StepError> {
         let Some(database) = &self.database else { return Ok(()) };
         let drop = format!("DROP DATABASE IF EXISTS {database}");
-        // A fault may have cut the connection that has waited since the start.
-        if self.admin.lock().await.plain(&drop).await.is_err() {
-            Session::open(&self.options).await?.plain(&drop).await?;
-        }
-        Ok(())
+        self.admin.clean_up(&drop, MysqlConnection::open(&self.options)).await
     }
 }
 
-struct Session(MySqlConnection);
+struct MysqlConnection(MySqlConnection);
 
-impl Session {
+impl MysqlConnection {
     async fn open(options: &MySqlConnectOptions) -> Result<Self, StepError> {
-        options.connect().await.map(Self).map_err(sort)
+        options.connect().await.map(Self).map_err(step_error)
     }
 
     async fn plain(&mut self, text: &str) -> Result<Reply, StepError> {
         let results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(text)));
-        sql::collect(results, MySqlQueryResult::rows_affected, decode).await.map_err(sort)
+        sql::collect(results, MySqlQueryResult::rows_affected, decode).await.map_err(step_error)
     }
 }
 
 #[async_trait]
-impl Connection for Session {
+impl Connection for MysqlConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
         if statement.params.is_empty() {
@@ -107,7 +134,9 @@ impl Connection for Session {
             Param::Time(value) => query.bind(sql::chrono_time(*value).naive_utc()),
             _ => query.bind(param.to_text()),
         });
-        sql::collect(self.0.fetch_many(query), MySqlQueryResult::rows_affected, decode).await.map_err(sort)
+        sql::collect(self.0.fetch_many(query), MySqlQueryResult::rows_affected, decode)
+            .await
+            .map_err(step_error)
     }
 
     async fn session(&mut self) -> Result<u64, StepError> {
@@ -136,11 +165,11 @@ fn decode(row: &MySqlRow, column: usize) -> sqlx::Result<Value> {
     })
 }
 
-fn sort(error: sqlx::Error) -> StepError {
+fn step_error(error: sqlx::Error) -> StepError {
     sql::step_error(error, |cause: &dyn DatabaseError| {
         let number = cause.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number);
         let state = cause.code().unwrap_or_default();
-        let class: Sort = match number {
+        let class: Class = match number {
             // A changed record under snapshot isolation, a lock timeout, a deadlock, NOWAIT, and a
             // conflict that group replication finds at COMMIT.
             1020 | 1205 | 1213 | 3572 | 3101 => Failure::Conflict,

@@ -1,5 +1,7 @@
 //! PostgreSQL, in a schema of our own.
 
+mod server;
+
 use async_trait::async_trait;
 use serde_json::Value;
 use sqlx::encode::IsNull;
@@ -12,25 +14,56 @@ use sqlx::postgres::{
 use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
 use sqlx::types::{Decimal, Json, Uuid};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
-use tokio::sync::Mutex;
 
-use super::sql::{self, Sort};
-use super::{Backend, Connection, Param, Reply, SqlStatement, Statement, StepError, wrong_statement};
+use super::sql::{self, Class};
+use super::{
+    Backend, Connection, Descriptor, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax, Statement,
+    StepError, wrong_statement,
+};
 use crate::client::Failure;
 
-pub struct Postgres {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    title: "PostgreSQL",
+    names: &["postgres", "postgresql"],
+    schemes: &["postgres", "postgresql"],
+    open: |opening| Box::pin(async { Ok(Box::new(Postgres::open(opening).await?) as _) }),
+    // SQLAlchemy refuses `postgres://`.
+    make_empty: |url, name, _| Box::pin(sql::make_database::<PgConnection>("postgresql", url, name)),
+    // Go's lib/pq asks for TLS unless it is told not to, and asyncpg refuses `sslmode` in a URL.
+    variables: &[("PGSSLMODE", "disable")],
+    sql: Some(&SqlSyntax {
+        numbers_placeholders: true,
+        backslash_escapes: false,
+        literal: |param| {
+            type_name(param).map_or_else(|| param.literal(), |name| format!("{}::{name}", param.literal()))
+        },
+        set_isolation: Some("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL"),
+    }),
+    shell: Shell {
+        extension: "sql",
+        comment: "--",
+        batch: "psql URL -f FILE",
+        interactive: "psql URL",
+        configure: Some("SET TIME ZONE 'UTC';"),
+        create: Some("CREATE SCHEMA NAME;"),
+        enter: Some("SET search_path TO NAME;"),
+        drop: Some("DROP SCHEMA NAME CASCADE;"),
+    },
+    server: Some(&server::SERVER),
+};
+
+struct Postgres {
     options: PgConnectOptions,
     schema: Option<String>,
     version: String,
-    /// For asking about locks, and for cleaning up.
-    admin: Mutex<Session>,
+    admin: sql::Admin,
 }
 
 impl Postgres {
-    pub async fn open(url: &str, schema: Option<String>) -> Result<Self, StepError> {
+    async fn open(Opening { url, fresh: schema, .. }: Opening<'_>) -> Result<Self, StepError> {
         sql::check_tls_options(url, &["sslrootcert", "ssl-root-cert"])?;
-        let options = url.parse::<PgConnectOptions>().map_err(sort)?.disable_statement_logging();
-        let mut admin = Session::open(&options).await?;
+        let options = url.parse::<PgConnectOptions>().map_err(step_error)?.disable_statement_logging();
+        let mut admin = PostgresConnection::open(&options).await?;
         let version = admin.plain("SHOW server_version").await?;
         let version = sql::scalar(&version)
             .as_str()
@@ -40,19 +73,19 @@ impl Postgres {
         if let Some(schema) = &schema {
             admin.plain(&format!("CREATE SCHEMA {schema}")).await?;
         }
-        Ok(Self { options, schema, version, admin: Mutex::new(admin) })
+        Ok(Self { options, schema, version, admin: sql::Admin::new(admin) })
     }
 }
 
 #[async_trait]
 impl Backend for Postgres {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
-        let mut session = Session::open(&self.options).await?;
+        let mut connection = PostgresConnection::open(&self.options).await?;
         if let Some(schema) = &self.schema {
             // Without `public`, a bare table name cannot reach the user's own tables.
-            session.plain(&format!("SET search_path TO {schema}")).await?;
+            connection.plain(&format!("SET search_path TO {schema}")).await?;
         }
-        Ok(Box::new(session))
+        Ok(Box::new(connection))
     }
 
     fn version(&self) -> Option<String> {
@@ -60,41 +93,32 @@ impl Backend for Postgres {
     }
 
     async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
-        let reply = self
-            .admin
-            .lock()
-            .await
-            .plain(&format!("SELECT cardinality(pg_blocking_pids({session})) > 0"))
-            .await?;
+        let reply = self.admin.run(&format!("SELECT cardinality(pg_blocking_pids({session})) > 0")).await?;
         Ok(*sql::scalar(&reply) == true)
     }
 
     async fn close(&self) -> Result<(), StepError> {
         let Some(schema) = &self.schema else { return Ok(()) };
         let drop = format!("DROP SCHEMA IF EXISTS {schema} CASCADE");
-        // A fault may have cut the connection that has waited since the start.
-        if self.admin.lock().await.plain(&drop).await.is_err() {
-            Session::open(&self.options).await?.plain(&drop).await?;
-        }
-        Ok(())
+        self.admin.clean_up(&drop, PostgresConnection::open(&self.options)).await
     }
 }
 
-struct Session(PgConnection);
+struct PostgresConnection(PgConnection);
 
-impl Session {
+impl PostgresConnection {
     async fn open(options: &PgConnectOptions) -> Result<Self, StepError> {
-        options.connect().await.map(Self).map_err(sort)
+        options.connect().await.map(Self).map_err(step_error)
     }
 
     async fn plain(&mut self, text: &str) -> Result<Reply, StepError> {
         let results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(text)));
-        sql::collect(results, PgQueryResult::rows_affected, decode).await.map_err(sort)
+        sql::collect(results, PgQueryResult::rows_affected, decode).await.map_err(step_error)
     }
 }
 
 #[async_trait]
-impl Connection for Session {
+impl Connection for PostgresConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
         if statement.params.is_empty() {
@@ -106,12 +130,25 @@ impl Connection for Session {
             Param::Uuid(value) => query.bind(value),
             _ => query.bind(UntypedNull),
         });
-        sql::collect(self.0.fetch_many(query), PgQueryResult::rows_affected, decode).await.map_err(sort)
+        sql::collect(self.0.fetch_many(query), PgQueryResult::rows_affected, decode).await.map_err(step_error)
     }
 
     async fn session(&mut self) -> Result<u64, StepError> {
         Ok(sql::scalar(&self.plain("SELECT pg_backend_pid()").await?).as_u64().unwrap_or_default())
     }
+}
+
+fn type_name(param: &Param) -> Option<&'static str> {
+    Some(match param {
+        Param::Null => return None,
+        Param::Bool(_) => "bool",
+        Param::Int(_) => "int8",
+        Param::Float(_) => "float8",
+        Param::Text(_) => "text",
+        Param::Json(_) => "jsonb",
+        Param::Time(_) => "timestamptz",
+        Param::Uuid(_) => "uuid",
+    })
 }
 
 /// sqlx finds a prepared statement by its text alone, and would send a float's bytes to a
@@ -122,7 +159,7 @@ fn text_with_types(statement: &SqlStatement) -> String {
     text.push_str("\n--");
     for param in &statement.params {
         text.push(' ');
-        text.push_str(param.postgres_type().unwrap_or("null"));
+        text.push_str(type_name(param).unwrap_or("null"));
     }
     text
 }
@@ -170,12 +207,12 @@ fn decode(row: &PgRow, column: usize) -> sqlx::Result<Value> {
     })
 }
 
-fn sort(error: sqlx::Error) -> StepError {
+fn step_error(error: sqlx::Error) -> StepError {
     sql::step_error(error, |cause: &dyn DatabaseError| {
         let code = cause.code().unwrap_or_default().into_owned();
         let severity = cause.try_downcast_ref::<PgDatabaseError>().map(PgDatabaseError::severity);
         let is_in = |code: &str, classes: &[&str]| classes.iter().any(|class| code.starts_with(class));
-        let class: Sort = match code.as_str() {
+        let class: Class = match code.as_str() {
             _ if severity != Some(PgSeverity::Error) => Failure::Unknown,
             "40001" | "40P01" | "55P03" => Failure::Conflict,
             "57014" | "25006" => Failure::NoEffect,

@@ -16,19 +16,48 @@ use sqlx::sqlite::{
 use sqlx::{Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
 use tokio::sync::Notify;
 
-use super::sql::{self, Sort};
-use super::{Backend, Connection, Param, Reply, SqlStatement, Statement, StepError, Tables, wrong_statement};
+use super::sql::{self, Class};
+use super::{
+    Backend, Connection, Descriptor, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax, Statement,
+    StepError, Tables, wrong_statement,
+};
 use crate::client::Failure;
 
 const BUSY: &str = "5";
 
-pub struct Sqlite {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    title: "SQLite",
+    names: &["sqlite"],
+    schemes: &["sqlite"],
+    open: |opening| Box::pin(async { Ok(Box::new(Sqlite::open(opening).await?) as _) }),
+    make_empty: |_, _, folder| Box::pin(async { Ok(format!("sqlite:///{}", folder.join("database.db").display())) }),
+    variables: &[],
+    sql: Some(&SqlSyntax {
+        numbers_placeholders: false,
+        backslash_escapes: false,
+        literal: Param::literal,
+        set_isolation: None,
+    }),
+    shell: Shell {
+        extension: "sql",
+        comment: "--",
+        batch: "sqlite3 < FILE",
+        interactive: "sqlite3 -cmd '.timeout 600000' new.db",
+        configure: None,
+        create: Some("PRAGMA journal_mode = WAL;"),
+        enter: None,
+        drop: None,
+    },
+    server: None,
+};
+
+struct Sqlite {
     options: SqliteConnectOptions,
     version: String,
     waits: Arc<Waits>,
     sessions: AtomicU64,
     /// Keeps the write-ahead log open between clients.
-    _first: tokio::sync::Mutex<Session>,
+    _first: tokio::sync::Mutex<FileConnection>,
     _folder: Option<tempfile::TempDir>,
 }
 
@@ -56,9 +85,9 @@ impl Waits {
 }
 
 impl Sqlite {
-    pub async fn open(url: &str, tables: Tables) -> Result<Self, StepError> {
+    async fn open(Opening { url, tables, .. }: Opening<'_>) -> Result<Self, StepError> {
         let (options, folder) = if tables == Tables::Existing && !url.is_empty() {
-            (url.parse().map_err(sort)?, None)
+            (url.parse().map_err(step_error)?, None)
         } else {
             let folder = tempfile::Builder::new().prefix("lostwrite-").tempdir().map_err(Failure::from)?;
             let mut options = SqliteConnectOptions::new()
@@ -71,7 +100,7 @@ impl Sqlite {
             (options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off), Some(folder))
         };
         let (options, waits) = (options.disable_statement_logging(), Arc::<Waits>::default());
-        let mut first = Session::open(&options, 0, waits.clone()).await?;
+        let mut first = FileConnection::open(&options, 0, waits.clone()).await?;
         let version = first.execute(&SqlStatement::plain("SELECT sqlite_version()")).await?;
         let version = sql::scalar(&version).as_str().unwrap_or_default().to_owned();
         Ok(Self {
@@ -89,7 +118,7 @@ impl Sqlite {
 impl Backend for Sqlite {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
         let id = self.sessions.fetch_add(1, Ordering::Relaxed);
-        Ok(Box::new(Session::open(&self.options, id, self.waits.clone()).await?))
+        Ok(Box::new(FileConnection::open(&self.options, id, self.waits.clone()).await?))
     }
 
     fn version(&self) -> Option<String> {
@@ -107,7 +136,7 @@ impl Backend for Sqlite {
     }
 }
 
-struct Session {
+struct FileConnection {
     connection: SqliteConnection,
     id: u64,
     waits: Arc<Waits>,
@@ -115,10 +144,10 @@ struct Session {
     in_transaction: u32,
 }
 
-impl Session {
+impl FileConnection {
     async fn open(options: &SqliteConnectOptions, id: u64, waits: Arc<Waits>) -> Result<Self, StepError> {
         let mut session =
-            Self { connection: options.connect().await.map_err(sort)?, id, waits, in_transaction: 0 };
+            Self { connection: options.connect().await.map_err(step_error)?, id, waits, in_transaction: 0 };
         session.execute(&SqlStatement::plain("PRAGMA busy_timeout = 0")).await?;
         Ok(session)
     }
@@ -130,7 +159,7 @@ impl Session {
         let mut reply =
             sql::collect(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, decode)
                 .await
-                .map_err(sort)?;
+                .map_err(step_error)?;
         // After anything but a write, SQLite still reports the last write's count.
         if !statement.has_word(&["INSERT", "UPDATE", "DELETE"]) && !statement.starts_with("REPLACE") {
             reply.matched = reply.rows.len() as u64;
@@ -140,7 +169,7 @@ impl Session {
 }
 
 #[async_trait]
-impl Connection for Session {
+impl Connection for FileConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
         let is_last = ["COMMIT", "ROLLBACK"].iter().any(|word| statement.starts_with(word));
@@ -183,11 +212,11 @@ fn decode(row: &SqliteRow, column: usize) -> sqlx::Result<Value> {
     })
 }
 
-fn sort(error: sqlx::Error) -> StepError {
+fn step_error(error: sqlx::Error) -> StepError {
     sql::step_error(error, |cause: &dyn DatabaseError| {
         let code = cause.code().unwrap_or_default().into_owned();
         // An extended code keeps its primary code in the low byte.
-        let class: Sort = match code.parse::<u32>().unwrap_or_default() & 0xff {
+        let class: Class = match code.parse::<u32>().unwrap_or_default() & 0xff {
             5 | 6 => Failure::Conflict,
             19 => Failure::NoEffect,
             1 | 8 | 18 | 20 | 25 => Failure::Rejected,

@@ -142,10 +142,9 @@ impl Compiler<'_> {
     }
 
     fn language(&self) -> Language {
-        match self.dialect {
-            Dialect::Mongodb | Dialect::Http => Language::Json,
-            sql => Language::Sql { backslash_escapes: sql == Dialect::Mysql },
-        }
+        self.dialect
+            .sql()
+            .map_or(Language::Json, |sql| Language::Sql { backslash_escapes: sql.backslash_escapes })
     }
 
     fn begin(&self) -> Result<Option<Statement>> {

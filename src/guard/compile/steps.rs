@@ -67,10 +67,10 @@ impl Compiler<'_> {
                 return Err(source.error_at(code.span(), &format!("`{key}` belongs in a {home} step")));
             }
         }
-        self.declare(match self.dialect {
-            Dialect::Http => &["status", "headers", "body"],
-            Dialect::Mongodb => &["row", "rows", "matched", "error", "reply"],
-            _ => &["row", "rows", "matched", "error"],
+        self.declare(match self.dialect.database().map(|database| database.descriptor().sql) {
+            None => &["status", "headers", "body"],
+            Some(None) => &["row", "rows", "matched", "error", "reply"],
+            Some(Some(_)) => &["row", "rows", "matched", "error"],
         });
         let conditions: [(_, Option<Class>); 4] = [
             (&file.unknown_if, Some(Failure::Unknown)),
