@@ -30,27 +30,6 @@ pub const LARGEST_REPLY: usize = 4 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 
-/// Where a target is. It is empty for embedded SQLite and for programs. It has no `Debug`,
-/// because a URL may hold a password.
-#[derive(Clone, Default)]
-pub struct Address {
-    pub url: String,
-    /// For faults on the wire. The URL already leads through it, unless the URL is empty.
-    pub proxy: Option<std::sync::Arc<crate::proxy::Proxy>>,
-    /// Set if the server is ours, and goes away with all that is in it.
-    pub throwaway: Option<Database>,
-}
-
-impl Address {
-    pub fn is_http(&self) -> bool {
-        self.url.starts_with("http")
-    }
-
-    pub fn masked(&self) -> String {
-        mask_url(&self.url)
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Reply {
     pub rows: Vec<Value>,
@@ -168,11 +147,11 @@ pub struct Opening<'a> {
 
 pub async fn open(
     dialect: Dialect,
-    address: &Address,
+    url: &str,
     settings: &Settings,
     tables: Tables,
 ) -> anyhow::Result<Box<dyn Backend>> {
-    let (url, masked) = (&address.url, address.masked());
+    let masked = mask_url(url);
     let fresh = (tables != Tables::Existing).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
     let opening = async {
         let database = dialect.database().ok_or_else(wrong_statement)?;

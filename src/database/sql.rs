@@ -1,6 +1,7 @@
 //! What the three SQL databases share.
 
 use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use serde_json::{Map, Value};
 use sqlx::database::HasStatementCache;
@@ -83,13 +84,15 @@ pub fn check_tls_options(url: &str, known: &[&str]) -> Result<(), Failure> {
 }
 
 /// Makes a database on the server at `url`, and gives its URL.
-pub async fn make_database<C: sqlx::Connection>(scheme: &str, url: UrlParts<'_>, name: &str) -> sqlx::Result<String>
-where
-    for<'c> &'c mut C: sqlx::Executor<'c>,
-{
+pub async fn make_database<C: sqlx::Connection, Done>(
+    scheme: &str,
+    url: UrlParts<'_>,
+    name: &str,
+    execute: fn(&mut C, AssertSqlSafe<String>) -> BoxFuture<'_, sqlx::Result<Done>>,
+) -> sqlx::Result<String> {
     let UrlParts { authority, query, .. } = url;
     let mut server = C::connect(&format!("{scheme}://{authority}/{}?{query}", url.name)).await?;
-    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut server).await?;
+    execute(&mut server, AssertSqlSafe(format!("CREATE DATABASE {name}"))).await?;
     server.close().await?;
     Ok(format!("{scheme}://{authority}/{name}"))
 }

@@ -2,7 +2,6 @@
 
 /// `scheme://authority/name?query`. A MongoDB URL may list several hosts, which no general parser takes.
 pub struct UrlParts<'a> {
-    pub scheme: &'a str,
     pub authority: &'a str,
     pub name: &'a str,
     pub query: &'a str,
@@ -10,9 +9,9 @@ pub struct UrlParts<'a> {
 
 impl<'a> UrlParts<'a> {
     pub fn of(url: &'a str) -> Self {
-        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let (_, rest) = url.split_once("://").unwrap_or_default();
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, name) = rest.split_once('/').unwrap_or((rest, ""));
-        Self { scheme, authority, name, query }
+        Self { authority, name, query }
     }
 }

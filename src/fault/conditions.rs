@@ -172,7 +172,9 @@ fn check(outage: &Outage, target_kind: TargetKind<'_>, members: usize) -> Result
             bail!("it needs a replica set of three or more members that lostwrite starts (--db mongodb)")
         }
         (_, TargetKind::Started(_)) => Ok(()),
-        (_, TargetKind::Embedded(database)) => bail!("{} is embedded, with no server and no network", database.descriptor().title),
+        (_, TargetKind::Embedded(database)) => {
+            bail!("{} is embedded, with no server and no network", database.descriptor().title)
+        }
         (Outage::Kill | Outage::Pause, _) => {
             bail!(
                 "lostwrite signals only database servers that it started; for your own, give --break and --heal"

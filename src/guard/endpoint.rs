@@ -9,7 +9,7 @@ use super::CompiledGuard;
 use super::scope::Scope;
 use super::template::Encoding;
 use crate::client::Settings;
-use crate::database::Address;
+use crate::proxy::Address;
 use crate::service::{Http, Running};
 
 /// `address` is the URL of a running service, or else the database of one to start. Sets `port` in the scope.

@@ -13,7 +13,8 @@ use super::CompiledGuard;
 use super::interpreter::Interpreter;
 use super::scope::{Name, Scope};
 use crate::client::{Client, Failure, Gate, Settings, StepKind, Steps, Target, Transcript};
-use crate::database::{self, Address, Backend, Dialect, SqlStatement, Statement};
+use crate::database::{self, Backend, Dialect, SqlStatement, Statement};
+use crate::proxy::Address;
 use crate::service::Running;
 use crate::support::secret;
 
@@ -80,7 +81,7 @@ impl GuardTarget {
                 super::endpoint::open(&program, &mut scope, settings, address, folder).await?;
             (Box::new(http), service)
         } else {
-            (database::open(program.dialect, address, settings, program.tables).await?, None)
+            (database::open(program.dialect, &address.url, settings, program.tables).await?, None)
         };
         let set_isolation = settings
             .isolation

@@ -14,8 +14,8 @@ use serde_json::Value;
 use self::child::{Child, Reply};
 use self::log::Log;
 use crate::client::{Ack, Client, DocIds, Failure, Gate, Settings, Target, Transcript, Write};
-use crate::database::Address;
 use crate::history::{Change, Outcome};
+use crate::proxy::Address;
 use crate::service::Handover;
 
 /// How long copies get to end by themselves once their input has.

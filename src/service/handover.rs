@@ -3,7 +3,8 @@
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
 
-use crate::database::{Address, Database, Dialect, UrlParts};
+use crate::database::{Database, Dialect, UrlParts};
+use crate::proxy::Address;
 use crate::support::exit::Unreachable;
 use crate::support::process::Scratch;
 

@@ -15,7 +15,8 @@ use anyhow::Result;
 
 pub use self::handover::Handover;
 pub use self::http::{Http, read_authorities};
-use crate::database::{Address, Backend, Connection, HttpRequest, Statement};
+use crate::database::{Backend, Connection, HttpRequest, Statement};
+use crate::proxy::Address;
 use crate::support::exit::Unreachable;
 use crate::support::process::{Scratch, Supervised};
 use crate::support::secret::scrub;

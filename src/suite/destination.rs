@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use crate::database::{Address, Database, Dialect};
+use crate::database::{Database, Dialect};
 use crate::fault::{Conditions, TargetKind};
-use crate::proxy::Proxy;
+use crate::proxy::{Address, Proxy};
 use crate::server::{self, Notify, Server};
 use crate::support::secret::mask_url;
 use crate::support::source::did_you_mean;

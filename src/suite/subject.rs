@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 
 use crate::check::{AnomalyKind, Model};
 use crate::client::{Gate, IdKind, Params, Settings, Target};
-use crate::database::{Address, Dialect};
+use crate::database::Dialect;
 use crate::guard::{CompiledGuard, Guard, GuardTarget};
 use crate::program;
+use crate::proxy::Address;
 use crate::workload::Abilities;
 
 #[derive(Clone)]

@@ -28,7 +28,9 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     names: &["mongodb"],
     schemes: &["mongodb", "mongodb+srv"],
     open: |opening| Box::pin(async { Ok(Box::new(Mongodb::open(opening).await?) as _) }),
-    make_empty: |url, name, _| Box::pin(async move { Ok(format!("mongodb://{}/{name}?{}", url.authority, url.query)) }),
+    make_empty: |url, name, _| {
+        Box::pin(async move { Ok(format!("mongodb://{}/{name}?{}", url.authority, url.query)) })
+    },
     variables: &[],
     sql: None,
     shell: Shell {

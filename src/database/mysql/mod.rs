@@ -21,7 +21,11 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     names: &["mysql"],
     schemes: &["mysql", "mariadb"],
     open: |opening| Box::pin(async { Ok(Box::new(Mysql::open(opening).await?) as _) }),
-    make_empty: |url, name, _| Box::pin(sql::make_database::<MySqlConnection>("mysql", url, name)),
+    make_empty: |url, name, _| {
+        Box::pin(sql::make_database("mysql", url, name, |server: &mut MySqlConnection, sql| {
+            server.execute(sql)
+        }))
+    },
     variables: &[],
     sql: Some(&SqlSyntax {
         numbers_placeholders: false,

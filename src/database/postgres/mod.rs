@@ -28,7 +28,11 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     schemes: &["postgres", "postgresql"],
     open: |opening| Box::pin(async { Ok(Box::new(Postgres::open(opening).await?) as _) }),
     // SQLAlchemy refuses `postgres://`.
-    make_empty: |url, name, _| Box::pin(sql::make_database::<PgConnection>("postgresql", url, name)),
+    make_empty: |url, name, _| {
+        Box::pin(sql::make_database("postgresql", url, name, |server: &mut PgConnection, sql| {
+            server.execute(sql)
+        }))
+    },
     // Go's lib/pq asks for TLS unless it is told not to, and asyncpg refuses `sslmode` in a URL.
     variables: &[("PGSSLMODE", "disable")],
     sql: Some(&SqlSyntax {

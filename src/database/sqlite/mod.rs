@@ -30,7 +30,9 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     names: &["sqlite"],
     schemes: &["sqlite"],
     open: |opening| Box::pin(async { Ok(Box::new(Sqlite::open(opening).await?) as _) }),
-    make_empty: |_, _, folder| Box::pin(async { Ok(format!("sqlite:///{}", folder.join("database.db").display())) }),
+    make_empty: |_, _, folder| {
+        Box::pin(async { Ok(format!("sqlite:///{}", folder.join("database.db").display())) })
+    },
     variables: &[],
     sql: Some(&SqlSyntax {
         numbers_placeholders: false,
