@@ -28,6 +28,8 @@ pub struct Shape {
     pub lost: f64,
     /// The share of writes that delete their keys.
     pub deletes: f64,
+    /// Whether writes have no timestamps, and the last to be served wins.
+    pub arrival: bool,
     pub seed: u64,
 }
 
@@ -119,7 +121,7 @@ pub fn generate(shape: Shape, path: &Path, mut keep: impl FnMut(Simulated)) -> R
                     invoked: time,
                     completed: time,
                 };
-                write_invoke(&mut out, client, &op)?;
+                write_invoke(&mut out, client, &op, shape.arrival)?;
                 Phase::Sent(op)
             }
             Phase::Sent(op) => Phase::Served(serve(&mut rng, shape, op, store.entry(op.doc).or_default())),
@@ -164,14 +166,18 @@ fn serve(rng: &mut ChaCha8Rng, shape: Shape, op: Simulated, stored: &mut Stored)
         Action::ReadLive(_) => return Simulated { action: Action::ReadLive(live(*stored)), ..op },
         _ => {}
     }
-    let (after, unknown) = (op.action.on(*stored), rng.random_bool(shape.info));
+    let mut before = *stored;
+    if let (true, Action::Patch { keys, .. } | Action::Delete { keys, .. }) = (shape.arrival, op.action) {
+        (0..KEYS).filter(|key| keys >> key & 1 == 1).for_each(|key| before[key] = 0);
+    }
+    let (after, unknown) = (op.action.on(before), rng.random_bool(shape.info));
     if !rng.random_bool(if unknown { 0.5 } else { shape.lost }) {
         *stored = after.unwrap_or(*stored);
     }
     Simulated { outcome: if unknown { "info" } else { after.map_or("fail", |_| "ok") }, ..op }
 }
 
-fn write_invoke(out: &mut impl Write, client: usize, op: &Simulated) -> Result<()> {
+fn write_invoke(out: &mut impl Write, client: usize, op: &Simulated, arrival: bool) -> Result<()> {
     let (f, argument) = match op.action {
         Action::Read(_) | Action::ReadLive(_) => ("read", String::new()),
         Action::Add(amount) => ("add", format!(r#","value":{amount}"#)),
@@ -180,7 +186,8 @@ fn write_invoke(out: &mut impl Write, client: usize, op: &Simulated) -> Result<(
         Action::Patch { ts, keys } | Action::Delete { ts, keys } => {
             let deletes = matches!(op.action, Action::Delete { .. });
             let patch = document(std::array::from_fn(|key| ts * i64::from(keys >> key & 1)), deletes);
-            ("write", format!(r#","ts":{},"value":{patch}"#, FIRST_TS + ts))
+            let ts = if arrival { String::new() } else { format!(r#","ts":{}"#, FIRST_TS + ts) };
+            ("write", format!(r#"{ts},"value":{patch}"#))
         }
     };
     let Simulated { doc, invoked, .. } = op;

@@ -1,6 +1,6 @@
 //! Measures the checkers against a bare scan of the same file, and against porcupine-rs.
 //!
-//!     cargo bench --bench check [-- [process] [peer] [register] [FOLDER of EDN histories]]
+//!     cargo bench --bench check [-- [process] [arrival] [peer] [register] [FOLDER of EDN histories]]
 //!
 //! Inputs are generated in the target folder. The largest takes 2.5 GB of disk and 4 GiB of memory.
 
@@ -38,6 +38,7 @@ const SHORT: Shape = Shape {
     info: 0.05,
     lost: 0.0,
     deletes: 0.0,
+    arrival: false,
     seed: 1,
 };
 
@@ -56,6 +57,9 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     if wants("process") {
         whole_process(folder.path())?;
+    }
+    if wants("arrival") {
+        by_arrival(folder.path())?;
     }
     let file = folder.path().join("peer.jsonl");
     if wants("peer") {
@@ -123,6 +127,34 @@ fn whole_process(folder: &Path) -> Result<()> {
         row(name, &measured.to_string(), measured.wall / against, target);
     }
     growth(&folder.join("short.jsonl"), &folder.join("long.jsonl"))
+}
+
+fn by_arrival(folder: &Path) -> Result<()> {
+    println!("lostwrite check by arrival, whole process, on {} threads", rayon::current_num_threads());
+    let short = Shape { arrival: true, ..SHORT };
+    let hot = Shape { ops_per_doc: MILLION, clients: 64, ..short };
+    let (names, shapes) = (
+        [
+            "1M on short documents",
+            "short, with deletes",
+            "short, with anomalies",
+            "1M on documents of 60",
+            "1M on one document, 64 clients",
+            "one document, with anomalies",
+        ],
+        [
+            short,
+            Shape { deletes: 0.2, ..short },
+            Shape { lost: 0.02, ..short },
+            Shape { ops_per_doc: 60, ..short },
+            hot,
+            Shape { lost: 0.02, ..hot },
+        ],
+    );
+    for (name, measured) in names.into_iter().zip(measure(shapes, folder)?) {
+        row(name, &measured.to_string(), measured.wall / measured.scan, "the scan (at most 4x)");
+    }
+    Ok(())
 }
 
 /// A virtual machine may hand idle memory back to its host, and then takes seconds for each GiB that it wants again.

@@ -21,22 +21,31 @@ pub trait Checks {
     /// Why a history with no violation is still no pass.
     fn too_little(&self, _history: &History, evidence: &Evidence, allow: &[AnomalyKind]) -> Option<String> {
         let excused = allow.contains(&AnomalyKind::StaleRead);
-        let reason = if evidence.writes_read_afterwards == 0 {
-            "no acknowledged write was read afterwards"
+        let (read, acknowledged) = (evidence.writes_read_afterwards, evidence.acknowledged_writes);
+        if read == 0 {
+            Some("no acknowledged write was read afterwards".to_owned())
         } else if excused && evidence.docs_without_final_read == evidence.docs {
-            "stale reads are allowed and no document has a final read, so a lost write could not show"
+            Some(
+                "stale reads are allowed and no document has a final read, so a lost write could not show"
+                    .to_owned(),
+            )
         } else {
-            return None;
-        };
-        Some(reason.to_owned())
+            mostly_unread(read, acknowledged)
+        }
     }
 }
 
 /// What every model of named documents refuses.
-pub fn register_lines(first: FirstLines) -> [Refusal; 3] {
+pub fn document_refusals(first: FirstLines) -> [Refusal; 3] {
     [
         (first.cas, "a cas needs --model cas-register"),
-        (first.unstamped_write, "a write needs `ts`, unless this is a history for --model cas-register"),
+        (first.stamped_write.and(first.unstamped_write), "a write needs `ts` if any other has one"),
         (first.without_doc, "an invoke needs `doc`, unless this is a history for --model cas-register"),
     ]
+}
+
+pub fn mostly_unread(read: u64, acknowledged: u64) -> Option<String> {
+    let unread = acknowledged - read;
+    (unread > read)
+        .then(|| format!("{unread} of {acknowledged} acknowledged writes were never read afterwards"))
 }

@@ -7,6 +7,6 @@ pub mod findings;
 mod names;
 pub mod tally;
 
-pub use checks::{Checks, Refusal, register_lines};
+pub use checks::{Checks, Refusal, document_refusals, mostly_unread};
 pub use findings::{Anomaly, Evidence, Findings, Operation, Role};
 pub use names::{AnomalyKind, Model};

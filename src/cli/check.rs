@@ -5,11 +5,12 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::output::{OutputArgs, publish};
 use crate::check::{AnomalyKind, Model};
-use crate::history::{History, Layout};
+use crate::history::{History, Layout, parse_value};
 use crate::model::{Budget, Options, check};
 use crate::results::cost::{CostMeter, Timeline};
 use crate::results::store::{RunFolder, stays_inside};
@@ -34,6 +35,9 @@ pub struct Args {
     /// Read each value as Jepsen's [key value] pair, and judge each key alone
     #[arg(long)]
     pub independent: bool,
+    /// What a cas-register holds at first, as JSON or EDN [default: nil]
+    #[arg(long, value_name = "VALUE", value_parser = parse_value, allow_negative_numbers = true)]
+    pub initial: Option<Value>,
     /// How long cas-register may search before the verdict is inconclusive
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
     pub search_time: Duration,
@@ -48,12 +52,16 @@ pub fn run(args: &Args) -> Result<Exit> {
     let started = Instant::now();
     let mut summary = Summary::new(String::new(), shell_words::join(command_words()));
     let folder = args.output.out.as_deref().map(|out| RunFolder::create(Some(out))).transpose()?;
-    let (history, spool) = read(args, folder.as_ref())?;
+    let (mut history, spool) = read(args, folder.as_ref())?;
     let options = Options {
         model: args.model.unwrap_or_else(|| Model::of(&history)),
         allow: args.allow.clone(),
         budget: Budget { time: args.search_time, memory_bytes: args.search_memory.saturating_mul(1 << 20) },
     };
+    if let Some(initial) = &args.initial {
+        ensure!(options.model == Model::CasRegister, "--initial is only for --model cas-register");
+        history.initial = initial.clone();
+    }
     let mut cell = judge(&history, options, &args.history)?;
     cell.history = match &folder {
         Some(folder) => Some(keep(&args.history, spool, folder.path())?),

@@ -1,22 +1,15 @@
 //! Jepsen's EDN histories. Each entry is rewritten as a line of JSON, and read like any other.
 
-use std::fmt::Write;
-
 use anyhow::{Result, anyhow, bail};
-use clojure_reader::edn::{self, Edn};
-use clojure_reader::error::Code;
 use serde_json::{Value, json};
 
 use super::assemble::Assembler;
-use super::canonical::check_nesting;
 use super::chunk::{BadLine, Chunk};
+use super::edn_value::Reader;
 use super::{Function, History, Layout};
 
 /// The file is held whole. No search could finish a longer history anyway.
 pub const MAX_BYTES: usize = 1 << 30;
-
-/// The parser takes quadratic time on an entry that is nested as deep as it is long.
-const MAX_ENTRY_BYTES: usize = 256 << 10;
 
 /// After its opening brackets, JSON has a quoted key where EDN has a keyword, a comment or a tag.
 pub fn is_edn(start: &[u8]) -> bool {
@@ -58,7 +51,7 @@ struct Entries<'a> {
     count: u64,
 }
 
-impl<'a> Entries<'a> {
+impl Entries<'_> {
     fn push_all(&mut self, chunk: &mut Chunk, layout: Layout) -> Result<(), BadLine> {
         while let Some(next) = self.rest.chars().next() {
             match next {
@@ -93,88 +86,37 @@ impl<'a> Entries<'a> {
         self.rest = rest;
     }
 
-    fn entry(&mut self) -> Result<Edn<'a>, BadLine> {
-        let bad = |cause, cut_off| BadLine { line: self.line, cause, cut_off };
+    fn entry(&mut self) -> Result<Value, BadLine> {
         let discarded = self.rest.strip_prefix("#_");
-        let text = discarded.unwrap_or(self.rest);
-        let window = &text[..text.floor_char_boundary(MAX_ENTRY_BYTES)];
-        match edn::read(window) {
-            Ok((entry, rest)) => {
-                self.skip(self.rest.len() - text.len() + window.len() - rest.len());
-                Ok(if discarded.is_some() { Edn::Nil } else { entry })
-            }
-            Err(error) if error.ptr < Some(window.len()) => {
-                Err(bad(anyhow!("bad EDN: {}", describe(&error.code)), false))
-            }
-            Err(_) if window.len() < text.len() => Err(bad(
-                anyhow!("the entry is unclosed, or longer than {} KiB", MAX_ENTRY_BYTES >> 10),
-                false,
-            )),
+        let mut reader = Reader { rest: discarded.unwrap_or(self.rest) };
+        let entry = reader.value(0).map_err(|cause| {
             // An entry that lacks its brace swallows those after it, and must not pass for the last one.
-            Err(error) => Err(bad(
-                anyhow!("bad EDN: {}", describe(&error.code)),
-                window.matches(":process").count() <= 1,
-            )),
-        }
-    }
-}
-
-fn describe(code: &Code) -> String {
-    match code {
-        Code::UnexpectedEOF => "the entry is unclosed, or has a key without a value".to_owned(),
-        Code::UnmatchedDelimiter(bracket) => format!("`{bracket}` matches nothing"),
-        Code::InvalidNumber => "a number is malformed, or needs more than 64 bits".to_owned(),
-        Code::InvalidEscape => r#"a string has an escape other than \t, \r, \n, \\ and \""#.to_owned(),
-        Code::HashMapDuplicateKey | Code::SetDuplicateKey => "a key appears twice".to_owned(),
-        other => format!("{other:?}"),
+            let cut_off = reader.rest.is_empty() && self.rest.matches(":process").count() <= 1;
+            BadLine { line: self.line, cause: anyhow!("bad EDN: {cause}"), cut_off }
+        })?;
+        self.skip(self.rest.len() - reader.rest.len());
+        Ok(if discarded.is_some() { Value::Null } else { entry })
     }
 }
 
 /// Blank for an entry that is no client's operation.
-fn json_line(entry: &Edn, position: u64) -> Result<String> {
+fn json_line(entry: &Value, position: u64) -> Result<String> {
     let fields = match entry {
-        Edn::Nil => return Ok(String::new()),
-        Edn::Map(fields) => fields,
-        Edn::Tagged(_, inner) if matches!(**inner, Edn::Map(_)) => return json_line(inner, position),
+        Value::Null => return Ok(String::new()),
+        Value::Object(fields) => fields,
         _ => bail!("expected a map such as {{:type :invoke, :f :read, :process 0}}"),
     };
-    let nil = Edn::Nil;
-    let field = |name: &'static str| fields.get(&Edn::Key(name.into())).unwrap_or(&nil);
-    let is_operation = matches!(field("f"), Edn::Key(f) if Function::named(f).is_some());
-    if matches!(field("process"), Edn::Key(_)) && !is_operation {
+    // A record is printed as a map with a tag.
+    if let Some((_, record)) = fields.iter().next().filter(|(tag, _)| tag.starts_with('#')) {
+        return json_line(record, position);
+    }
+    let keyword = |name: &str| entry[name].as_str().and_then(|word| word.strip_prefix(':'));
+    if keyword(":process").is_some() && keyword(":f").and_then(Function::named).is_none() {
         return Ok(String::new());
     }
-    let mut line = format!(r#"{{"time":{position},"value":{}"#, to_json(field("value"), 0)?);
-    for name in ["type", "process", "f", "error"] {
-        let value = match field(name) {
-            Edn::Key(word) => Value::from(&**word),
-            other => to_json(other, 0)?,
-        };
-        write!(line, r#","{name}":{value}"#)?;
+    let mut line = json!({"time": position, "value": entry[":value"]});
+    for name in [":type", ":process", ":f", ":error"] {
+        line[&name[1..]] = keyword(name).map_or_else(|| entry[name].clone(), Value::from);
     }
-    Ok(line + "}")
-}
-
-/// An atom that JSON has no form for becomes its EDN text.
-fn to_json(value: &Edn, depth: usize) -> Result<Value> {
-    check_nesting(depth)?;
-    let inner = |item| to_json(item, depth + 1);
-    Ok(match value {
-        Edn::Nil => Value::Null,
-        Edn::Bool(flag) => (*flag).into(),
-        Edn::Int(number) => (*number).into(),
-        Edn::Double(number) if number.is_finite() => number.0.into(),
-        Edn::Str(text) => (**text).into(),
-        Edn::Vector(items) | Edn::List(items) => items.iter().map(inner).collect::<Result<_>>()?,
-        Edn::Map(members) => {
-            // A key is converted only to have its nesting checked.
-            let members = members
-                .iter()
-                .map(|(key, item)| inner(key).and_then(|_| Ok((key.to_string(), inner(item)?))));
-            Value::Object(members.collect::<Result<_>>()?)
-        }
-        Edn::Set(items) => json!({"#set": items.iter().map(inner).collect::<Result<Value>>()?}),
-        Edn::Tagged(tag, item) => json!({format!("#{tag}"): inner(item)?}),
-        other => other.to_string().into(),
-    })
+    Ok(line.to_string())
 }

@@ -24,6 +24,17 @@ pub enum Change {
     },
 }
 
+/// Which of two writes to one key must win.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// The one with the newer timestamp.
+    #[default]
+    Timestamp,
+    /// One that is sent after the other was acknowledged. Of two that overlap, either.
+    Arrival,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {

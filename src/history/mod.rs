@@ -7,6 +7,7 @@ mod assemble;
 mod canonical;
 mod chunk;
 mod edn;
+mod edn_value;
 mod event;
 mod flatten;
 mod line;
@@ -18,14 +19,15 @@ mod values;
 
 use serde_json::Value;
 
-pub use event::{Change, Completion, FaultSpan, Outcome};
+pub use edn_value::parse_value;
+pub use event::{Change, Completion, FaultSpan, Order, Outcome};
 use names::Names;
 pub use names::ROOT;
 pub use op::{Function, Op};
 pub use read::Layout;
 pub use recorder::{Recorder, invoke_line};
-pub use values::Fact;
 use values::Values;
+pub use values::{Fact, digest_of_json};
 
 use crate::support::patch;
 
@@ -49,6 +51,8 @@ pub struct History {
     /// True if the file has no entry of any sort.
     pub blank: bool,
     pub first_lines: FirstLines,
+    /// What a register holds at first.
+    pub initial: Value,
     ops: Vec<Op>,
     /// Indexes into `ops`, one document after another.
     by_doc: Vec<u32>,
@@ -71,7 +75,21 @@ pub struct FirstLines {
     pub without_doc: Option<u64>,
 }
 
+impl FirstLines {
+    pub fn write(self) -> Option<u64> {
+        self.stamped_write.or(self.unstamped_write)
+    }
+}
+
 impl History {
+    /// Arrival, if there are writes and none has a timestamp.
+    pub fn order(&self) -> Order {
+        match self.first_lines {
+            FirstLines { stamped_write: None, unstamped_write: Some(_), .. } => Order::Arrival,
+            _ => Order::Timestamp,
+        }
+    }
+
     /// In the order of their invoke lines.
     pub fn ops(&self) -> &[Op] {
         &self.ops

@@ -71,7 +71,7 @@ impl Model {
         let first = history.first_lines;
         serde::Deserialize::deserialize(&history.header["model"]).unwrap_or(match first {
             _ if first.cas.is_some() => Self::CasRegister,
-            _ if first.add.is_some() && first.stamped_write.is_none() => Self::Counter,
+            _ if first.add.is_some() && first.write().is_none() => Self::Counter,
             _ => Self::Properties,
         })
     }

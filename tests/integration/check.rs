@@ -1,6 +1,7 @@
 //! Histories and their checkers.
 
 mod anomalies;
+mod arrival;
 mod command;
 mod exhaustive;
 mod reading;

@@ -61,3 +61,33 @@ fn the_output_says_how_sure_it_is_and_what_it_left_out() {
     assert!((stdout + &stderr).contains("standard input, line 9: the last line is cut off"));
     assert_eq!(code, 0);
 }
+
+#[test]
+fn a_register_starts_at_its_initial_value() {
+    let folder = tempfile::tempdir().unwrap();
+    for initial in ["0", "-1", ":idle", "[1 2]"] {
+        let text = format!("{{:type :invoke :process 0 :f :read}} {{:type :ok :process 0 :value {initial}}}");
+        let code = |args: &[&str]| check(folder.path(), args, &text).0;
+        assert_eq!(
+            [code(&["-", "--initial", initial]), code(&["-", "--initial", "5"]), code(&["-"])],
+            [0, 1, 1]
+        );
+    }
+    assert_eq!(check(folder.path(), &["-", "--initial", "0"], &history(json!({}), json!({}))).0, 2);
+}
+
+#[test]
+fn a_history_whose_writes_were_mostly_never_read_is_no_pass() {
+    let folder = tempfile::tempdir().unwrap();
+    let calls = [write(1, json!({"x": 1}), (0, 1)), read(json!({"x": 1}), (2, 3))];
+    for model in ["properties", "cas-register"] {
+        let with_reads = |count: usize| {
+            let text: String =
+                (0..4).map(|doc| lines(&doc.to_string(), &calls[..1 + usize::from(doc < count)])).collect();
+            check(folder.path(), &["-", "--model", model], &text)
+        };
+        assert_eq!(with_reads(2).0, 0);
+        let (code, stdout, _) = with_reads(1);
+        assert!(code == 3 && stdout.contains("3 of 4 acknowledged writes"), "{stdout}");
+    }
+}

@@ -3,6 +3,7 @@
 //! `LOSTWRITE_CASES` raises the number of histories for a longer run.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use lostwrite::internal::{AnomalyKind, Findings, Model, Outcome, at, leaves, merge, nest};
 use rand::rngs::ChaCha8Rng;
@@ -12,10 +13,10 @@ use serde_json::{Value, json};
 
 use super::{Call, judge_as, judge_text, lines};
 
-type Rng = ChaCha8Rng;
+pub type Rng = ChaCha8Rng;
 
 /// Runs a test on many seeds, and makes sure that it met both valid and invalid histories.
-fn for_many_seeds(test: impl Fn(&mut Rng) -> bool) {
+pub fn for_many_seeds(test: impl Fn(&mut Rng) -> bool) {
     let cases = std::env::var("LOSTWRITE_CASES").map_or(1500, |cases| cases.parse().unwrap());
     let valid = (0..cases).filter(|&seed| test(&mut Rng::seed_from_u64(seed))).count() as u64;
     assert!((cases / 10..cases * 9 / 10).contains(&valid), "{valid} of {cases} were valid");
@@ -23,7 +24,10 @@ fn for_many_seeds(test: impl Fn(&mut Rng) -> bool) {
 
 /// Whether the calls have an order, within their intervals, in which `step` accepts each.
 /// `step` gets the calls that took effect before, in order.
-fn has_order<K: Eq + std::hash::Hash>(calls: &[Call], step: impl Fn(&[&Call], &Call) -> Option<K>) -> bool {
+pub fn has_order<K: Eq + std::hash::Hash>(
+    calls: &[Call],
+    step: impl Fn(&[&Call], &Call) -> Option<K>,
+) -> bool {
     let calls: Vec<_> = calls.iter().filter(|call| call.outcome != Outcome::Fail).collect();
     let mut seen = HashSet::new();
     let mut orders = vec![(0_u32, Vec::new())];
@@ -89,10 +93,15 @@ fn merged(writes: &[&Call]) -> Value {
 }
 
 const PLAIN_PATHS: &[&[&str]] = &[&["a"], &["t.x"], &["t", "x"], &["t", "y", "z"]];
-const ALL_PATHS: &[&[&str]] = &[&["a"], &["t.x"], &["t", "x"], &["t", "y", "z"], &["t", "y"], &["t"]];
+pub const ALL_PATHS: &[&[&str]] = &[&["a"], &["t.x"], &["t", "x"], &["t", "y", "z"], &["t", "y"], &["t"]];
 
 fn properties_history(rng: &mut Rng, plain: bool) -> Vec<Call> {
-    let mut stamps: Vec<i64> = (0..rng.random_range(1..6)).collect();
+    patches_and_reads(rng, plain, true, 1..6)
+}
+
+/// A write without a timestamp takes effect as it lands.
+pub fn patches_and_reads(rng: &mut Rng, plain: bool, stamped: bool, writes: Range<i64>) -> Vec<Call> {
+    let mut stamps: Vec<i64> = (0..rng.random_range(writes)).collect();
     stamps.shuffle(rng);
     let mut odd = || !plain && rng.random_bool(0.5);
     let (ties, repeats, deletes, subtrees) = (odd(), odd(), odd(), odd());
@@ -108,7 +117,8 @@ fn properties_history(rng: &mut Rng, plain: bool) -> Vec<Call> {
                 _ => json!(format!("v{ts}")),
             };
         }
-        calls.push(super::write(if ties { ts / 2 } else { ts }, patch, (0, 0)));
+        let ts = stamped.then_some(if ties { ts / 2 } else { ts });
+        calls.push(Call { ts, ..Call::new("write", patch, (0, 0)) });
     }
     perform(rng, calls, |rng, landed| {
         let mut doc = merged(landed);
@@ -122,7 +132,7 @@ fn properties_history(rng: &mut Rng, plain: bool) -> Vec<Call> {
 }
 
 /// What a write leaves at a path, if it touches it. `null` is absence.
-fn effect<'a>(write: &'a Call, path: &[&str]) -> Option<&'a Value> {
+pub fn effect<'a>(write: &'a Call, path: &[&str]) -> Option<&'a Value> {
     let mut value = &write.value;
     for key in path {
         let Some(members) = value.as_object() else { return Some(&Value::Null) };
@@ -131,7 +141,7 @@ fn effect<'a>(write: &'a Call, path: &[&str]) -> Option<&'a Value> {
     Some(if value.is_object() { &Value::Null } else { value })
 }
 
-fn shown<'a>(read: &'a Call, path: &[&str]) -> &'a Value {
+pub fn shown<'a>(read: &'a Call, path: &[&str]) -> &'a Value {
     Some(at(&read.value, path)).filter(|value| !value.is_object()).unwrap_or(&Value::Null)
 }
 
@@ -163,12 +173,12 @@ fn path_is_fine(calls: &[Call], read: &Call, path: &[&str]) -> bool {
     writes().any(supplies) || floor.is_none() && shown(read, path).is_null()
 }
 
-fn shows_wrong_end(findings: &Findings) -> bool {
+pub fn shows_wrong_end(findings: &Findings) -> bool {
     findings.anomalies.keys().any(|kind| ![AnomalyKind::StaleRead, AnomalyKind::TornRead].contains(kind))
 }
 
 /// The history without its other reads, if it has a final read.
-fn end_state_only(calls: &[Call]) -> Option<Vec<Call>> {
+pub fn end_state_only(calls: &[Call]) -> Option<Vec<Call>> {
     let last = calls.iter().filter(|call| call.f == "read").max_by_key(|read| read.start)?;
     let writes = calls.iter().filter(|call| call.f != "read");
     writes.clone().all(|write| write.end < last.start).then(|| writes.chain([last]).cloned().collect())
@@ -314,7 +324,7 @@ fn registers_get_the_verdict_of_a_full_search() {
         let valid = has_order(&calls, |before, call| register_step(&register_value(before), call));
         let findings = judge_as(Model::CasRegister, &calls);
         assert_eq!(findings.anomalies.is_empty(), valid, "{}", lines("d", &calls));
-        assert_eq!(findings.inconclusive, [""; 0]);
+        assert_eq!(findings.inexact, [""; 0]);
         valid
     });
 }

@@ -89,7 +89,7 @@ fn a_bad_line_is_named() {
         (&[INVOKE, r#"{"type":"done","process":0}"#], "line 2: `type` must be invoke, ok, fail or info"),
         (&[&invoke("write", "read"), OK], "line 2: a read's `ok` needs a `value`"),
         (&[&invoke(r#""ts":1"#, r#""ts":1.5"#)], "line 1: `ts` must be an integer"),
-        (&[&invoke(r#""ts":1,"#, "")], "line 1: a write needs `ts`"),
+        (&[INVOKE, OK, &invoke(r#""ts":1,"#, "")], "line 3: a write needs `ts` if any other has one"),
         (&[&invoke(r#""d""#, "[1]")], "line 1: `doc` must be a string, or an integer"),
         (&[&invoke(r#""doc":"d","#, "")], "line 1: an invoke needs `doc`"),
         (&[&invoke(r#""x":1"#, r#""x":1,"x":2"#)], r#"line 1: the key "x" appears twice"#),
@@ -115,6 +115,40 @@ fn an_endless_line_is_refused() {
     let endless = std::io::BufReader::new(std::io::repeat(b'x'));
     let error = History::from_reader("test", endless, 0, Layout::default()).unwrap_err();
     assert_eq!(error.to_string(), "test, line 1: the line is longer than 32 MiB");
+}
+
+#[test]
+fn what_clojure_prints_is_read_and_told_apart() {
+    let printed = [
+        r#""key \b\f""#,
+        r#""caf\u00e9""#,
+        "[3N 1.5M -2 1.0E10 3/4]",
+        "123456789012345678901234567890N",
+        "123456789012345678901234567891N",
+        "##Inf",
+        "##NaN",
+        r#"#"mon\"go\d+""#,
+        "#'clojure.core/inc",
+        r#"#object["[B" 0x51abf713 "[B@51abf713"]"#,
+        r#"#error {:cause "x" :trace [[jepsen.core$run_BANG_$fn__1 invoke "core.clj" 3]]}"#,
+        r#"#:db{:id 1, [1 2] #{:a "b"}}"#,
+        r"[\a \newline \] \;]",
+        "(nil true #_ignored ^:meta sym ; comment\n)",
+    ];
+    let violations = |written: &str, read: &str| {
+        let text = format!(
+            "{{:type :invoke :process 0 :f :write :value {written}}}
+             {{:type :info :process :nemesis :f :start :value {written}}} {{:type :ok :process 0 :f :write}}
+             {{:type :invoke :process 0 :f :read}} {{:type :ok :process 0 :f :read :value {read}}}"
+        );
+        kinds(&judge_text(&text).unwrap()).len()
+    };
+    for (written, read) in printed.iter().flat_map(|written| printed.map(|read| (*written, read))) {
+        assert_eq!(violations(written, read), usize::from(written != read), "{written} {read}");
+    }
+    for (written, read) in [("3N", "3"), ("1.50M", "1.5"), ("#{1 2}", "#{2 1}"), (r#""\u00e9""#, r#""é""#)] {
+        assert_eq!(violations(written, read), 0, "{written} {read}");
+    }
 }
 
 #[test]

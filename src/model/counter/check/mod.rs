@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::check::doc::{Doc, OpId};
 use crate::check::tally::{self, Tally};
-use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, register_lines};
+use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, document_refusals};
 use crate::history::{Fact, FirstLines, Op};
 
 #[derive(Clone, Copy, Debug)]
@@ -81,8 +81,8 @@ pub struct Checker;
 
 impl Checks for Checker {
     fn refusals(&self, first: FirstLines) -> Vec<Refusal> {
-        let write = first.stamped_write.filter(|_| first.add.is_none());
-        [&[(write, "a write needs --model properties")], &register_lines(first)[..]].concat()
+        let write = first.write().filter(|_| first.add.is_none());
+        [&[(write, "a write needs --model properties")], &document_refusals(first)[..]].concat()
     }
 
     fn check(&mut self, doc: &Doc, tally: &mut Tally) -> Result<()> {

@@ -11,11 +11,13 @@ use super::keys::{KeyId, Keys};
 use super::refill;
 use super::writers::{Newest, Ranked, Writers};
 use crate::check::doc::{Doc, OpId};
-use crate::check::tally::Tally;
 use crate::history::Fact;
 
 /// A leaf's place in `Index::leaves_newest_first`.
 pub type LeafId = u32;
+
+/// Stands where a leaf would, for a key that holds no value.
+pub const ABSENCE: LeafId = LeafId::MAX;
 
 #[derive(Clone, Default)]
 struct Removals {
@@ -46,6 +48,15 @@ impl Leaf {
     }
 }
 
+/// The ways in which some key is not plain.
+#[derive(Default)]
+struct Irregular {
+    ties: bool,
+    repeats: bool,
+    deletes: bool,
+    reshapes: bool,
+}
+
 /// Failed writes are left out of everything but `failed`.
 #[derive(Default)]
 pub struct Index {
@@ -64,30 +75,36 @@ pub struct Index {
     leaves: Vec<Leaf>,
     /// By operation: its rank, and its part of `leaves`.
     writes: Vec<(u32, Range<u32>)>,
+    irregular: Irregular,
 }
 
 impl Index {
-    pub fn build(&mut self, doc: &Doc, tally: &mut Tally) {
-        let has_absences = self.list_leaves(doc, tally);
+    /// `newest_first` ranks the writes that did not fail. Those that follow equal numbers have equal ranks.
+    pub fn build(&mut self, doc: &Doc, newest_first: &[(i64, OpId)]) {
+        self.irregular = Irregular::default();
+        let has_absences = self.list_leaves(doc, newest_first);
         self.file_values();
-        self.list_repeats(tally);
-        self.list_failures(doc);
+        self.list_repeats();
+        self.failed = FxHashMap::default();
+        if newest_first.len() < doc.writes().len() {
+            self.list_failures(doc);
+        }
         self.removals.iter_mut().take(self.removed_keys).for_each(Removals::clear);
         self.removed_keys = 0;
         if self.keys.link(doc.history) || has_absences {
-            self.list_removals(doc, tally);
+            self.list_removals(doc);
         }
     }
 
     /// Tells whether any is `null` or `{}`.
-    fn list_leaves(&mut self, doc: &Doc, tally: &mut Tally) -> bool {
-        let Self { keys, leaves, writes, .. } = self;
+    fn list_leaves(&mut self, doc: &Doc, newest_first: &[(i64, OpId)]) -> bool {
+        let Self { keys, leaves, writes, irregular, .. } = self;
         keys.clear(doc.history);
         leaves.clear();
         leaves.reserve(doc.leaves_written);
         refill(writes, doc.ops.len(), (0, 0..0));
-        let (mut rank, mut has_absences) = (doc.newest_first().len() as u32, false);
-        for tied in doc.newest_first().chunk_by(|a, b| a.0 == b.0) {
+        let (mut rank, mut has_absences) = (newest_first.len() as u32, false);
+        for tied in newest_first.chunk_by(|a, b| a.0 == b.0) {
             let first = leaves.len();
             for &(_, write) in tied {
                 let start = leaves.len() as u32;
@@ -102,7 +119,7 @@ impl Index {
             if tied.len() > 1 {
                 for key in leaves[first..].iter().map(|leaf| leaf.key).duplicates() {
                     keys[key].plain = false;
-                    tally.inexact("some writes to one key have equal timestamps");
+                    irregular.ties = true;
                 }
             }
             rank -= 1;
@@ -129,7 +146,7 @@ impl Index {
         }
     }
 
-    fn list_repeats(&mut self, tally: &mut Tally) {
+    fn list_repeats(&mut self) {
         self.repeated = FxHashMap::default();
         self.repeats.sort_unstable();
         for copies in self.repeats.chunk_by(|a, b| a.0 == b.0) {
@@ -140,15 +157,11 @@ impl Index {
             writes.for_each(|write| writers.push(self.ranked(write)));
             self.repeated.insert(first, writers);
             self.keys[key].plain = false;
-            tally.inexact("some keys are written twice with the same value");
+            self.irregular.repeats = true;
         }
     }
 
     fn list_failures(&mut self, doc: &Doc) {
-        self.failed = FxHashMap::default();
-        if doc.newest_first().len() == doc.writes().len() {
-            return;
-        }
         for (id, write) in doc.writes().filter(|(_, write)| write.failed()) {
             for fact in doc.history.facts(write) {
                 self.failed.entry((fact.path, fact.digest)).or_insert(id);
@@ -156,12 +169,12 @@ impl Index {
         }
     }
 
-    fn list_removals(&mut self, doc: &Doc, tally: &mut Tally) {
+    fn list_removals(&mut self, doc: &Doc) {
         self.removed_keys = self.keys.all.len();
         self.removals.resize(self.removed_keys.max(self.removals.len()), Removals::default());
         for (id, _) in doc.writes() {
             let ranked = self.ranked(id);
-            for leaf in self.writes[id as usize].1.clone() {
+            for leaf in self.leaf_ids(id) {
                 let Leaf { key, digest, .. } = self.leaves[leaf as usize];
                 let (removals, key) = (&mut self.removals[key as usize], &self.keys[key]);
                 if digest <= Fact::EMPTY {
@@ -171,9 +184,9 @@ impl Index {
                     removals.replacers.push(ranked);
                 }
                 if digest == Fact::NULL && (key.has_values || key.has_keys_inside) {
-                    tally.inexact("some keys are deleted");
+                    self.irregular.deletes = true;
                 } else if key.has_values && (digest == Fact::EMPTY || key.has_keys_inside) {
-                    tally.inexact("some keys change between a value and an object");
+                    self.irregular.reshapes = true;
                 }
                 let mut above = key.above;
                 while let Some(outer) = above {
@@ -189,6 +202,32 @@ impl Index {
                 .any(|outer| !self.removals[outer as usize].replacers.is_empty());
             self.keys.all[key].plain &= !replaced && self.removals[key].clearers.is_empty();
         }
+    }
+
+    /// Why some keys are not plain.
+    pub fn irregularities(&self) -> impl Iterator<Item = &'static str> {
+        let Irregular { ties, repeats, deletes, reshapes } = self.irregular;
+        [
+            ties.then_some("some writes to one key have equal timestamps"),
+            repeats.then_some("some keys are written twice with the same value"),
+            deletes.then_some("some keys are deleted"),
+            reshapes.then_some("some keys change between a value and an object"),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// Whether just one write has the value of this leaf, which must be the first that has it.
+    pub fn is_unique(&self, first: LeafId) -> bool {
+        first != ABSENCE && !self.repeated.contains_key(&first)
+    }
+
+    pub fn first_with_value_of(&self, leaf: LeafId) -> LeafId {
+        if self.repeated.is_empty() { leaf } else { self.first_with(self.leaf(leaf).value()).unwrap_or(leaf) }
+    }
+
+    pub fn leaf_ids(&self, write: OpId) -> Range<LeafId> {
+        self.writes[write as usize].1.clone()
     }
 
     pub fn ranked(&self, write: OpId) -> Ranked {
@@ -211,9 +250,13 @@ impl Index {
     /// The first leaf with this value.
     #[inline(always)]
     pub fn find(&self, fact: &Fact) -> Option<(LeafId, &Leaf)> {
-        let value = (fact.path, fact.digest);
-        let &first = self.by_value.find(hash(value), |&leaf| self.leaves[leaf as usize].value() == value)?;
+        let first = self.first_with((fact.path, fact.digest))?;
         Some((first, &self.leaves[first as usize]))
+    }
+
+    #[inline(always)]
+    fn first_with(&self, value: (u32, u64)) -> Option<LeafId> {
+        self.by_value.find(hash(value), |&leaf| self.leaves[leaf as usize].value() == value).copied()
     }
 
     /// That leaf, and the writes of its value that had been invoked by `time`, if there are any.

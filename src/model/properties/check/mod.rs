@@ -1,23 +1,27 @@
-//! The properties model: a read equals the merge, in timestamp order, of the writes that took effect before it.
+//! The checkers of the properties model: a read equals the merge of the writes that took effect before it.
 //!
-//! `index` lists who wrote what, and `sightings` which writes each read shows. `each_key` judges every path
-//! of every read alone. `whole_doc` asks whether one order explains the reads together, and `misfit` why not.
+//! The order of that merge is the rule. It is that of `timestamp` where writes have one, and else of `arrival`.
+//!
+//! Both use these terms. A **leaf** is a scalar, an array, `null` or `{}` at a path: `{"t": {"x": 1, "y": null}}`
+//! has two. A **key** is a path at which some write to the document has a leaf. A read **shows** a write at a
+//! key if that write supplied what is there, and the write is then a **source** of it. A key is **plain** if no
+//! value is written to it twice, nothing removes it, and its writes have no equal timestamps. There each value
+//! has just one source.
 
-mod each_key;
+mod arrival;
+mod floors;
 mod index;
 mod keys;
-mod misfit;
 mod proof;
-mod sightings;
-mod whole_doc;
+mod timestamp;
 mod writers;
 
 use anyhow::Result;
 
 use crate::check::doc::{Doc, OpId};
 use crate::check::tally::{self, Tally};
-use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, register_lines};
-use crate::history::FirstLines;
+use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, document_refusals};
+use crate::history::{FirstLines, Order};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Violation {
@@ -32,7 +36,7 @@ pub struct Violation {
 
 /// A write that took effect before some read, and how we know.
 #[derive(Clone, Copy, Debug)]
-struct Due {
+pub struct Due {
     write: OpId,
     /// A read that shows the write. Without one, the write's own acknowledgement is the evidence.
     seen_by: Option<OpId>,
@@ -54,9 +58,8 @@ enum Link {
 #[derive(Default)]
 pub struct Checker {
     index: index::Index,
-    seen: sightings::Sightings,
-    each_key: each_key::EachKey,
-    whole_doc: whole_doc::WholeDoc,
+    timestamp: timestamp::Checker,
+    arrival: arrival::Checker,
 }
 
 impl tally::Violation for Violation {
@@ -79,25 +82,24 @@ impl tally::Violation for Violation {
 
 impl Checks for Checker {
     fn refusals(&self, first: FirstLines) -> Vec<Refusal> {
-        let add = first.add.filter(|_| first.stamped_write.is_none());
-        [&[(add, "an add needs --model counter")], &register_lines(first)[..]].concat()
+        let add = first.add.filter(|_| first.write().is_none());
+        [&[(add, "an add needs --model counter")], &document_refusals(first)[..]].concat()
     }
 
     fn check(&mut self, doc: &Doc, tally: &mut Tally) -> Result<()> {
-        let Self { index, seen, each_key, whole_doc } = self;
-        index.build(doc, tally);
-        // On plain keys one order of the whole leaves no key wrong, so `each_key` would only name what is.
-        let is_plain = index.keys.all.iter().all(|key| key.plain);
-        if is_plain && seen.look_up(doc, index) && whole_doc.first_misfit(doc, index, seen).is_none() {
-            return Ok(());
+        match doc.history.order() {
+            Order::Timestamp => self.timestamp.check(doc, &mut self.index, tally),
+            Order::Arrival => self.arrival.check(doc, &mut self.index, tally),
         }
-        let mut violations = Vec::new();
-        each_key.check(doc, index, seen, &mut |violation| violations.push(violation));
-        if let Some(read) = whole_doc.first_misfit(doc, index, seen) {
-            violations.push(misfit::Inquiry { doc, index, seen, order: whole_doc }.violation(read));
-        }
-        tally.report(doc, violations);
         Ok(())
+    }
+}
+
+/// Adds to the violations of one read. A final read counts once for each wrong key, any other once for each kind.
+fn note<T>(noted: &mut Vec<T>, new: T, violation: impl Fn(&T) -> Violation, doc: &Doc) {
+    let Violation { kind, read, .. } = violation(&new);
+    if doc.final_read == Some(read) || noted.iter().all(|other| violation(other).kind != kind) {
+        noted.push(new);
     }
 }
 

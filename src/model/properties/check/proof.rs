@@ -63,7 +63,7 @@ fn rule(kind: AnomalyKind, key: &str) -> String {
 }
 
 /// The document that the due write would leave if it were the only one.
-fn written(doc: &Doc, write: Option<OpId>) -> Value {
+pub fn written(doc: &Doc, write: Option<OpId>) -> Value {
     let mut written = Value::Null;
     if let Some(write) = write {
         patch::merge(&mut written, &doc.history.value(doc.op(write)));

@@ -16,8 +16,8 @@ use search::{Progress, Search};
 
 use crate::check::doc::{Doc, OpId};
 use crate::check::tally::{self, Tally};
-use crate::check::{Anomaly, AnomalyKind, Checks, Evidence, Refusal};
-use crate::history::{FirstLines, History};
+use crate::check::{Anomaly, AnomalyKind, Checks, Evidence, Refusal, mostly_unread};
+use crate::history::{FirstLines, Function, History};
 
 /// What the searches of one history may spend together.
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +85,20 @@ impl Checks for Checker {
     }
 
     fn too_little(&self, history: &History, _: &Evidence, _: &[AnomalyKind]) -> Option<String> {
-        history.blank.then(|| "the history is empty".to_owned())
+        if history.blank {
+            return Some("the history is empty".to_owned());
+        }
+        // A cas that succeeds has read the register, and so has been put to the test itself.
+        let (mut read, mut acknowledged) = (0, 0);
+        for doc in 0..history.doc_count() {
+            let ops = || history.ops_of(doc).filter(|op| op.is_ok());
+            let last_look = ops().filter(|op| op.f != Function::Write).map(|op| op.completed).max();
+            for change in ops().filter(|op| !op.is_read()) {
+                acknowledged += 1;
+                read += u64::from(Some(change.invoked) <= last_look);
+            }
+        }
+        mostly_unread(read, acknowledged)
     }
 }
 

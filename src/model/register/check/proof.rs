@@ -1,7 +1,6 @@
 //! Puts a violation of the register model into words.
 
 use itertools::Itertools;
-use serde_json::Value;
 
 use super::Violation;
 use crate::check::doc::{Doc, OpId};
@@ -18,7 +17,7 @@ pub fn explain(doc: &Doc, &Violation { witness, last_change }: &Violation) -> An
         value => value,
     };
     let found = half(due, 0);
-    let expected = last_change.map_or(Value::Null, |id| half(doc.op(id), 1));
+    let expected = last_change.map_or(doc.history.initial.clone(), |id| half(doc.op(id), 1));
     let in_time = || {
         doc.writes().rev().filter(|&(id, op)| id != witness && !op.failed() && op.invoked <= due.completed)
     };
@@ -35,7 +34,8 @@ pub fn explain(doc: &Doc, &Violation { witness, last_change }: &Violation) -> An
     let (name, value) = (cast.label(witness), quote(&found));
     let end = match last_change {
         Some(id) => format!("its last change is {}, which leaves {}", cast.label(id), quote(&expected)),
-        None => "it leaves the register at nil".to_owned(),
+        None if expected.is_null() => "it leaves the register at nil".to_owned(),
+        None => format!("it leaves the register at {}", quote(&expected)),
     };
     let mut proof =
         vec![format!("One order explains every operation that ended before {name} did, and {end}.")];
@@ -46,7 +46,9 @@ pub fn explain(doc: &Doc, &Violation { witness, last_change }: &Violation) -> An
         ));
     }
     proof.push(match source {
-        None if !found.is_null() => format!("Nothing sent before {name} ended can have left {value}."),
+        None if found != doc.history.initial => {
+            format!("Nothing sent before {name} ended can have left {value}.")
+        }
         None => format!("No such order has the register at {value} while {name} is in flight."),
         Some(id) => {
             format!("{} leaves {value}, but in no such order is that there for {name}.", cast.label(id))

@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::sets::Slots;
 use crate::check::doc::{Doc, OpId};
-use crate::history::{Fact, Function};
+use crate::history::{Function, digest_of_json};
 
-/// Values are numbered from 0, which is `nil`.
+/// Values are numbered from 0, which is what the register holds at first.
 pub type Value = u32;
 
 /// A read of `v` is the step from `v` to `v`. A write needs nothing.
@@ -57,7 +57,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn of(doc: &Doc) -> Self {
         let mut schedule = Self { events: Vec::with_capacity(2 * doc.ops.len()), ..Self::default() };
-        let mut values = FxHashMap::from_iter([(Fact::NULL, 0)]);
+        let mut values = FxHashMap::from_iter([(digest_of_json(&doc.history.initial.to_string()), 0)]);
         let mut classes = FxHashMap::default();
         let mut calls = vec![Call::default(); doc.ops.len()];
         let mut free_slots = Vec::new();

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::index::{Index, Leaf, LeafId};
-use super::keys::{KeyId, Keys};
-use super::writers::Ranked;
+use super::super::index::{Index, Leaf, LeafId};
+use super::super::keys::{KeyId, Keys};
+use super::super::writers::Ranked;
 use crate::check::doc::{Doc, OpId};
 
 /// A read shows this write at this key: no other can have supplied what is there.
@@ -16,8 +16,6 @@ pub struct Sighting {
     /// A leaf with the value that is shown, or `ABSENCE`.
     pub leaf: LeafId,
 }
-
-pub const ABSENCE: LeafId = LeafId::MAX;
 
 /// What a read shows, in sum.
 #[derive(Clone, Copy)]

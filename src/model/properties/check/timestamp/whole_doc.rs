@@ -13,8 +13,8 @@
 
 use std::hint::select_unpredictable;
 
-use super::index::Index;
-use super::refill;
+use super::super::index::Index;
+use super::super::refill;
 use super::sightings::Sightings;
 use crate::check::doc::{Doc, OpId};
 

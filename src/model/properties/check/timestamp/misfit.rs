@@ -1,10 +1,10 @@
 //! Finds the write that a read should have shown, once `whole_doc` has found no place for that read.
 
-use super::index::Index;
-use super::keys::KeyId;
+use super::super::index::Index;
+use super::super::keys::KeyId;
+use super::super::{Due, Link, Violation};
 use super::sightings::{Sighting, Sightings};
 use super::whole_doc::WholeDoc;
-use super::{Due, Link, Violation};
 use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
 

@@ -3,57 +3,19 @@
 //! Reads are taken in order of invocation. Each key has a floor: the newest write known to have taken
 //! effect by then. What a read shows, absence included, needs a source that is no older.
 
-use super::index::{Index, LeafId};
-use super::keys::KeyId;
-use super::sightings::{ABSENCE, Sighting, Sightings};
-use super::writers::{Newest, Ranked};
-use super::{Due, Link, Violation, refill};
+use super::super::floors::{Floor, Floors};
+use super::super::index::{ABSENCE, Index, LeafId};
+use super::super::keys::KeyId;
+use super::super::writers::Newest;
+use super::super::{Violation, note, refill};
+use super::sightings::{Sighting, Sightings};
 use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
 use crate::history::Fact;
 
-#[derive(Clone, Copy, Default)]
-struct Floor {
-    write: Ranked,
-    seen_by: Option<OpId>,
-    /// The write deletes the key, or leaves nothing inside a key around it.
-    removes: bool,
-}
-
-impl Floor {
-    /// Tells whether it rose. An acknowledgement also replaces a sighting of its write, for a shorter proof.
-    fn raise(&mut self, to: Self) -> bool {
-        let rises = to.write.rank > self.write.rank;
-        if rises || to.write == self.write && to.seen_by.is_none() {
-            *self = to;
-        }
-        rises
-    }
-
-    fn due(self) -> Option<Due> {
-        (self.write.rank > 0).then_some(Due {
-            write: self.write.write,
-            seen_by: self.seen_by,
-            link: Link::Direct,
-        })
-    }
-}
-
-#[derive(Clone, Default)]
-struct KeyState {
-    floor: Floor,
-    /// The floor that it sets for the keys inside it.
-    inner_floor: Floor,
-    /// Whether it is in `EachKey::expected`.
-    expected: bool,
-    last_shown_by: Option<OpId>,
-}
-
 #[derive(Default)]
 pub struct EachKey {
-    keys: Vec<KeyState>,
-    /// The keys whose absence needs a reason. Keeping this list spares each read a visit to every key.
-    expected: Vec<KeyId>,
+    floors: Floors,
     /// By operation: whether an `info` write has been seen.
     landed: Vec<bool>,
     seen: Sightings,
@@ -73,17 +35,16 @@ impl EachKey {
     ) {
         self.seen = std::mem::take(seen);
         self.seen.clear(doc);
-        refill(&mut self.keys, index.keys.all.len(), KeyState::default());
+        self.floors.clear(index);
         refill(&mut self.landed, doc.ops.len(), false);
         refill(&mut self.has_news, doc.ops.len(), false);
-        self.expected.clear();
         let mut clock = doc.clock();
         for (id, read) in doc.reads() {
             while let Some(done) = clock.next_before(read.invoked) {
                 if self.has_news[done as usize] {
                     self.learn_from_read(done, doc, index);
                 } else if !doc.op(done).is_read() {
-                    self.apply_write(done, None, index);
+                    self.floors.apply(index.ranked(done), None, index);
                 }
             }
             self.judge(id, doc, index);
@@ -100,37 +61,16 @@ impl EachKey {
         *seen = std::mem::take(&mut self.seen);
     }
 
-    fn apply_write(&mut self, write: OpId, seen_by: Option<OpId>, index: &Index) {
-        let floor = Floor { write: index.ranked(write), seen_by, removes: false };
-        for leaf in index.leaves(write) {
-            self.raise(
-                leaf.key,
-                Floor { removes: leaf.digest == Fact::NULL, ..floor },
-                leaf.digest > Fact::EMPTY,
-            );
-            if index.keys[leaf.key].has_keys_inside && leaf.digest != Fact::EMPTY {
-                self.keys[leaf.key as usize].inner_floor.raise(Floor { removes: true, ..floor });
-            }
-            for outer in index.keys.around(leaf.key) {
-                self.raise(outer, floor, false);
-            }
-        }
-    }
-
-    fn raise(&mut self, key: KeyId, floor: Floor, is_value: bool) {
-        let state = &mut self.keys[key as usize];
-        if state.floor.raise(floor) && is_value && !state.expected {
-            state.expected = true;
-            self.expected.push(key);
-        }
-    }
-
     /// A key never goes back behind what a finished read showed there.
     fn learn_from_read(&mut self, read: OpId, doc: &Doc, index: &Index) {
         for at in self.seen.ranges[read as usize].clone() {
             let Sighting { key, source, leaf, .. } = self.seen.all[at as usize];
             let is_value = leaf != ABSENCE;
-            self.raise(key, Floor { write: source, seen_by: Some(read), removes: !is_value }, is_value);
+            self.floors.raise(
+                key,
+                Floor { write: source, seen_by: Some(read), removes: !is_value },
+                is_value,
+            );
         }
         self.land_unknown_writes(read, doc, index);
     }
@@ -141,19 +81,11 @@ impl EachKey {
         for at in self.seen.ranges[read as usize].clone() {
             let write = self.seen.all[at as usize].source.write;
             if !doc.op(write).is_ok() && !std::mem::replace(&mut self.landed[write as usize], true) {
-                self.apply_write(write, Some(read), index);
+                self.floors.apply(index.ranked(write), Some(read), index);
                 any = true;
             }
         }
         any
-    }
-
-    fn floor(&self, key: KeyId, index: &Index) -> Floor {
-        let mut floor = self.keys[key as usize].floor;
-        for outer in index.keys.around(key) {
-            floor.raise(self.keys[outer as usize].inner_floor);
-        }
-        floor
     }
 
     fn judge(&mut self, read: OpId, doc: &Doc, index: &Index) {
@@ -169,19 +101,12 @@ impl EachKey {
     fn judge_value(&mut self, read: OpId, fact: &Fact, doc: &Doc, index: &Index) {
         let end = doc.op(read).completed;
         let Some((leaf, sources)) = index.sources_of_value(fact, end, doc) else {
-            let key = index.keys.at(fact.path);
-            if let Some(key) = key {
-                self.keys[key as usize].last_shown_by = Some(read);
-            }
-            let found = index.failed_source(fact, end, doc);
-            let kind =
-                if found.is_some() { AnomalyKind::FailedWriteVisible } else { AnomalyKind::PhantomValue };
-            let due = key.and_then(|key| self.floor(key, index).due());
-            return self.note(Violation { kind, read, path: fact.path, due, found }, doc);
+            let violation = self.floors.unwritten(read, fact, doc, index);
+            return self.note(violation, doc);
         };
         let key = index.leaf(leaf).key;
-        self.keys[key as usize].last_shown_by = Some(read);
-        let floor = self.floor(key, index);
+        self.floors.mark_shown(key, read);
+        let floor = self.floors.of(key, index);
         if !self.accept(read, key, sources, floor, leaf) {
             let kind = match doc.final_read == Some(read) {
                 false => AnomalyKind::StaleRead,
@@ -196,12 +121,8 @@ impl EachKey {
     fn judge_absences(&mut self, read: OpId, doc: &Doc, index: &Index) {
         let op = doc.op(read);
         let mut at = 0;
-        while let Some(&key) = self.expected.get(at) {
-            at += 1;
-            if self.keys[key as usize].last_shown_by == Some(read) {
-                continue;
-            }
-            let floor = self.floor(key, index);
+        while let Some(key) = self.floors.next_missing(&mut at, read) {
+            let floor = self.floors.of(key, index);
             let sources = index.sources_of_absence(key, op.completed, doc);
             if !self.accept(read, key, sources, floor, ABSENCE) {
                 let is_final = doc.final_read == Some(read);
@@ -217,9 +138,7 @@ impl EachKey {
                 && (sources.first.rank == floor.write.rank || sources.second_rank >= floor.write.rank)
             {
                 // Every later read has the same excuse, and teaches nothing, until a newer value lands.
-                at -= 1;
-                self.expected.swap_remove(at);
-                self.keys[key as usize].expected = false;
+                self.floors.excuse(&mut at);
             }
         }
     }
@@ -235,12 +154,7 @@ impl EachKey {
         accepted
     }
 
-    /// A final read counts once for each wrong key, any other once for each kind.
     fn note(&mut self, violation: Violation, doc: &Doc) {
-        if doc.final_read == Some(violation.read)
-            || self.violations.iter().all(|noted| noted.kind != violation.kind)
-        {
-            self.violations.push(violation);
-        }
+        note(&mut self.violations, violation, |noted| *noted, doc);
     }
 }
