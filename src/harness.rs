@@ -17,9 +17,10 @@ use crate::client::{Ack, Client, Failure, Gate, Target, Write};
 use crate::report::terminal;
 use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
-use crate::run::runner::{Progress, Run};
+use crate::run::{Progress, Run};
 use crate::suite::file::{Group, Suite};
-use crate::suite::matrix::{DEFAULT_CLIENTS, Matrix, Overrides};
+use crate::suite::overrides::Overrides;
+use crate::suite::plan::{DEFAULT_CLIENTS, Matrix};
 use crate::suite::subject::Form;
 use crate::support::exit::Exit;
 
@@ -152,14 +153,13 @@ impl Harness {
         let mut matrix = Matrix::of(&suite, &self.overrides)?;
         for plan in &mut matrix.cells {
             plan.subject.form = Form::Rust(self.target.clone());
-            for name in [&mut plan.destination.name, &mut plan.cell.target, &mut plan.cell.database] {
-                "rust".clone_into(name);
-            }
+            (plan.destination.name, plan.spec.db) = ("rust".to_owned(), "rust".to_owned());
+            plan.spec.tested = plan.subject.tested();
         }
         let folder = RunFolder::create(self.out.as_deref())?;
         let mut summary = Summary::new(self.seed.to_string(), String::new());
         let end = self.duration.map(|duration| tokio::time::Instant::now() + duration);
-        Run {
+        let ran = Run {
             folder: folder.path(),
             seed: self.seed,
             end,
@@ -168,8 +168,9 @@ impl Harness {
             notes: Default::default(),
         }
         .all(matrix, &mut summary)
-        .await?;
+        .await;
         crate::cli::save(&summary, folder.path())?;
+        ran?;
         Ok(Report { summary, folder: folder.path().to_owned() })
     }
 }

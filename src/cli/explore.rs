@@ -8,7 +8,8 @@ use super::output::OutputArgs;
 use crate::client::Span;
 use crate::explore::MOST_WRITES;
 use crate::results::summary::Summary;
-use crate::suite::matrix::{Matrix, Overrides};
+use crate::suite::overrides::Overrides;
+use crate::suite::plan::Matrix;
 use crate::support::exit::Exit;
 
 #[derive(clap::Args)]

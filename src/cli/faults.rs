@@ -1,7 +1,5 @@
 //! The options that bring in faults.
 
-use super::options::parse_param;
-use crate::client::Params;
 use crate::fault::{Commands, Fault};
 
 #[derive(clap::Args)]
@@ -20,9 +18,6 @@ pub struct FaultArgs {
     /// A command that succeeds while --break is in force [default: clients must notice the fault]
     #[arg(long, value_name = "COMMAND", requires = "cause")]
     confirm: Option<String>,
-    /// A setting of the database server, such as synchronous_commit=off, or MongoDB's members=3 or w=1
-    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_param)]
-    server: Vec<(String, serde_json::Value)>,
 }
 
 impl FaultArgs {
@@ -35,9 +30,5 @@ impl FaultArgs {
             ..Commands::default()
         });
         self.fault.iter().cloned().chain(commands.map(Fault::from)).collect()
-    }
-
-    pub fn server(&self) -> Params {
-        self.server.iter().cloned().collect()
     }
 }

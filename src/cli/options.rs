@@ -12,9 +12,10 @@ use crate::check::{AnomalyKind, Model};
 use crate::client::{Params, Span};
 use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
-use crate::run::runner::{Progress, Run};
+use crate::run::{Progress, Run};
 use crate::suite::file::{Group, Suite};
-use crate::suite::matrix::{Matrix, Overrides};
+use crate::suite::overrides::Overrides;
+use crate::suite::plan::Matrix;
 use crate::support::exit::Exit;
 use crate::support::secret::mask_argument;
 
@@ -36,6 +37,9 @@ pub struct SubjectArgs {
     /// Set a guard's parameter or a setting, such as attempts=3 or timeout=2s
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_param)]
     pub param: Vec<(String, serde_json::Value)>,
+    /// A setting of the database server, such as synchronous_commit=off, or MongoDB's members=3 or w=1
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_param)]
+    server: Vec<(String, serde_json::Value)>,
     /// Count and show this anomaly, but do not fail on it
     #[arg(long, value_name = "KIND")]
     pub allow: Vec<AnomalyKind>,
@@ -53,7 +57,15 @@ impl SubjectArgs {
 
     pub fn overrides(&self) -> Overrides {
         let (db, guards, allow) = (self.db.clone(), self.guard.clone(), self.allow.clone());
-        Overrides { db, guards, allow, model: self.model, params: self.params(), ..Overrides::default() }
+        Overrides {
+            db,
+            guards,
+            allow,
+            model: self.model,
+            params: self.params(),
+            server: self.server.iter().cloned().collect(),
+            ..Overrides::default()
+        }
     }
 
     /// The suite of just these guards or this program, which expects no failure.
@@ -91,9 +103,10 @@ pub async fn run_and_publish(
     if !summary.seed.is_empty() {
         progress.tell(&format!("seed {}", summary.seed));
     }
-    run_cells(matrix, &mut summary, duration, folder.path(), &progress).await?;
+    let ran = run_cells(matrix, &mut summary, duration, folder.path(), &progress).await;
     drop(progress);
-    publish(&summary, Some(&folder), output.json)
+    let exit = publish(&summary, Some(&folder), output.json);
+    ran.and(exit)
 }
 
 pub async fn run_cells(

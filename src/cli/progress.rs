@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::report::words::{look, printable, title};
 use crate::results::summary::Cell;
-use crate::run::runner::Progress;
+use crate::run::Progress;
 
 /// Only what must be said, such as that a server is being installed.
 pub struct Messages;

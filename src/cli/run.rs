@@ -1,15 +1,15 @@
 //! `lostwrite run`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::faults::FaultArgs;
 use super::options::{SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
-use crate::check::Model;
 use crate::client::Span;
 use crate::results::summary::Summary;
 use crate::suite::file::Suite;
-use crate::suite::matrix::{Matrix, Overrides};
+use crate::suite::overrides::Overrides;
+use crate::suite::plan::Matrix;
 use crate::support::exit::Exit;
 
 #[derive(clap::Args)]
@@ -49,10 +49,6 @@ fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    ensure!(
-        args.subject.model != Some(Model::CasRegister),
-        "the cas-register model is only for `lostwrite check`"
-    );
     let suite = match (&args.suite, args.subject.own_suite()) {
         (None, Some(own)) => own,
         (name, _) => Suite::open(name.as_deref().unwrap_or("default"))?,
@@ -61,7 +57,6 @@ pub async fn run(args: Args) -> Result<Exit> {
         workloads: args.workload,
         clients: args.clients,
         faults: args.faults.faults(),
-        server: args.faults.server(),
         ..args.subject.overrides()
     };
     let mut matrix = Matrix::of(&suite, &overrides)?;

@@ -99,6 +99,8 @@ impl Member {
         self.shared.recorder.complete(self.process, &completion);
         if completion.outcome == Outcome::Ok {
             self.shared.acknowledged.fetch_add(1, Ordering::Relaxed);
+        } else if !matches!(self.caller.last_failure, Some(Failure::Conflict(_))) {
+            self.shared.errors.fetch_add(1, Ordering::Relaxed);
         }
         Ok(())
     }

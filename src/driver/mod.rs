@@ -49,6 +49,7 @@ struct Shared {
     stop: CancellationToken,
     /// Counts acknowledged writes, which is how a hung target is told from a slow one.
     acknowledged: AtomicU64,
+    errors: AtomicU64,
 }
 
 impl Shared {
@@ -65,6 +66,8 @@ pub struct Tally {
     pub finished: usize,
     pub not_created: usize,
     pub create_error: Option<String>,
+    /// Writes that ended in anything but an acknowledgement or a conflict.
+    pub errors: u64,
     pub stalled: bool,
     /// Why the faults leave the round short of a pass.
     pub fault_doubts: Vec<String>,
@@ -90,6 +93,7 @@ impl Driver {
             clock: Clock::default(),
             stop: stop.child_token(),
             acknowledged: 0.into(),
+            errors: 0.into(),
         });
         let mut members = Vec::with_capacity(clients);
         // A few at a time, or they would overflow the server's listen queue.
@@ -120,6 +124,7 @@ impl Driver {
             self.tally.create_error = self.tally.create_error.take().or(team.tally.create_error);
         }
         self.members.sort_by_key(|member| member.process);
+        self.tally.errors = self.shared.errors.load(Ordering::Relaxed);
         self.tally.stalled |= watch.is_finished();
         Ok(())
     }

@@ -6,8 +6,14 @@ use crate::history::Change;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Case {
+    /// These run in turn before the race begins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub given: Vec<Change>,
     /// A patch's `ts` counts from a whole second shortly after the document's creation.
     pub writes: Vec<Change>,
+    /// One read races too, step by step. Moves number it after the writes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub racing_read: bool,
     /// Whatever is unfinished after these moves runs to its end, one write at a time.
     pub schedule: Vec<Move>,
     /// A write of one statement runs in a transaction, and its COMMIT is a step of its own.
@@ -45,6 +51,11 @@ impl Case {
         Self { writes, ..Self::default() }
     }
 
+    /// How many requests race.
+    pub fn racers(&self) -> usize {
+        self.writes.len() + usize::from(self.racing_read)
+    }
+
     pub fn with_schedule(&self, schedule: impl IntoIterator<Item = Move>) -> Self {
         Self { schedule: schedule.into_iter().collect(), ..self.clone() }
     }
@@ -66,14 +77,23 @@ impl Case {
         .collect()
     }
 
-    pub fn without_write(&self, gone: usize) -> Self {
+    pub fn without_racer(&self, gone: usize) -> Self {
         let renumber = |write: usize| (write != gone).then(|| write - usize::from(write > gone));
         let mut smaller = self.with_schedule(self.schedule.iter().filter_map(|step| match *step {
             Move::Step(write) => renumber(write).map(Move::Step),
             Move::Finish(write) => renumber(write).map(Move::Finish),
             other => Some(other),
         }));
-        smaller.writes.remove(gone);
+        if gone < self.writes.len() {
+            smaller.writes.remove(gone);
+        } else {
+            smaller.racing_read = false;
+        }
         smaller
     }
+}
+
+/// A change's timestamp, if it has one.
+pub fn stamp(change: &Change) -> Option<i64> {
+    if let Change::Patch { ts, .. } = change { Some(*ts) } else { None }
 }

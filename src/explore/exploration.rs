@@ -7,164 +7,170 @@ use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
-use super::counterexample::SmallestFailure;
-use super::enumerate::{FINE_WRITES, cases};
-use super::scheduler::{Scheduler, Trial};
+use super::explorer::{Explorer, Trial};
 use super::search::{Interleavings, bursts, sequences};
-use super::shape::{Relation, paths, relation};
-use super::shrink::shrink;
-use crate::check::{Findings, Model};
-use crate::workload::TimeUnit;
+use super::smallest::SmallestFailure;
+use crate::check::Findings;
+use crate::client::{StepKind, Steps};
 
-/// How often each burst is sent, where steps cannot be ordered.
-const BURSTS: usize = 5;
+/// Five writes have millions of schedules.
+pub const MOST_WRITES: usize = 4;
+/// With up to so many writes, another client reads after each step that writes.
+const MOST_WRITES_READ_BETWEEN: usize = 2;
+/// Where steps do not decide the outcome, so many bursts are shared among the cases.
+const BURSTS: usize = 1000;
+const FEWEST_BURSTS_A_CASE: usize = 25;
 
 #[derive(Default)]
 pub struct Exploration {
     pub findings: Findings,
-    pub failures_found: Vec<SmallestFailure>,
+    pub failures: Vec<SmallestFailure>,
     pub coverage: Vec<String>,
     cases: usize,
     failing_cases: usize,
     schedules: usize,
-    unreachable: usize,
-    doubtful: usize,
+    bursts: usize,
+    racing_reads: usize,
+    not_forced: usize,
+    unclear: usize,
     most_acknowledged: u64,
 }
 
 /// Every trial's history is added to `history`.
-pub async fn survey(
-    scheduler: &mut Scheduler<'_>,
+pub async fn explore(
+    explorer: &mut Explorer<'_>,
     most_writes: usize,
     history: &mut (dyn Write + Send),
     abandon: &CancellationToken,
 ) -> Result<Exploration> {
-    let subject = scheduler.subject;
-    let all =
-        (1..=most_writes).flat_map(|writes| cases(subject.model, &subject.abilities, writes)).collect_vec();
-    let mut survey = Exploration::default();
-    for case in &all {
+    let all = (1..=most_writes).flat_map(|writes| explorer.rules.cases(writes)).collect_vec();
+    let bursts = (BURSTS / all.len().max(1)).max(FEWEST_BURSTS_A_CASE);
+    let mut done = Exploration::default();
+    for (index, case) in all.iter().enumerate() {
         let searching = async {
-            let Some(trial) = survey.try_case(scheduler, case, history).await? else { return Ok(()) };
-            survey.failing_cases += 1;
-            let smallest = shrink(scheduler, trial).await?;
-            SmallestFailure::collect(scheduler, smallest, &mut survey.failures_found).await
+            let mut failure = done.try_case(explorer, case, bursts, history).await?;
+            // A read's steps multiply the schedules, so they join only the smallest cases.
+            let is_small = index == 0 || all[index - 1].writes.len() == 1;
+            let Steps { decide_outcome, .. } = explorer.scheduler.steps;
+            if failure.is_none() && is_small && (explorer.scheduler.read_has_steps || !decide_outcome) {
+                done.racing_reads += 1;
+                failure = done
+                    .try_case(explorer, &Case { racing_read: true, ..case.clone() }, bursts, history)
+                    .await?;
+            }
+            let Some(trial) = failure else { return Ok(()) };
+            done.failing_cases += 1;
+            SmallestFailure::collect(explorer, trial, &mut done.failures).await
         };
         abandon.run_until_cancelled(searching).await.transpose()?;
         // Larger cases could add nothing to a guard that acknowledges no write even alone.
-        if scheduler.stop.is_cancelled() || survey.findings.evidence.acknowledged_writes == 0 {
+        if explorer.is_out_of_time() || done.findings.evidence.acknowledged_writes == 0 {
             break;
         }
-        survey.cases += 1;
+        done.cases += 1;
     }
-    let doubts = [
+    let reasons = [
+        (most_writes > 1 && done.most_acknowledged < 2, "no schedule had two acknowledged writes".to_owned()),
+        (done.cases < all.len(), format!("the search ended after {} of {} cases", done.cases, all.len())),
         (
-            most_writes > 1 && survey.most_acknowledged < 2,
-            "no schedule had two acknowledged writes".to_owned(),
-        ),
-        (survey.cases < all.len(), format!("the search ended after {} of {} cases", survey.cases, all.len())),
-        (
-            survey.doubtful > 0,
+            done.unclear > 0,
             format!(
                 "{} schedules ended with no acknowledged write, an unknown outcome or no final read",
-                survey.doubtful
+                done.unclear
             ),
         ),
     ];
-    survey.findings.inconclusive =
-        doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt).collect();
-    survey.coverage = survey.describe(scheduler, &all, most_writes);
-    Ok(survey)
+    done.findings.inconclusive =
+        reasons.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason).collect();
+    done.coverage = done.describe(explorer, &all, most_writes);
+    Ok(done)
 }
 
 impl Exploration {
     /// Stops at the case's first failing schedule.
-    async fn try_case(
+    pub async fn try_case(
         &mut self,
-        scheduler: &mut Scheduler<'_>,
+        explorer: &mut Explorer<'_>,
         case: &Case,
+        burst_count: usize,
         history: &mut (dyn Write + Send),
     ) -> Result<Option<Trial>> {
+        let Steps { kind, decide_outcome, .. } = explorer.scheduler.steps;
+        let has_steps = kind != StepKind::WholeRequest;
         let held = Case { holds_commit: true, ..case.clone() };
-        let mut interleavings = Interleavings::of(&held, case.writes.len() <= FINE_WRITES);
-        let has_steps = scheduler.subject.program().is_some();
-        let mut whole_requests = Vec::new();
-        if !has_steps {
-            whole_requests.extend(sequences(case, true));
-        }
-        if !scheduler.sees_every_step() {
-            whole_requests.extend(std::iter::repeat_n(bursts(case, has_steps), BURSTS).flatten());
-        }
-        let mut whole_requests = whole_requests.into_iter();
+        // Reads in between would fill a cache before the racing read can.
+        let reads_between = case.writes.len() <= MOST_WRITES_READ_BETWEEN && !case.racing_read;
+        let bound = (case.racing_read && case.writes.len() > 1).then_some(2);
+        let mut interleavings = Interleavings::of(&held, reads_between).bounded(bound);
+        let in_turn = sequences(case, true).filter(|_| !has_steps);
+        let sampled =
+            bursts(case, kind).into_iter().cycle().take(if decide_outcome { 0 } else { burst_count });
+        let mut whole_requests = in_turn.chain(sampled);
         let mut failure = None;
-        while failure.is_none() && !scheduler.stop.is_cancelled() {
-            let stepped = if has_steps { interleavings.next(scheduler).await? } else { None };
-            let trial = match (stepped, whole_requests.as_slice().is_empty()) {
-                (Some(trial), _) => trial,
-                (None, true) => break,
-                (None, false) => scheduler.run(&whole_requests.next().unwrap_or_default()).await?,
+        while failure.is_none() && !explorer.is_out_of_time() {
+            let trial = match if has_steps { interleavings.next(explorer).await? } else { None } {
+                Some(trial) => trial,
+                None => match whole_requests.next() {
+                    Some(case) => explorer.run(&case).await?,
+                    None => break,
+                },
             };
-            history.write_all(&trial.history)?;
+            history.write_all(&trial.played.history)?;
             self.schedules += 1;
+            self.bursts += usize::from(trial.played.case.has_burst());
             self.most_acknowledged = self.most_acknowledged.max(trial.findings.evidence.acknowledged_writes);
-            self.doubtful += usize::from(!trial.is_conclusive());
+            self.unclear += usize::from(!trial.is_conclusive());
             self.findings.absorb(trial.findings.clone());
             failure = Some(trial).filter(Trial::fails);
         }
-        self.unreachable += interleavings.unreachable;
+        self.not_forced += interleavings.unreachable;
         Ok(failure)
     }
 
-    fn describe(&self, scheduler: &Scheduler<'_>, all: &[Case], most_writes: usize) -> Vec<String> {
-        let abilities = &scheduler.subject.abilities;
-        let Self { cases, schedules, failing_cases, unreachable, .. } = self;
-        let mut lines = vec![format!(
+    fn describe(&self, explorer: &Explorer<'_>, all: &[Case], most_writes: usize) -> Vec<String> {
+        let Self { cases, schedules, failing_cases, not_forced, bursts, racing_reads, .. } = self;
+        let Steps { kind, decide_outcome, can_hold_commit, .. } = explorer.scheduler.steps;
+        let read = format!(
+            "A read ends each schedule, and with up to {MOST_WRITES_READ_BETWEEN} writes one follows each step that writes."
+        );
+        let orders = match kind {
+            StepKind::WholeRequest => "Every order of whole requests, with a read after each.".to_owned(),
+            StepKind::HttpCall => format!("Every order of the HTTP requests. {read}"),
+            StepKind::Statement if can_hold_commit => {
+                format!("Every order of the statements and their COMMITs. {read}")
+            }
+            StepKind::Statement => {
+                format!(
+                    "Every order of the guard's steps, retries included; plain reads in a row count once. {read}"
+                )
+            }
+        };
+        let further = [
+            (true, orders),
+            (
+                *racing_reads > 0,
+                format!("In the {racing_reads} smallest cases, a read also raced with the writes."),
+            ),
+            (
+                !decide_outcome,
+                format!("Races inside a request were sampled with {bursts} bursts, not enumerated."),
+            ),
+            (
+                *not_forced > 0,
+                format!(
+                    "{not_forced} orders could not be forced, because the server chose which waiting write woke first."
+                ),
+            ),
+            (
+                *failing_cases > 0,
+                format!("{failing_cases} cases failed. Each was left at its first failing schedule."),
+            ),
+        ];
+        let size = format!(
             "{cases} of {} cases of 1 to {most_writes} writes to one document, in {schedules} schedules.",
             all.len()
-        )];
-        if scheduler.subject.model == Model::Properties {
-            let pairs = all.iter().flat_map(|case| case.writes.iter().array_combinations());
-            let relations =
-                pairs.map(|[a, b]| relation(&paths(a), &paths(b))).sorted().dedup().map(|relation| {
-                    match relation {
-                        Relation::Equal => "equal",
-                        Relation::Disjoint => "disjoint",
-                        Relation::Overlapping => "overlapping",
-                        Relation::SameNames => "the same names on other paths",
-                    }
-                });
-            let finer = [
-                (true, "subsets and siblings"),
-                (abilities.deletes, "deletes"),
-                (abilities.time_unit == TimeUnit::Microseconds, "stamps within one millisecond"),
-            ];
-            let finer = finer.iter().filter(|(applies, _)| *applies).map(|(_, words)| words).join(", ");
-            if most_writes > 1 {
-                lines.push(format!(
-                    "Key sets, pair by pair: {}. Timestamps: every order, with ties.",
-                    relations.format(", ")
-                ));
-                lines.push(format!("With {FINE_WRITES} writes, also: {finer}."));
-            }
-            lines.push("With 1 write, also a timestamp from before the document was made.".to_owned());
-        }
-        let watched = format!(
-            "A read ends each schedule, and with up to {FINE_WRITES} writes one follows each step that writes."
         );
-        lines.push(match scheduler.subject.program() {
-            None => format!("Every order of whole requests with a read after each, and {BURSTS} rounds of bursts. Races inside the program are sampled, not enumerated."),
-            Some(_) if !scheduler.sees_every_step() => {
-                format!("Every order of the HTTP requests, and {BURSTS} rounds of bursts. Races inside the service are sampled, not enumerated. {watched}")
-            }
-            Some(_) if scheduler.can_hold_commit() => format!("Every order of the statements and their COMMITs. {watched}"),
-            Some(_) => format!("Every order of the guard's steps, retries included; plain reads in a row count once. {watched}"),
-        });
-        if *unreachable > 0 {
-            lines.push(format!("{unreachable} orders could not be forced, because the server chose which waiting write woke first."));
-        }
-        if *failing_cases > 0 {
-            lines.push(format!("{failing_cases} cases failed. Each was left at its first failing schedule."));
-        }
-        lines
+        let further = further.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line);
+        std::iter::once(size).chain(explorer.rules.describe(all)).chain(further).collect()
     }
 }

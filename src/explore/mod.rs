@@ -1,22 +1,31 @@
-//! Small schedules: running, enumerating, shrinking and replaying them.
+//! Small schedules: running, enumerating and shrinking them, for any model and any source of steps.
 //!
-//! All of it is loops over one seam: run these writes under this schedule, get a history, check it.
+//! A *case* is a few writes to one document and a *schedule*, the order of their steps. The `Scheduler` plays a
+//! case on a fresh document. The `Explorer` has the model judge what happened, which gives a *trial*.
 
 mod case;
-mod counterexample;
-mod enumerate;
 mod exploration;
+mod explorer;
+mod failed_trial;
+mod gate;
 mod play;
+mod reproduce;
+mod rules;
 mod scheduler;
 mod script;
 mod search;
-mod shape;
 mod shrink;
-mod story;
+mod smallest;
+#[cfg(test)]
+mod tests;
 
-pub use counterexample::{Counterexample, SmallestFailure, Tested};
-pub use enumerate::MOST_WRITES;
-pub use exploration::survey;
+pub use case::{Case, stamp};
+pub use exploration::{MOST_WRITES, explore};
+pub use explorer::{Explorer, Trial};
+pub use failed_trial::{FailedTrial, TrialStep};
+pub use play::Played;
+pub use reproduce::reproduce;
+pub use rules::{CaseRules, Cases};
 pub use scheduler::Scheduler;
-pub use shrink::shrink_anomalies;
-pub use story::{FailedTrial, TrialStep};
+pub use script::{Scripted, script};
+pub use smallest::{SmallestFailure, YEAR, tries_to_clear};

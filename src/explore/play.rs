@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::case::{Case, Move};
-use super::scheduler::{Event, READER, Scheduler, Trial};
+use super::gate::{Event, Exchange};
+use super::scheduler::{READER, Scheduler};
 use crate::client::{Caller, Failure, Write};
 use crate::driver::shifted;
-use crate::history::{Change, History, Recorder};
-use crate::model::check;
+use crate::history::{Change, Recorder};
 
 /// More steps than any write takes.
 const FREE_RUN: usize = 1 << 20;
@@ -30,43 +30,69 @@ enum State {
     Done,
 }
 
-pub struct Play<'s, 'a> {
-    scheduler: &'s mut Scheduler<'a>,
+/// One case, run once on a fresh document.
+pub struct Played {
+    /// With the moves as they were really made.
+    pub case: Case,
+    pub doc: Arc<str>,
+    pub exchanges: Vec<Exchange>,
+    /// How many of the exchanges made the document and gave it its prior state.
+    pub creation: usize,
+    /// How many of the later ones came before the burst, if there was one.
+    pub burst: Option<usize>,
+    /// In JSON Lines. An operation's `process` is its place: 0 for the reader, and then the racers.
+    pub history: Vec<u8>,
+}
+
+impl Scheduler {
+    /// Runs a case as its schedule says.
+    pub async fn play(&mut self, case: &Case) -> Result<Played> {
+        let mut play = Play::begin(self, case).await?;
+        for step in &case.schedule {
+            play.make(*step).await?;
+        }
+        play.end().await
+    }
+}
+
+pub struct Play<'s> {
+    scheduler: &'s mut Scheduler,
     case: Case,
     doc: Arc<str>,
     origin: i64,
     creation: usize,
+    burst: Option<usize>,
     recorder: Arc<Recorder>,
     /// By place: the reader's, then each write's.
     states: Vec<State>,
     tasks: Vec<AbortOnDropHandle<()>>,
 }
 
-impl<'s, 'a> Play<'s, 'a> {
+impl<'s> Play<'s> {
     /// Makes a fresh document. The case's own schedule is left to the caller.
-    pub async fn begin(scheduler: &'s mut Scheduler<'a>, case: &Case) -> Result<Self> {
-        scheduler.cast(case.writes.len()).await?;
+    pub async fn begin(scheduler: &'s mut Scheduler, case: &Case) -> Result<Self> {
+        scheduler.connect(case.racers()).await?;
         let doc: Arc<str> = scheduler.ids.next().into();
-        let reader = scheduler.actors[READER].caller.as_mut().context("the reader is busy")?;
+        let reader = scheduler.places[READER].caller.as_mut().context("the reader is busy")?;
         reader.create(&doc).await.map_err(Failure::into_error)?;
-        let case = Case {
-            schedule: Vec::new(),
-            holds_commit: case.holds_commit && scheduler.can_hold_commit(),
-            writes: case.writes.clone(),
-        };
-        let creation = scheduler.log.lock().len();
-        let (origin, states) =
-            (scheduler.clock.origin() + scheduler.shift, vec![State::Idle; case.writes.len() + 1]);
-        Ok(Self {
+        let holds_commit = case.holds_commit && scheduler.steps.can_hold_commit;
+        let mut play = Self {
+            origin: scheduler.clock.origin() + scheduler.shift,
             scheduler,
-            case,
+            case: Case { holds_commit, ..case.with_schedule([]) },
             doc,
-            origin,
-            creation,
+            creation: 0,
+            burst: None,
             recorder: Arc::new(Recorder::in_memory()),
-            states,
+            states: vec![State::Idle; case.racers() + 1],
             tasks: Vec::new(),
-        })
+        };
+        for (change, request) in case.given.iter().zip(case.writes.len()..) {
+            play.start(READER, FREE_RUN, Some((change.clone(), request)));
+            play.drain().await?;
+        }
+        play.creation = play.scheduler.log.lock().len();
+        Ok(play)
     }
 
     fn can_move(&self, write: usize) -> bool {
@@ -76,8 +102,7 @@ impl<'s, 'a> Play<'s, 'a> {
     /// The writes that can take a step. It is empty only when all have ended.
     pub async fn movable(&mut self) -> Result<Vec<usize>> {
         loop {
-            let movable: Vec<usize> =
-                (0..self.case.writes.len()).filter(|write| self.can_move(*write)).collect();
+            let movable: Vec<usize> = (0..self.case.racers()).filter(|write| self.can_move(*write)).collect();
             if !movable.is_empty() || !self.states.contains(&State::Blocked) {
                 return Ok(movable);
             }
@@ -104,6 +129,7 @@ impl<'s, 'a> Play<'s, 'a> {
             }
             Move::Burst => {
                 self.case.schedule.push(step);
+                self.burst.get_or_insert(sent_before - self.creation);
                 (1..self.states.len()).for_each(|place| self.release(place, FREE_RUN));
                 self.drain().await?;
             }
@@ -127,64 +153,68 @@ impl<'s, 'a> Play<'s, 'a> {
         Ok(())
     }
 
-    /// Finishes the writes, takes the final read, and judges.
-    pub async fn end(mut self) -> Result<Trial> {
+    /// Finishes the racers, and takes the final read.
+    pub async fn end(mut self) -> Result<Played> {
         while let Some(write) = self.movable().await?.first() {
             self.make(Move::Finish(*write)).await?;
         }
+        let sent_before = self.scheduler.log.lock().len();
         self.release(READER, 0);
         self.drain().await?;
-        let history = self.recorder.bytes();
-        let findings = check(&History::parse("a schedule's history", &history)?, &self.scheduler.options)?;
         let exchanges = std::mem::take(&mut *self.scheduler.log.lock());
-        Ok(Trial { case: self.case, findings, exchanges, creation: self.creation, history })
+        self.scheduler.read_has_steps |= exchanges.len() > sent_before + 1;
+        let Self { case, doc, creation, burst, recorder, .. } = self;
+        Ok(Played { case, doc, exchanges, creation, burst, history: recorder.bytes() })
     }
 
     /// Lets a client take so many steps, and starts its request if it has none.
     fn release(&mut self, place: usize, steps: usize) {
-        let actor = &mut self.scheduler.actors[place];
-        let gate = actor.gate.clone();
-        match (self.states[place], actor.caller.take()) {
-            (State::Done, caller) if place != READER => return actor.caller = caller,
-            (_, None) => gate.permits.add_permits(steps),
-            (_, Some(mut caller)) => {
-                gate.permits.forget_permits(usize::MAX);
-                gate.permits.add_permits(steps);
-                gate.holds_commit.store(self.case.holds_commit, Ordering::Relaxed);
-                gate.requests.fetch_add(1, Ordering::Relaxed);
-                let change = place.checked_sub(1).map(|write| {
-                    // A redelivered copy is the same request as its original.
-                    let request = self
-                        .case
-                        .writes
-                        .iter()
-                        .position(|other| *other == self.case.writes[write])
-                        .unwrap_or(write);
-                    (shifted(self.case.writes[write].clone(), self.origin), request as u32)
-                });
-                let (recorder, doc) = (self.recorder.clone(), self.doc.clone());
-                recorder.invoke(place, &doc, change.as_ref().map(|(change, _)| change));
-                self.tasks.push(AbortOnDropHandle::new(tokio::spawn(async move {
-                    let result = request(&mut caller, &doc, change)
-                        .await
-                        .map(|completion| recorder.complete(place, &completion));
-                    gate.tell(Event::Ended(caller, result));
-                })));
+        match self.states[place] {
+            State::Done if place != READER => {}
+            State::Idle | State::Done => {
+                let writes = &self.case.writes;
+                let write = place.checked_sub(1).and_then(|write| writes.get(write));
+                // A redelivered copy is the same request as its original.
+                let request = writes.iter().position(|other| Some(other) == write);
+                self.start(place, steps, write.cloned().zip(request));
+            }
+            State::AtGate | State::Running | State::Blocked => {
+                self.scheduler.places[place].gate.permits.add_permits(steps);
+                self.states[place] = State::Running;
             }
         }
+    }
+
+    /// Sends a change with its request's number, or else a read.
+    fn start(&mut self, place: usize, steps: usize, write: Option<(Change, usize)>) {
+        let gate = self.scheduler.places[place].gate.clone();
+        let Some(mut caller) = self.scheduler.places[place].caller.take() else { return };
+        gate.permits.forget_permits(usize::MAX);
+        gate.permits.add_permits(steps);
+        gate.holds_commit.store(self.case.holds_commit && place != READER, Ordering::Relaxed);
+        gate.holds_reads.store(write.is_none() && place != READER, Ordering::Relaxed);
+        gate.requests.fetch_add(1, Ordering::Relaxed);
+        let write = write.map(|(change, request)| (shifted(change, self.origin), request as u32));
+        let (recorder, doc) = (self.recorder.clone(), self.doc.clone());
+        recorder.invoke(place, &doc, write.as_ref().map(|(change, _)| change));
+        self.tasks.push(AbortOnDropHandle::new(tokio::spawn(async move {
+            let result = request(&mut caller, &doc, write)
+                .await
+                .map(|completion| recorder.complete(place, &completion));
+            gate.tell(Event::Ended(caller, result));
+        })));
         self.states[place] = State::Running;
     }
 
     /// Waits until each client is at its gate, has ended, or waits for a lock.
     async fn settle(&mut self) -> Result<()> {
         // A move may have freed a lock, so those that waited are asked about again.
-        self.doubt_blocks();
+        self.forget_blocks();
         let mut since = Instant::now();
         while let Some(place) = self.states.iter().position(|state| *state == State::Running) {
             let is_alone =
                 self.states.iter().filter(|state| !matches!(state, State::Idle | State::Done)).count() == 1;
-            let expects_locks = self.case.holds_commit
-                || self.scheduler.subject.program().is_some_and(|program| program.has_transaction());
+            let expects_locks = self.case.holds_commit || self.scheduler.steps.hold_locks;
             let patience = match (is_alone, expects_locks) {
                 (true, _) => Duration::MAX,
                 (false, true) if since.elapsed() < EAGER => Duration::ZERO,
@@ -200,10 +230,10 @@ impl<'s, 'a> Play<'s, 'a> {
             } else {
                 tokio::time::timeout(patience, self.scheduler.events.recv()).await.ok().flatten()
             };
-            let session = self.scheduler.actors[place].gate.session.load(Ordering::Relaxed);
+            let session = self.scheduler.places[place].gate.session.load(Ordering::Relaxed);
             if let Some(event) = event {
                 self.take(event)?;
-                self.doubt_blocks();
+                self.forget_blocks();
                 since = Instant::now();
             } else if self.scheduler.target.is_blocked(session).await.map_err(Failure::into_error)?
                 && self.scheduler.events.is_empty()
@@ -215,7 +245,7 @@ impl<'s, 'a> Play<'s, 'a> {
         Ok(())
     }
 
-    fn doubt_blocks(&mut self) {
+    fn forget_blocks(&mut self) {
         self.states
             .iter_mut()
             .filter(|state| **state == State::Blocked)
@@ -239,7 +269,7 @@ impl<'s, 'a> Play<'s, 'a> {
         match event {
             Event::AtGate => self.states[place] = State::AtGate,
             Event::Ended(caller, result) => {
-                self.scheduler.actors[place].caller = Some(caller);
+                self.scheduler.places[place].caller = Some(caller);
                 self.states[place] = State::Done;
                 result?;
             }

@@ -3,27 +3,43 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::scheduler::{READER, Scheduler, Trial};
-use super::story::{FailedTrial, labels};
+use super::explorer::{Explorer, Trial};
+use super::failed_trial::{FailedTrial, labels};
+use super::scheduler::READER;
 use crate::client::Sent;
+use crate::database::Dialect;
 use crate::support::patch::dotted;
 
+/// The guard that a script stands in for.
+pub struct Scripted<'a> {
+    pub guard: &'a str,
+    pub dialect: Dialect,
+    pub uses_existing_tables: bool,
+    /// What made the tables.
+    pub setup: &'a [Sent],
+}
+
 /// The file extension and the text.
-pub fn script(scheduler: &Scheduler<'_>, setup: &[Sent], trial: &Trial) -> Option<(&'static str, String)> {
-    let program = scheduler.subject.program()?;
-    let anomaly = FailedTrial::of(trial, &scheduler.options.allow)?.anomaly;
-    let shell = &program.dialect.database()?.descriptor().shell;
+pub fn script(
+    explorer: &Explorer<'_>,
+    scripted: &Scripted<'_>,
+    trial: &Trial,
+) -> Option<(&'static str, String)> {
+    let (scheduler, setup) = (&explorer.scheduler, scripted.setup);
+    let anomaly = FailedTrial::of(trial, &explorer.allow)?.anomaly;
+    let shell = &scripted.dialect.database()?.descriptor().shell;
     let mut script = Script { comment: shell.comment, lines: Vec::new() };
     // Without transactions, one connection can play every part.
-    let has_several = trial.case.is_interleaved() && (trial.case.holds_commit || program.has_transaction())
-        || trial.case.has_burst();
+    let has_several = trial.played.case.is_interleaved()
+        && (trial.played.case.holds_commit || scheduler.steps.hold_locks)
+        || trial.played.case.has_burst();
     let namespace =
-        (!program.works_in_existing_tables()).then(|| format!("lostwrite_{:08x}", rand::random::<u32>()));
+        (!scripted.uses_existing_tables).then(|| format!("lostwrite_{:08x}", rand::random::<u32>()));
     let named = |statement: Option<&str>| Some(statement?.replace("NAME", namespace.as_ref()?));
     let enter = shell.configure.map(str::to_owned).into_iter().chain(named(shell.enter)).collect_vec();
 
     script.comment(&format!("{}: {}", anomaly.kind, anomaly.rule));
-    script.comment(&format!("Found by lostwrite in the guard {}.", scheduler.subject.name));
+    script.comment(&format!("Found by lostwrite in the guard {}.", scripted.guard));
     script.comment("Values that the application read are written out as it saw them.");
     script.comment(&match has_several {
         true => format!(
@@ -43,9 +59,9 @@ pub fn script(scheduler: &Scheduler<'_>, setup: &[Sent], trial: &Trial) -> Optio
         .lines
         .extend(setup.iter().chain(&scheduler.session_steps).filter_map(|sent| sent.script.clone()).unique());
 
-    let (creation, steps) = trial.exchanges.split_at(trial.creation);
+    let (creation, steps) = trial.played.exchanges.split_at(trial.played.creation);
     script.lines.extend(creation.iter().filter_map(|exchange| exchange.sent.script.clone()));
-    if trial.case.has_burst() {
+    if trial.played.case.has_burst() {
         script.comment(
             "This is a race: the writes below must run at the same moment, and may take many tries.",
         );

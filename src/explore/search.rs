@@ -4,8 +4,9 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::case::{Case, Move};
+use super::explorer::{Explorer, Trial};
 use super::play::Play;
-use super::scheduler::{Scheduler, Trial};
+use crate::client::StepKind;
 
 /// Two writes that wait for one lock may wake in either order, so a prefix may take a few tries.
 const REPLAY_TRIES: usize = 4;
@@ -29,7 +30,9 @@ struct Taken {
 pub struct Interleavings<'c> {
     case: &'c Case,
     /// Whether another client reads after each step that may have written.
-    watches: bool,
+    reads_between: bool,
+    /// How often a schedule may switch away from a request that could go on.
+    most_preemptions: Option<usize>,
     forks: Vec<Fork>,
     has_begun: bool,
     /// Branches that the server would not go down again.
@@ -38,19 +41,31 @@ pub struct Interleavings<'c> {
 
 impl<'c> Interleavings<'c> {
     /// The first schedule takes the writes one at a time, in their order.
-    pub fn of(case: &'c Case, watches: bool) -> Self {
-        Self { case, watches, forks: Vec::new(), has_begun: false, unreachable: 0 }
+    pub fn of(case: &'c Case, reads_between: bool) -> Self {
+        Self {
+            case,
+            reads_between,
+            most_preemptions: None,
+            forks: Vec::new(),
+            has_begun: false,
+            unreachable: 0,
+        }
     }
 
-    pub async fn next(&mut self, scheduler: &mut Scheduler<'_>) -> Result<Option<Trial>> {
+    pub fn bounded(self, most_preemptions: Option<usize>) -> Self {
+        Self { most_preemptions, ..self }
+    }
+
+    pub async fn next(&mut self, explorer: &mut Explorer<'_>) -> Result<Option<Trial>> {
         if std::mem::replace(&mut self.has_begun, true) && !self.turn_back() {
             return Ok(None);
         }
         let mut tries = 1;
         loop {
-            let mut play = Play::begin(scheduler, self.case).await?;
+            let mut play = Play::begin(&mut explorer.scheduler, self.case).await?;
             let strayed_at = self.follow(&mut play).await?;
-            let trial = play.end().await?;
+            let played = play.end().await?;
+            let trial = explorer.judge(played).await?;
             match strayed_at {
                 Some(_) if tries < REPLAY_TRIES && !trial.fails() => tries += 1,
                 Some(depth) => {
@@ -77,10 +92,15 @@ impl<'c> Interleavings<'c> {
 
     /// Replays the prefix, then goes on by the first choices. Returns the depth at which the prefix
     /// could not be followed, if it could not.
-    async fn follow(&mut self, play: &mut Play<'_, '_>) -> Result<Option<usize>> {
+    async fn follow(&mut self, play: &mut Play<'_>) -> Result<Option<usize>> {
         let mut asleep = Vec::new();
+        let (mut last, mut preemptions) = (None, 0);
         for depth in 0.. {
-            let movable = play.movable().await?;
+            let mut movable = play.movable().await?;
+            let running = last.filter(|last| movable.contains(last));
+            if let Some(running) = running.filter(|_| Some(preemptions) == self.most_preemptions) {
+                movable = vec![running];
+            }
             if depth == self.forks.len() {
                 let mut untried =
                     movable.iter().copied().filter(|write| !asleep.contains(write)).rev().collect_vec();
@@ -93,16 +113,19 @@ impl<'c> Interleavings<'c> {
             else {
                 return Ok(Some(depth));
             };
+            preemptions += usize::from(running.is_some_and(|running| running != current.write));
+            last = Some(current.write);
             current.only_read = play.make(Move::Step(current.write)).await?;
             asleep = Vec::new();
-            if current.only_read {
+            // Under a bound, the branch that would be repeated may itself have been left out.
+            if current.only_read && self.most_preemptions.is_none() {
                 asleep.extend(
                     fork.asleep
                         .iter()
                         .copied()
                         .chain(earlier.iter().filter(|taken| taken.only_read).map(|taken| taken.write)),
                 );
-            } else if self.watches {
+            } else if !current.only_read && self.reads_between {
                 play.make(Move::Read).await?;
             }
         }
@@ -110,13 +133,13 @@ impl<'c> Interleavings<'c> {
     }
 }
 
-/// Every order of whole requests, with a read after each if it watches.
-pub fn sequences(case: &Case, watches: bool) -> impl Iterator<Item = Case> {
-    (0..case.writes.len()).permutations(case.writes.len()).map(move |order| {
+/// Every order of whole requests, with a read after each if `reads_between`.
+pub fn sequences(case: &Case, reads_between: bool) -> impl Iterator<Item = Case> {
+    (0..case.racers()).permutations(case.racers()).map(move |order| {
         case.with_schedule(
             order
                 .into_iter()
-                .flat_map(|write| [Some(Move::Finish(write)), watches.then_some(Move::Read)])
+                .flat_map(|write| [Some(Move::Finish(write)), reads_between.then_some(Move::Read)])
                 .flatten(),
         )
     })
@@ -124,10 +147,10 @@ pub fn sequences(case: &Case, watches: bool) -> impl Iterator<Item = Case> {
 
 /// Ways to send requests at once: all together; all together after each has taken its first step,
 /// which is where a client fetches its token; and the rest together after the first has ended.
-pub fn bursts(case: &Case, has_steps: bool) -> Vec<Case> {
-    let count = case.writes.len();
+pub fn bursts(case: &Case, kind: StepKind) -> Vec<Case> {
+    let count = case.racers();
     let openings = [
-        (count > 1 && has_steps).then(|| (0..count).map(Move::Step).collect_vec()),
+        (count > 1 && kind != StepKind::WholeRequest).then(|| (0..count).map(Move::Step).collect_vec()),
         (count > 1).then(Vec::new),
         (count > 2).then(|| vec![Move::Finish(0)]),
     ];

@@ -147,12 +147,9 @@ impl Setup {
 
     /// Every setting in force, for the summary.
     pub fn shown(&self) -> Params {
-        let members = (self.members > 0).then(|| ("server.members".to_owned(), self.members.into()));
+        let members = (self.members > 0).then(|| ("members".to_owned(), self.members.into()));
         let settings = self.settings.iter().chain(&self.url_options);
-        settings
-            .map(|(name, value)| (format!("server.{name}"), value.as_str().into()))
-            .chain(members)
-            .collect()
+        settings.map(|(name, value)| (name.clone(), value.as_str().into())).chain(members).collect()
     }
 }
 

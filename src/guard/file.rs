@@ -12,11 +12,11 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
-use crate::client::settings::{Isolation, each_setting};
+use crate::client::settings::{Isolation, TimeUnit, each_setting};
 use crate::client::{Attempts, IdKind, OnConflict, Settings, Span};
 use crate::database::{Database, Dialect};
 use crate::support::source::OneOrMany;
-use crate::workload::{PropertiesSection, Sample, TimeUnit};
+use crate::workload::{PropertiesSection, Sample};
 
 /// Serde cannot both flatten a struct and refuse unknown keys, so the settings are written in as fields.
 macro_rules! define_guard_file {

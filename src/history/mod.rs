@@ -8,6 +8,7 @@ mod canonical;
 mod chunk;
 mod edn;
 mod edn_value;
+mod errors;
 mod event;
 mod flatten;
 mod line;

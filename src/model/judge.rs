@@ -11,6 +11,7 @@ use super::{counter, properties, register};
 use crate::check::doc::Doc;
 use crate::check::tally::Tally;
 use crate::check::{AnomalyKind, Checks, Findings, Model};
+use crate::explore::Played;
 use crate::history::{Function, History, ROOT};
 
 /// Documents are judged in batches of about this many operations. One batch needs no threads.
@@ -23,6 +24,12 @@ pub struct Options {
     pub allow: Vec<AnomalyKind>,
     /// Only the register model searches.
     pub budget: Budget,
+}
+
+/// Judges the history of one small case.
+pub fn check_played(played: &Played, model: Model, allow: &[AnomalyKind]) -> Result<Findings> {
+    let options = Options { model, allow: allow.to_vec(), ..Options::default() };
+    check(&History::parse("a schedule's history", &played.history)?, &options)
 }
 
 /// Judges every document. An error means that the history does not fit the model.

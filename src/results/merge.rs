@@ -153,6 +153,7 @@ fn heading(parts: &[Part], sharded: bool) -> Summary {
             .filter(|suites| !suites.is_empty()),
         interrupted: runs().any(|run| run.interrupted),
         notes: runs().flat_map(|run| &run.notes).unique().cloned().chain(own_seeds).collect(),
+        skipped: runs().flat_map(|run| &run.skipped).unique().cloned().collect(),
         guards: runs().flat_map(|run| run.guards.clone()).collect(),
         ..Summary::new(joined(|run| &run.seed), commands.unique().join("; "))
     }

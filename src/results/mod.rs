@@ -2,8 +2,10 @@
 
 pub mod compare;
 pub mod cost;
+pub mod counterexample;
 pub mod merge;
 pub mod prune;
+pub mod spec;
 pub mod store;
 pub mod summary;
 pub mod trend;

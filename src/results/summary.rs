@@ -35,10 +35,22 @@ pub struct Summary {
     /// What was left out and why, and other things that the reader should know.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// What the suite has, but the chosen targets cannot run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
     /// The text of each guard, by name.
     #[serde(default)]
     pub guards: BTreeMap<String, String>,
     pub cells: Vec<Cell>,
+}
+
+/// A guard of one group that has no cell in this run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Skipped {
+    pub guard: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    pub reason: String,
 }
 
 /// Which part of a split run this is.
@@ -203,6 +215,7 @@ impl Summary {
             shard: None,
             interrupted: false,
             notes: Vec::new(),
+            skipped: Vec::new(),
             guards: BTreeMap::new(),
             cells: Vec::new(),
         }

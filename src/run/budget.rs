@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::suite::matrix::CellPlan;
+use crate::suite::plan::CellPlan;
 
 /// For the final reads after Ctrl-C.
 const GRACE: Duration = Duration::from_secs(3);
@@ -29,7 +29,7 @@ impl Share {
         let (mut all, mut here) = (weight(cell), weight(cell));
         for other in left {
             all += weight(other);
-            here += if other.cell.target == cell.cell.target { weight(other) } else { 0 };
+            here += if other.spec.db == cell.spec.db { weight(other) } else { 0 };
         }
         let now = Instant::now();
         let unit = end.saturating_duration_since(now) / all;

@@ -8,12 +8,14 @@ use anyhow::Result;
 use tokio::time::timeout;
 
 use super::budget::Limits;
+use super::context::Run;
 use super::probe::probe;
-use super::runner::Run;
 use crate::client::{DocIds, Target, Transcript};
 use crate::driver::{Clock, shifted};
 use crate::fault::OutageTools;
 use crate::history::Change;
+use crate::model::Rules;
+use crate::results::spec::CellSpec;
 use crate::results::summary::Cell;
 use crate::suite::destination::{Destination, Reached};
 use crate::suite::subject::Subject;
@@ -24,13 +26,14 @@ const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 pub struct CellRun<'a> {
     pub run: &'a Run<'a>,
+    pub spec: &'a CellSpec,
     pub subject: &'a Subject,
+    pub rules: Box<dyn Rules>,
     pub destination: &'a Destination,
     pub reached: &'a Reached,
     pub number: usize,
     /// The cell's own folder.
     pub folder: PathBuf,
-    pub seed: u64,
     pub limits: Limits,
     pub ids: Arc<DocIds>,
     /// What the last `open` ran.
@@ -43,7 +46,7 @@ impl CellRun<'_> {
         format!("cells/{}/{name}", self.number)
     }
 
-    pub fn stage(&self) -> OutageTools<'_> {
+    pub fn outage_tools(&self) -> OutageTools<'_> {
         let Reached { address, server } = self.reached;
         OutageTools {
             server: server.as_ref(),
@@ -83,14 +86,22 @@ impl CellRun<'_> {
         }
     }
 
+    /// The write that is likeliest to work, stamped now.
+    pub fn plainest_change(&self) -> Change {
+        shifted(self.rules.plainest_change(&self.spec.workload), Clock::default().origin())
+    }
+
     /// One plain write and read-back. False if the time ran out first.
-    pub async fn probe(&self, target: &Arc<dyn Target>, change: &Change) -> Result<bool> {
+    pub async fn probe(&self, target: &Arc<dyn Target>) -> Result<bool> {
         let mut subject = self.subject.clone();
         if self.destination.conditions.setup.reads_may_lag {
             subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
         }
-        let stamped = || shifted(change.clone(), Clock::default().origin());
-        let probed = self.limits.stop.run_until_cancelled(probe(&subject, target, &self.ids, stamped)).await;
+        let probed = self
+            .limits
+            .stop
+            .run_until_cancelled(probe(&subject, &*self.rules, target, &self.ids, || self.plainest_change()))
+            .await;
         Ok(probed.transpose()?.is_some())
     }
 }

@@ -2,8 +2,12 @@
 
 mod budget;
 mod cell;
+mod context;
 mod inconclusive;
 mod probe;
+mod replay;
 mod rounds;
-pub mod runner;
+mod runner;
 mod schedules;
+
+pub use context::{Progress, Run};

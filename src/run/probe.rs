@@ -12,9 +12,10 @@ use tokio_util::sync::CancellationToken;
 use crate::client::{Attempts, Caller, DocIds, Failure, Settings, Target, Transcript, Write};
 use crate::database::{Dialect, excerpt};
 use crate::history::{Change, Outcome};
+use crate::model::Rules;
 use crate::suite::subject::{Form, Subject};
 use crate::support::exit::Unreachable;
-use crate::support::patch::{at, leaves, same};
+use crate::support::patch::{at, leaves};
 use crate::support::secret::scrub;
 
 const TRIES: usize = 3;
@@ -22,6 +23,7 @@ const TRIES: usize = 3;
 /// `change` gives the write to send, stamped now.
 pub async fn probe(
     subject: &Subject,
+    rules: &dyn Rules,
     target: &Arc<dyn Target>,
     ids: &DocIds,
     change: impl Fn() -> Change,
@@ -33,7 +35,7 @@ pub async fn probe(
     for _ in 0..TRIES {
         transcript.take();
         let started = std::time::Instant::now();
-        match try_once(subject, &mut caller, &ids.next(), &change).await {
+        match try_once(subject, rules, &mut caller, &ids.next(), &change).await {
             Ok(()) => return Ok(()),
             Err(Failure::BadGuard(message)) => return Err(anyhow!(scrub(&message))),
             Err(failure) => problem = failure.message().to_owned(),
@@ -58,6 +60,7 @@ pub async fn probe(
 
 async fn try_once(
     subject: &Subject,
+    rules: &dyn Rules,
     caller: &mut Caller,
     doc: &str,
     change: impl Fn() -> Change,
@@ -84,13 +87,8 @@ async fn try_once(
     if written?.outcome != Outcome::Ok {
         return Ok(());
     }
-    let (sent, is_there) = match &change {
-        Change::Patch { value, .. } => {
-            (value.clone(), leaves(value).iter().all(|leaf| same(at(&found, &leaf.parts), leaf.value)))
-        }
-        Change::Add { value } => (Value::from(*value), found.as_f64().is_some_and(|sum| sum != 0.0)),
-    };
-    if !is_there {
+    let sent = serde_json::to_value(&change)?["value"].take();
+    if !rules.shows(&found, &change) {
         let advice = match subject.program() {
             Some(program) if program.mentions("new") && subject.abilities.properties.is_none() => {
                 "The guard uses `new`, so name its columns in [properties]."
@@ -129,4 +127,30 @@ fn check_nothing_is_added(subject: &Subject, sent: &Value, found: &Value) -> Res
         return Ok(());
     };
     Err(Failure::Rejected(format!("a fresh document holds keys that nobody wrote\n{}", excerpt(&advice))))
+}
+
+/// Why a target that took writes at the start takes none now, if it does not.
+pub async fn refusal_at_the_end(
+    settings: &Settings,
+    target: &Arc<dyn Target>,
+    ids: &DocIds,
+    change: impl Fn() -> Change,
+) -> Result<Option<String>> {
+    /// A target that fails now and then is not dead.
+    const TRIES: usize = 12;
+    let once = Settings { attempts: Some(Attempts::AtMost(1)), ..settings.clone() };
+    let mut caller =
+        Caller::new(target.clone(), Arc::new(Transcript::default()), once, CancellationToken::new(), 0);
+    let (started, mut refusal) = (std::time::Instant::now(), None);
+    for _ in (0..TRIES).take_while(|_| started.elapsed() < settings.timeout) {
+        let doc = ids.next();
+        refusal = match caller.create(&doc).await {
+            Ok(()) => caller.write(Write { doc: &doc, change: &change(), request: 0 }).await?.error,
+            Err(failure) => Some(scrub(failure.message())),
+        };
+        if refusal.is_none() {
+            break;
+        }
+    }
+    Ok(refusal)
 }

@@ -18,33 +18,31 @@ use crate::history::{History, Recorder};
 use crate::model;
 use crate::results::cost::{CostMeter, Timeline};
 use crate::results::summary::Cell;
-use crate::workload::Fitted;
 
 /// Histories of failing rounds to keep, besides the last round's.
 const FAILING_ROUNDS_KEPT: usize = 3;
 
-pub async fn run(session: &CellRun<'_>, workload: &Fitted, cell: &mut Cell) -> Result<()> {
+pub async fn run(running: &CellRun<'_>, cell: &mut Cell) -> Result<()> {
     let mut rounds = Rounds {
-        session,
-        workload,
-        failures_found: Vec::new(),
+        running,
+        failures: Vec::new(),
         meter: CostMeter::default(),
-        doubts: InconclusiveReasons::default(),
+        inconclusive: InconclusiveReasons::default(),
         last_took: Duration::ZERO,
         spare: None,
     };
     loop {
         let started = Instant::now();
         // Each round has a fresh schema, so that a long run does not fill the server's disk.
-        let Some(target) = session.open(cell).await? else { break };
+        let Some(target) = running.open(cell).await? else { break };
         let result = rounds.round(&target, cell).await;
-        session.close(&target).await;
-        if !result?.is_some_and(|shrinking| session.limits.has_time_for(started.elapsed() - shrinking)) {
+        running.close(&target).await;
+        if !result?.is_some_and(|shrinking| running.limits.has_time_for(started.elapsed() - shrinking)) {
             break;
         }
     }
     if cell.rounds == 0 {
-        cell.findings.inconclusive.push(session.run.why_cut_short().to_owned());
+        cell.findings.inconclusive.push(running.run.why_cut_short().to_owned());
     }
     if let [only] = cell.histories.as_slice() {
         cell.history = Some(only.clone());
@@ -54,11 +52,10 @@ pub async fn run(session: &CellRun<'_>, workload: &Fitted, cell: &mut Cell) -> R
 }
 
 struct Rounds<'a> {
-    session: &'a CellRun<'a>,
-    workload: &'a Fitted,
-    failures_found: Vec<SmallestFailure>,
+    running: &'a CellRun<'a>,
+    failures: Vec<SmallestFailure>,
     meter: CostMeter,
-    doubts: InconclusiveReasons,
+    inconclusive: InconclusiveReasons,
     last_took: Duration,
     /// The last round's history, if it is kept only for being the last.
     spare: Option<PathBuf>,
@@ -67,8 +64,8 @@ struct Rounds<'a> {
 impl Rounds<'_> {
     /// Returns the time that went into shrinking, or nothing if no further round should follow.
     async fn round(&mut self, target: &Arc<dyn Target>, cell: &mut Cell) -> Result<Option<Duration>> {
-        let session = self.session;
-        if cell.rounds == 0 && !session.probe(target, &self.workload.plainest_change()).await? {
+        let running = self.running;
+        if cell.rounds == 0 && !running.probe(target).await? {
             return Ok(None);
         }
         let began = jiff::Timestamp::now().as_microsecond();
@@ -77,10 +74,10 @@ impl Rounds<'_> {
         } else {
             format!("history-{}.jsonl", cell.rounds + 1)
         };
-        let path = session.folder.join(&name);
+        let path = running.folder.join(&name);
         let header = json!({
             "model": cell.model, "target": cell.target, "guard": cell.guard, "workload": cell.workload,
-            "seed": session.seed.to_string(), "round": cell.rounds + 1,
+            "seed": running.run.seed.to_string(), "round": cell.rounds + 1,
         });
         let recorder = Arc::new(
             Recorder::to_file(&path, header).with_context(|| format!("cannot write {}", path.display()))?,
@@ -91,7 +88,7 @@ impl Rounds<'_> {
         let mut tally = driven?;
         let usual = std::mem::replace(&mut self.last_took, driving.elapsed());
         let is_whole =
-            tally.finished + tally.not_created == tally.planned && !session.limits.abandon.is_cancelled();
+            tally.finished + tally.not_created == tally.planned && !running.limits.abandon.is_cancelled();
 
         let history = History::read(&path)?;
         let findings = model::check(
@@ -99,7 +96,7 @@ impl Rounds<'_> {
             &model::Options { model: cell.model, allow: cell.allowed.clone(), ..Default::default() },
         )?;
         let is_failing = !findings.violating_docs.is_empty();
-        if cell.rounds > 0 && !is_failing && !is_whole && session.limits.stop.is_cancelled() {
+        if cell.rounds > 0 && !is_failing && !is_whole && running.limits.stop.is_cancelled() {
             // The time budget may cut a later round short, and the whole rounds before it then stand.
             // One that had ample time, and still did not end, met a target that hangs.
             tally.stalled |= self.last_took > 3 * usual + Duration::from_secs(1);
@@ -108,11 +105,11 @@ impl Rounds<'_> {
                 return Ok(None);
             }
         }
-        self.doubts.add_round(session, &self.workload.needs(), &findings.evidence, &tally);
+        self.inconclusive.add_round(running, target, &history, &findings.evidence, &tally).await?;
         self.meter.add(&history);
         cell.cost = Some(self.meter.cost());
         if cell.findings.violating_docs.is_empty() {
-            cell.history = Some(session.relative(&name));
+            cell.history = Some(running.relative(&name));
             cell.timeline = Some(Timeline::of(&history));
         }
         self.keep(path, &name, is_failing, cell)?;
@@ -120,13 +117,12 @@ impl Rounds<'_> {
         let shrinking = Instant::now();
         // A later round is worth shrinking only for a kind of anomaly that is new.
         let is_new = findings.anomalies.keys().any(|kind| !cell.findings.anomalies.contains_key(kind));
-        if is_failing && is_new && session.destination.conditions.can_be_replayed() {
-            schedules::shrink(session, target, &findings.examples, began, &mut self.failures_found, cell)
-                .await?;
+        if is_failing && is_new && running.destination.conditions.can_be_replayed() {
+            schedules::shrink(running, target, &findings.examples, began, &mut self.failures, cell).await?;
         }
         cell.findings.absorb(findings);
-        cell.findings.inconclusive = self.doubts.reasons();
-        Ok((is_whole && !self.doubts.are_final()).then(|| shrinking.elapsed()))
+        cell.findings.inconclusive = self.inconclusive.reasons();
+        Ok((is_whole && !self.inconclusive.are_final()).then(|| shrinking.elapsed()))
     }
 
     async fn drive(
@@ -135,12 +131,14 @@ impl Rounds<'_> {
         recorder: &Arc<Recorder>,
         cell: &mut Cell,
     ) -> Result<Tally> {
-        let CellRun { subject, seed, limits, destination, .. } = self.session;
-        let (faults, stage) = (&destination.conditions.faults, self.session.stage());
+        let CellRun { subject, limits, destination, rules, spec, .. } = self.running;
+        let seed = &self.running.run.seed;
+        let (faults, tools) = (&destination.conditions.faults, self.running.outage_tools());
         let traffic =
             (!faults.is_empty()).then(|| Traffic::new(faults, recorder.clone(), *seed, cell.rounds));
-        let plan =
-            |number: u64| self.workload.plan(seed.wrapping_add(number << 32), cell.rounds, cell.clients);
+        let plan = |number: u64| {
+            rules.plan(&spec.workload, seed.wrapping_add(number << 32), cell.rounds, cell.clients)
+        };
         let mut tally = None;
         let driving = async {
             let mut driver = Driver::connect(Round {
@@ -148,21 +146,21 @@ impl Rounds<'_> {
                 settings: &subject.settings,
                 clients: cell.clients,
                 seed: *seed,
-                ids: self.session.ids.clone(),
+                ids: self.running.ids.clone(),
                 recorder: recorder.clone(),
                 traffic: traffic.clone(),
                 stop: &limits.stop,
             })
             .await?;
-            driver.run_on(&stage, limits.share.map(|share| share.until), plan).await?;
+            driver.run_on(&tools, limits.share.map(|share| share.until), plan).await?;
             tally = Some(driver.tally.clone());
-            stage.settle().await?;
+            tools.settle().await?;
             driver.final_reads().await
         };
         let driven = limits.abandon.run_until_cancelled(Box::pin(driving)).await.transpose()?;
         // The next cell needs the server whole.
         if driven.is_none() && destination.conditions.has_outages() {
-            self.session.run.interrupt.run_until_cancelled(stage.restore()).await.transpose()?;
+            self.running.run.interrupt.run_until_cancelled(tools.restore()).await.transpose()?;
         }
         for (name, count) in traffic.iter().flat_map(|traffic| traffic.effects()) {
             *cell.fault_effects.entry(name).or_default() += count;
@@ -179,7 +177,7 @@ impl Rounds<'_> {
         if !is_failing || cell.histories.len() == FAILING_ROUNDS_KEPT {
             self.spare = Some(path);
         }
-        cell.histories.push(self.session.relative(name));
+        cell.histories.push(self.running.relative(name));
         Ok(())
     }
 }

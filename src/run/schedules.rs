@@ -1,4 +1,4 @@
-//! The work of a cell that plays small schedules: shrinking, exploring and replaying.
+//! The work of a cell that searches small schedules: shrinking and exploring.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -6,110 +6,77 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::cell::CellRun;
 use crate::check::Anomaly;
 use crate::client::Target;
-use crate::explore::{
-    Counterexample, FailedTrial, Scheduler, SmallestFailure, TrialStep, shrink_anomalies, survey,
-};
+use crate::explore::{self, Explorer, FailedTrial, Scheduler, Scripted, SmallestFailure, reproduce, script};
+use crate::results::counterexample::Counterexample;
 use crate::results::store::write_file;
 use crate::results::summary::{Cell, CounterexampleEntry};
-use crate::workload::Workload;
 
 const SHRINKING_TIME: Duration = Duration::from_secs(20);
-
 /// Without `--duration`.
 const EXPLORING_TIME: Duration = Duration::from_secs(600);
-
 const HISTORY: &str = "history.jsonl";
+
+pub fn explorer<'a>(
+    running: &'a CellRun<'_>,
+    target: Arc<dyn Target>,
+    time: Option<Duration>,
+) -> Explorer<'a> {
+    let scheduler =
+        Scheduler::new(target, &running.subject.settings, running.ids.clone(), running.limits.stop.clone());
+    Explorer::new(scheduler, &*running.rules, &running.spec.allow, time)
+}
 
 /// Adds to a failing cell's counterexamples. Whatever happens here, the violation stands.
 pub async fn shrink(
-    session: &CellRun<'_>,
+    running: &CellRun<'_>,
     target: &Arc<dyn Target>,
     anomalies: &[Anomaly],
     began: i64,
-    failures_found: &mut Vec<SmallestFailure>,
+    failures: &mut Vec<SmallestFailure>,
     cell: &mut Cell,
 ) -> Result<()> {
-    let (stop, _timer) = stop_after(session, SHRINKING_TIME);
-    let mut scheduler =
-        Scheduler::new(session.subject, target.clone(), session.ids.clone(), &cell.allowed, stop);
-    let shrinking = Box::pin(shrink_anomalies(&mut scheduler, anomalies, began, failures_found));
-    if let Some(Err(error)) = session.limits.abandon.run_until_cancelled(shrinking).await {
-        session.run.note(format!("shrinking ended early in cell {}: {error:#}", cell.number));
+    let mut explorer = explorer(running, target.clone(), Some(SHRINKING_TIME));
+    let shrinking = Box::pin(reproduce(&mut explorer, anomalies, began, failures));
+    if let Some(Err(error)) = running.limits.abandon.run_until_cancelled(shrinking).await {
+        running.run.note(format!("shrinking ended early in cell {}: {error:#}", cell.number));
+    } else if failures.is_empty() {
+        running.run.note(format!(
+            "cell {} has no counterexample: shrinking gave up{} after {} tries that did not fail; the violation stands",
+            cell.number,
+            if explorer.is_out_of_time() { " for lack of time" } else { "" },
+            explorer.trials
+        ));
     }
-    save(session, &scheduler, failures_found, cell)
+    save(running, &explorer, failures, cell)
 }
 
-pub async fn explore(session: &CellRun<'_>, writes: usize, cell: &mut Cell) -> Result<()> {
-    on_probed_target(session, cell, async |target, cell, history| {
-        let (stop, _timer) =
-            stop_after(session, if session.limits.share.is_some() { Duration::MAX } else { EXPLORING_TIME });
-        let mut scheduler = Scheduler::new(session.subject, target, session.ids.clone(), &cell.allowed, stop);
-        let survey = survey(&mut scheduler, writes, history, &session.limits.abandon).await?;
-        (cell.findings, cell.coverage) = (survey.findings, survey.coverage);
-        save(session, &scheduler, &survey.failures_found, cell)
-    })
-    .await
-}
-
-pub async fn replay(session: &CellRun<'_>, counterexample: &Counterexample, cell: &mut Cell) -> Result<()> {
-    on_probed_target(session, cell, async |target, cell, history| {
-        let mut scheduler = Scheduler::new(
-            session.subject,
-            target,
-            session.ids.clone(),
-            &cell.allowed,
-            session.limits.stop.clone(),
-        );
-        let Some(trial) = session
-            .limits
-            .abandon
-            .run_until_cancelled(counterexample.replay(&mut scheduler))
-            .await
-            .transpose()?
-        else {
-            return Ok(());
-        };
-        history.write_all(&trial.history)?;
-        cell.steps = TrialStep::of(&trial);
-        if let Some(story) = FailedTrial::of(&trial, &cell.allowed) {
-            cell.steps.clone_from(&story.steps);
-            cell.counterexamples.push(entry(session, 1, counterexample, story, None)?);
-        }
-        let doubt = match () {
-            () if session.limits.stop.is_cancelled() => Some(session.run.why_cut_short()),
-            () if !trial.fails() && !counterexample.is_cleared_by(&trial, &mut scheduler).await? => Some(
-                "too few writes were acknowledged, or the outcome of a write or of the final read is unknown",
-            ),
-            () => None,
-        };
-        cell.findings = trial.findings;
-        cell.findings.inconclusive = doubt.map(str::to_owned).into_iter().collect();
-        Ok(())
+pub async fn explore(running: &CellRun<'_>, writes: usize, cell: &mut Cell) -> Result<()> {
+    on_probed_target(running, cell, async |target, cell, history| {
+        let mut explorer =
+            explorer(running, target, running.limits.share.is_none().then_some(EXPLORING_TIME));
+        let done = explore::explore(&mut explorer, writes, history, &running.limits.abandon).await?;
+        (cell.findings, cell.coverage) = (done.findings, done.coverage);
+        save(running, &explorer, &done.failures, cell)
     })
     .await
 }
 
 /// Sets the subject up, probes it, and hands it to `work` with a file for the history.
-async fn on_probed_target(
-    session: &CellRun<'_>,
+pub async fn on_probed_target(
+    running: &CellRun<'_>,
     cell: &mut Cell,
     work: impl AsyncFnOnce(Arc<dyn Target>, &mut Cell, &mut BufWriter<File>) -> Result<()>,
 ) -> Result<()> {
     // It stands unless the work gets far enough to replace it.
-    cell.findings.inconclusive.push(session.run.why_cut_short().to_owned());
-    let Some(target) = session.open(cell).await? else { return Ok(()) };
+    cell.findings.inconclusive.push(running.run.why_cut_short().to_owned());
+    let Some(target) = running.open(cell).await? else { return Ok(()) };
     let result = async {
-        let mut plain = Workload::default();
-        plain.model = cell.model;
-        let plain = plain.fit(&session.subject.abilities).map_err(anyhow::Error::msg)?;
-        if session.probe(&target, &plain.plainest_change()).await? {
-            let path = session.folder.join(HISTORY);
+        if running.probe(&target).await? {
+            let path = running.folder.join(HISTORY);
             let unwritable = || format!("cannot write {}", path.display());
             let mut history = BufWriter::new(File::create(&path).with_context(unwritable)?);
             writeln!(
@@ -117,47 +84,41 @@ async fn on_probed_target(
                 "{}",
                 serde_json::json!({"type": "header", "format": 1, "model": cell.model, "guard": cell.guard})
             )?;
-            cell.history = Some(session.relative(HISTORY));
+            cell.history = Some(running.relative(HISTORY));
             work(target.clone(), cell, &mut history).await?;
             history.flush().with_context(unwritable)?;
         }
         Ok(())
     };
     let result = Box::pin(result).await;
-    session.close(&target).await;
+    running.close(&target).await;
     result
 }
 
-fn stop_after(session: &CellRun<'_>, time: Duration) -> (CancellationToken, AbortOnDropHandle<()>) {
-    let stop = session.limits.stop.child_token();
-    let timer = tokio::spawn({
-        let stop = stop.clone();
-        async move {
-            tokio::time::sleep(time).await;
-            stop.cancel();
-        }
-    });
-    (stop, AbortOnDropHandle::new(timer))
-}
-
-fn save(
-    session: &CellRun<'_>,
-    scheduler: &Scheduler<'_>,
-    failures_found: &[SmallestFailure],
+pub fn save(
+    running: &CellRun<'_>,
+    explorer: &Explorer<'_>,
+    failures: &[SmallestFailure],
     cell: &mut Cell,
 ) -> Result<()> {
-    let setup: Vec<_> = session.setup.take().into_iter().map(|(sent, _)| sent).collect();
-    let db = session.destination.name.split('#').next().unwrap_or_default();
-    let entries = failures_found.iter().zip(1..).map(|(smallest, number)| {
-        let counterexample = smallest.counterexample(session.subject, db.to_owned(), &cell.allowed);
-        entry(session, number, &counterexample, smallest.story.clone(), smallest.script(scheduler, &setup))
+    let setup: Vec<_> = running.setup.take().into_iter().map(|(sent, _)| sent).collect();
+    let scripted = running.subject.program().map(|guard| Scripted {
+        guard: &running.subject.name,
+        dialect: guard.dialect,
+        uses_existing_tables: guard.works_in_existing_tables(),
+        setup: &setup,
+    });
+    let entries = failures.iter().zip(1..).map(|(failure, number)| {
+        let script =
+            scripted.as_ref().and_then(|scripted| script(explorer, scripted, failure.scripted.as_ref()?));
+        entry(running, number, &Counterexample::of(failure, running.spec), failure.account.clone(), script)
     });
     cell.counterexamples = entries.collect::<Result<_>>()?;
     Ok(())
 }
 
-fn entry(
-    session: &CellRun<'_>,
+pub fn entry(
+    running: &CellRun<'_>,
     number: usize,
     counterexample: &Counterexample,
     story: FailedTrial,
@@ -165,12 +126,12 @@ fn entry(
 ) -> Result<CounterexampleEntry> {
     let write = |extension: &str, text: &str| {
         let name = format!("counterexample-{number}.{extension}");
-        write_file(&session.folder.join(&name), text).map(|()| session.relative(&name))
+        write_file(&running.folder.join(&name), text).map(|()| running.relative(&name))
     };
     Ok(CounterexampleEntry {
         file: write("json", &(serde_json::to_string_pretty(counterexample)? + "\n"))?,
         kind: story.anomaly.kind,
-        writes: counterexample.writes(),
+        writes: counterexample.case.writes.len(),
         script: script.map(|(extension, text)| write(extension, &text)).transpose()?,
         story: Some(story),
     })

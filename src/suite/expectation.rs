@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::file::SuiteFile;
-use super::matrix::{CellPlan, is_selected};
-use crate::results::summary::Verdict;
+use super::overrides::is_selected;
+use super::plan::CellPlan;
 use crate::support::source::{FileKind, Source, did_you_mean};
 
 pub fn apply(file: &SuiteFile, plan: &mut CellPlan) {
-    let cell = &mut plan.cell;
+    let cell = plan.spec.blank_cell();
     let expectation = file.expect.iter().map(toml::Spanned::get_ref).find(|expectation| {
         is_selected(&expectation.guards.0, &cell.guard)
             && is_selected(&expectation.workloads.0, &cell.workload)
@@ -16,11 +16,7 @@ pub fn apply(file: &SuiteFile, plan: &mut CellPlan) {
                 || plan.destination.dialect.is_some_and(|dialect| expectation.db.0.contains(&dialect)))
             && (expectation.label.is_none() || expectation.label == cell.label)
     });
-    if let Some(expectation) = expectation {
-        cell.expected = Verdict::Fail;
-        cell.expected_reason = Some(expectation.reason.clone());
-        cell.expected_kinds.clone_from(&expectation.kinds);
-    }
+    plan.expectation = expectation.cloned();
 }
 
 /// A misspelt name would silently expect nothing.

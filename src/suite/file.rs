@@ -84,7 +84,7 @@ pub struct Group {
 }
 
 /// Cells that are known to fail. One that passes is reported, and fails the run.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
     /// Why they fail.

@@ -1,6 +1,5 @@
 //! Spreads one group of a suite out into cells.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -8,35 +7,22 @@ use itertools::{Itertools, iproduct};
 
 use super::destination::Destination;
 use super::file::{Group, SuiteFile};
-use super::matrix::{CellPlan, DEFAULT_CLIENTS, Matrix, Overrides, Work, given_file, is_selected};
+use super::overrides::{Overrides, given_file, is_selected};
+use super::placement::Builder;
+use super::plan::{CellPlan, DEFAULT_CLIENTS, Work};
 use super::subject::{Form, Subject};
-use crate::client::{Params, Settings};
+use crate::client::Params;
 use crate::driver::MOST_CLIENTS;
 use crate::guard::Guard;
-use crate::results::summary::Sweep;
-use crate::support::source::{OneOrMany, Source, did_you_mean};
+use crate::results::summary::{Skipped, Sweep};
+use crate::support::source::{OneOrMany, Source};
 use crate::workload::Workload;
 
-pub struct Builder<'a> {
-    pub overrides: &'a Overrides,
-    /// Empty if none was named.
-    pub destinations: Vec<Destination>,
-    pub matrix: Matrix,
-    /// The names that some guard knows.
-    pub known_params: BTreeSet<String>,
-    /// Of the suite's guards and workloads, selected or not.
-    pub names: BTreeSet<String>,
-}
-
-impl<'a> Builder<'a> {
-    pub fn new(overrides: &'a Overrides, destinations: Vec<Destination>) -> Self {
-        let known_params = Settings::NAMES.iter().map(|name| (*name).to_owned()).collect();
-        Self { overrides, destinations, matrix: Matrix::default(), known_params, names: BTreeSet::new() }
-    }
-
+impl Builder<'_> {
     /// Returns the names of the group's guards, selected or not.
     pub fn add_group(&mut self, source: &Source, file: &SuiteFile, group: &Group) -> Result<Vec<String>> {
         let (overrides, folder) = (self.overrides, source.folder());
+        overrides.model.map(|model| crate::model::rules(model, &Default::default())).transpose()?;
         let shared = file.params.iter().flat_map(|params| params.get_ref());
         let params = shared.chain(&group.params).chain(&overrides.params);
         let params: Params = params.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -45,7 +31,7 @@ impl<'a> Builder<'a> {
         self.names.extend(workloads.iter().map(|workload| workload.name.clone()));
         workloads.retain(|workload| is_selected(&overrides.workloads, &workload.name));
 
-        let (mut names, mut placed) = (Vec::new(), Vec::new());
+        let mut subjects = Vec::new();
         if let Some(command) = &group.exec {
             ensure!(group.guards.0.is_empty(), "a group has `guards` or `exec`, not both");
             let implied = workloads.first().filter(|_| are_named).map(|workload| workload.model);
@@ -55,109 +41,100 @@ impl<'a> Builder<'a> {
                 None => command.clone(),
             };
             let name = group.name.as_deref().unwrap_or("exec");
-            names.push(name.to_owned());
-            placed =
-                self.place_program(&Subject::opaque(name, Form::Exec(command), model, &params)?, &group.db.0);
+            let subject = Subject::opaque(name, Form::Exec(command), model, &params)?;
+            subjects.push((name.to_owned(), model, self.place_program(&subject, &group.db.0)));
         } else {
             for guard in choose(&group.guards.0, &overrides.guards, folder, Guard::open, Guard::built_in)?.0 {
-                names.push(guard.name().to_owned());
-                placed.extend(self.place_guard(&guard, &group.db.0, &params)?);
+                subjects.push((
+                    guard.name().to_owned(),
+                    guard.model(),
+                    self.place_guard(&guard, &group.db.0, &params)?,
+                ));
             }
         }
         self.check_params(&group.params)?;
-        self.names.extend(names.iter().cloned());
+        let names = subjects.iter().map(|(name, ..)| name.clone()).collect_vec();
+        self.names.extend(names.clone());
+        subjects.retain(|(name, model, _)| {
+            is_selected(&overrides.guards, name) && overrides.model.is_none_or(|wanted| wanted == *model)
+        });
 
-        let loads = loads(file, group, overrides)?;
-        for (destination, subject) in &placed {
-            if !is_selected(&overrides.guards, &subject.name)
-                || overrides.model.is_some_and(|model| model != subject.model)
-            {
-                continue;
-            }
-            let Some(destination) = self.under_faults(destination, group, folder)? else { continue };
-            let first = self.matrix.cells.len();
-            match overrides.explore {
-                Some(writes) => self.matrix.cells.push(CellPlan::new(
+        let (loads, first) = (loads(file, group, overrides)?, self.matrix.cells.len());
+        let is_named = !group.guards.0.is_empty() || group.exec.is_some();
+        // What the user's own file asks for must run, unless the command line has chosen otherwise.
+        let mut must_run = source.path.is_some() && overrides.workloads.is_empty() && !subjects.is_empty();
+        for (name, _, placed) in subjects {
+            let (before, mut has_target) = (self.matrix.cells.len(), false);
+            for (destination, subject) in placed {
+                let Some(destination) = self.under_faults(&destination, group, folder)? else { continue };
+                has_target = true;
+                self.add_cells(
                     &destination,
-                    subject,
-                    "explore",
-                    Work::Explore(writes),
-                )),
-                None => self.add_loads(&destination, subject, &workloads, &loads),
+                    &subject,
+                    &workloads,
+                    &loads,
+                    is_named || !overrides.guards.is_empty(),
+                )?;
             }
-            let is_named = !group.guards.0.is_empty() || !overrides.guards.is_empty() || group.exec.is_some();
-            if is_named
-                && !workloads.is_empty()
-                && workloads.iter().all(|workload| workload.model != subject.model)
-            {
-                let note = format!(
-                    "{} is left out: none of the workloads has its model, {}",
-                    subject.name, subject.model
-                );
-                self.matrix.notes.insert(note);
+            let is_deselected = !has_target && (!overrides.db.is_empty() || source.path.is_none());
+            let targets = self.destinations.iter().map(|place| &place.name).join(" or ");
+            let reason = format!(
+                "it does not run on {}",
+                if targets.is_empty() { "the default target" } else { &targets }
+            );
+            if is_deselected {
+                self.matrix.skipped.push(Skipped { guard: name, label: group.label.clone(), reason });
+                must_run &= is_named;
+            } else if must_run && is_named && self.matrix.cells.len() == before {
+                let reason = if has_target { "none of the workloads fits it" } else { &reason };
+                bail!("there is no cell to run for {name}: {reason}{}", self.matrix.why_left_out());
             }
-            for CellPlan { cell, .. } in &mut self.matrix.cells[first..] {
-                cell.label.clone_from(&group.label);
-                cell.allowed =
-                    [&subject.allow(), &file.allow, &group.allow].into_iter().flatten().copied().collect();
-            }
+        }
+        if must_run && !is_named && self.matrix.cells.len() == first {
+            bail!("this group has no cell to run{}", self.matrix.why_left_out());
+        }
+        for CellPlan { spec, .. } in &mut self.matrix.cells[first..] {
+            spec.label.clone_from(&group.label);
+            spec.allow.extend(file.allow.iter().chain(&group.allow));
         }
         Ok(names)
     }
 
-    fn add_loads(
+    fn add_cells(
         &mut self,
         destination: &Destination,
         subject: &Subject,
         workloads: &[Workload],
         loads: &[Sweep],
-    ) {
-        for (workload, load) in
-            iproduct!(workloads.iter().filter(|workload| workload.model == subject.model), loads)
+        is_named: bool,
+    ) -> Result<()> {
+        let Subject { name, model, .. } = subject;
+        if let Some(writes) = self.overrides.explore {
+            let workload = subject.plain_workload("explore", None)?;
+            self.matrix.cells.push(CellPlan::new(destination, subject, workload, Work::Explore(writes)));
+            return Ok(());
+        }
+        if is_named && !workloads.is_empty() && workloads.iter().all(|workload| workload.model != *model) {
+            self.matrix
+                .notes
+                .insert(format!("{name} is left out: none of the workloads has its model, {model}"));
+        }
+        let rules = subject.rules()?;
+        for (workload, load) in iproduct!(workloads.iter().filter(|workload| workload.model == *model), loads)
         {
-            match workload.fit(&subject.abilities) {
+            match rules.fit(workload, !destination.conditions.faults.is_empty()) {
                 Ok(mut fitted) => {
-                    fitted.workload.write_share = load.write_share.unwrap_or(workload.write_share);
-                    if !destination.conditions.faults.is_empty() {
-                        fitted.keep_distinct_amounts();
-                    }
-                    let mut plan =
-                        CellPlan::new(destination, subject, &workload.name, Work::Load(fitted.into()));
-                    plan.cell.clients = load.clients;
-                    plan.cell.sweep = (loads.len() > 1).then_some(*load);
+                    fitted.write_share = load.write_share.unwrap_or(workload.write_share);
+                    let mut plan = CellPlan::new(destination, subject, fitted, Work::Load);
+                    (plan.spec.clients, plan.spec.sweep) = (load.clients, (loads.len() > 1).then_some(*load));
                     self.matrix.cells.push(plan);
                 }
-                Err(reason) => {
-                    self.matrix
-                        .notes
-                        .insert(format!("{} is left out for {}: {reason}", workload.name, subject.name));
-                }
+                Err(reason) => drop(
+                    self.matrix.notes.insert(format!("{} is left out for {name}: {reason}", workload.name)),
+                ),
             }
         }
-    }
-
-    /// A misspelt `--guard` or `--workload` would silently select nothing.
-    pub fn check_selection(&self) -> Result<()> {
-        for given in self.overrides.guards.iter().chain(&self.overrides.workloads) {
-            let is_known = self.names.iter().any(|name| is_selected(std::slice::from_ref(given), name));
-            ensure!(
-                is_known,
-                "the suite has no `{given}`{}",
-                did_you_mean(given, self.names.iter().map(String::as_str))
-            );
-        }
         Ok(())
-    }
-
-    pub fn check_params(&self, params: &Params) -> Result<()> {
-        let known = self.known_params.iter().map(String::as_str);
-        match params.keys().find(|name| !self.known_params.contains(*name)) {
-            Some(name) => bail!(
-                "`{name}` is neither a setting nor a parameter of these guards{}",
-                did_you_mean(name, known)
-            ),
-            None => Ok(()),
-        }
     }
 }
 

@@ -1,22 +1,76 @@
 //! Which of a run's targets a guard or a program runs on, and under which faults.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::destination::Destination;
 use super::file::Group;
-use super::group::Builder;
-use super::matrix::is_selected;
+use super::overrides::{Overrides, is_selected};
+use super::plan::Matrix;
 use super::subject::Subject;
 use crate::client::Params;
+use crate::client::Settings;
 use crate::database::Dialect;
 use crate::fault::Conditions;
 use crate::guard::Guard;
+use crate::support::source::did_you_mean;
 
-impl Builder<'_> {
+/// Gathers the cells of a run.
+pub struct Builder<'a> {
+    pub overrides: &'a Overrides,
+    /// Empty if none was named.
+    pub destinations: Vec<Destination>,
+    pub matrix: Matrix,
+    /// The names that some guard knows.
+    pub known_params: BTreeSet<String>,
+    /// Of the suite's guards and workloads, selected or not.
+    pub names: BTreeSet<String>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(overrides: &'a Overrides, destinations: Vec<Destination>) -> Self {
+        let known_params = Settings::NAMES.iter().map(|name| (*name).to_owned()).collect();
+        Self { overrides, destinations, matrix: Matrix::default(), known_params, names: BTreeSet::new() }
+    }
+
+    /// A misspelt `--guard` or `--workload` would silently select nothing.
+    pub fn check_selection(&self) -> Result<()> {
+        for given in self.overrides.guards.iter().chain(&self.overrides.workloads) {
+            let is_known = self.names.iter().any(|name| is_selected(std::slice::from_ref(given), name));
+            ensure!(
+                is_known,
+                "the suite has no `{given}`{}",
+                did_you_mean(given, self.names.iter().map(String::as_str))
+            );
+        }
+        Ok(())
+    }
+
+    pub fn check_params(&self, params: &Params) -> Result<()> {
+        let known = self.known_params.iter().map(String::as_str);
+        match params.keys().find(|name| !self.known_params.contains(*name)) {
+            Some(name) => bail!(
+                "`{name}` is neither a setting nor a parameter of these guards{}",
+                did_you_mean(name, known)
+            ),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_named_guards_run(&self) -> Result<()> {
+        let runs = |given| {
+            self.matrix.cells.iter().any(|plan| is_selected(std::slice::from_ref(given), &plan.subject.name))
+        };
+        match self.overrides.guards.iter().find(|given| !runs(given)) {
+            Some(idle) => bail!("there is no cell to run for {idle}{}", self.matrix.why_left_out()),
+            None => Ok(()),
+        }
+    }
+
     /// The guard, compiled for each destination that it runs on. `only` limits their kinds, unless it is empty.
     pub fn place_guard(
         &mut self,

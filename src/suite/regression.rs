@@ -6,39 +6,34 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::destination::{self, Destination};
-use super::group::Builder;
-use super::matrix::{CellPlan, Matrix, Overrides, Work, given_file, is_selected};
+use super::overrides::{Overrides, given_file, is_selected};
+use super::placement::Builder;
+use super::plan::{CellPlan, Matrix, Work};
 use super::subject::{Form, Subject};
 use crate::client::Params;
-use crate::explore::{Counterexample, Tested};
+use crate::fault::Conditions;
 use crate::guard::Guard;
+use crate::results::counterexample::Counterexample;
+use crate::results::spec::{CellSpec, Tested};
 use crate::support::secret::MASK;
 
 /// Adds a suite's counterexample. It runs against the suite's own guard of that name, which is the
 /// one that may have been fixed, and against the copy in the file only if there is none.
 pub(super) fn add(builder: &mut Builder<'_>, path: &Path) -> Result<()> {
     let counterexample = Counterexample::load(path)?;
-    let name = match &counterexample.tested {
-        Tested::Guard(sources) => sources.first().map_or("", |source| &source.name),
-        Tested::Exec { name, .. } | Tested::Rust(name) => name,
-    };
+    let (spec, name) = (&counterexample.spec, counterexample.spec.guard());
     if !is_selected(&builder.overrides.guards, name) {
         return Ok(());
     }
-    let own = builder
-        .matrix
-        .cells
-        .iter()
-        .filter(|plan| plan.subject.name == name && plan.subject.model == counterexample.model);
-    let calm = |plan: &CellPlan| {
-        (Destination { conditions: Default::default(), ..plan.destination.clone() }, plan.subject.clone())
-    };
-    let mut placed = own.unique_by(|plan| (&plan.cell.target, &plan.subject.params)).map(calm).collect_vec();
+    let own =
+        builder.matrix.cells.iter().filter(|plan| plan.subject.name == name && plan.spec.model == spec.model);
+    let own = own.unique_by(|plan| (&plan.spec.db, &plan.subject.params));
+    let mut placed = own.map(|plan| (plan.destination.clone(), plan.subject.clone())).collect_vec();
     if placed.is_empty() {
-        let params = &counterexample.params;
+        let params = with_overrides(spec, builder.overrides)?;
         placed = match given_file(&builder.overrides.guards, name) {
-            Some(file) => builder.place_guard(&Guard::open(file, Path::new(""))?, &[], params)?,
-            None => as_saved(builder, &counterexample, params)?,
+            Some(file) => builder.place_guard(&Guard::open(file, Path::new(""))?, &[], &params)?,
+            None => as_saved(builder, spec, &params)?,
         };
     }
     ensure!(!placed.is_empty(), "{name} runs on none of the targets");
@@ -54,43 +49,52 @@ pub(super) fn add(builder: &mut Builder<'_>, path: &Path) -> Result<()> {
 /// The cells of `lostwrite replay`: the file's own subject and target, unless others are given.
 pub fn alone(path: &Path, overrides: &Overrides, exec: Option<&str>) -> Result<Matrix> {
     let counterexample = Counterexample::load(path)?;
-    let saved_db =
-        Some(counterexample.db.clone()).filter(|db| !["exec", "http", "rust"].contains(&db.as_str()));
+    let spec = &counterexample.spec;
+    let saved_db = Some(spec.db.clone()).filter(|db| !["exec", "http", "rust"].contains(&db.as_str()));
     let destinations =
         destination::parse_all(if overrides.db.is_empty() { saved_db.as_slice() } else { &overrides.db })?;
     let mut builder = Builder::new(overrides, destinations);
-    let params: Params = counterexample.params.clone().into_iter().chain(overrides.params.clone()).collect();
+    let params = with_overrides(spec, overrides)?;
     let mut placed = Vec::new();
     for guard in &overrides.guards {
         placed.extend(builder.place_guard(&Guard::open(guard, Path::new(""))?, &[], &params)?);
     }
     if let Some(command) = exec {
         placed = builder.place_program(
-            &Subject::opaque("exec", Form::Exec(command.to_owned()), counterexample.model, &params)?,
+            &Subject::opaque("exec", Form::Exec(command.to_owned()), spec.model, &params)?,
             &[],
         );
     } else if overrides.guards.is_empty() {
-        placed = as_saved(&mut builder, &counterexample, &params)?;
+        placed = as_saved(&mut builder, spec, &params)?;
     }
     builder.check_params(&overrides.params)?;
     add_cells(&mut builder, &counterexample, path, &placed)?;
     builder.matrix.in_order(&builder.destinations, &overrides.allow)
 }
 
+/// A replay without one of its parameters would be another test.
+fn with_overrides(spec: &CellSpec, overrides: &Overrides) -> Result<Params> {
+    let params: Params = spec.params.clone().into_iter().chain(overrides.params.clone()).collect();
+    match params.iter().find(|(_, value)| **value == MASK) {
+        Some((name, _)) => {
+            bail!("the parameter `{name}` was not saved, as it may be a secret; give it with --param")
+        }
+        None => Ok(params),
+    }
+}
+
 fn as_saved(
     builder: &mut Builder<'_>,
-    counterexample: &Counterexample,
+    spec: &CellSpec,
     params: &Params,
 ) -> Result<Vec<(Destination, Subject)>> {
-    match &counterexample.tested {
+    match &spec.tested {
         Tested::Guard(sources) => builder.place_guard(&Guard::from_sources(sources)?, &[], params),
         Tested::Exec { command, .. } if command.contains(MASK) => {
             bail!("the command was saved without its secrets; give it with --exec")
         }
-        Tested::Exec { name, command } => Ok(builder.place_program(
-            &Subject::opaque(name, Form::Exec(command.clone()), counterexample.model, params)?,
-            &[],
-        )),
+        Tested::Exec { name, command } => Ok(builder
+            .place_program(&Subject::opaque(name, Form::Exec(command.clone()), spec.model, params)?, &[])),
         Tested::Rust(name) => bail!(
             "this failure is of the Rust client `{name}`; replay it from its test, or give --guard or --exec"
         ),
@@ -105,19 +109,49 @@ fn add_cells(
 ) -> Result<()> {
     // Every cell's first counterexample has the same file name, so equal names are numbered.
     let stem = format!("replay:{}", path.file_stem().unwrap_or_default().display());
-    let is_free = |name: &String| builder.matrix.cells.iter().all(|plan| plan.cell.workload != *name);
+    let is_free = |name: &String| builder.matrix.cells.iter().all(|plan| plan.spec.workload.name != *name);
     let name = std::iter::once(stem.clone())
         .chain((2..usize::MAX).map(|number| format!("{stem}#{number}")))
         .find(is_free)
         .unwrap_or_default();
+    let spec = &counterexample.spec;
     for (destination, subject) in placed {
-        if let Some(reason) = counterexample.misfit(subject) {
+        let workload = subject.plain_workload(&name, spec.workload.properties.clone())?;
+        let misfit = match subject.model == spec.model {
+            true => subject.rules()?.misfit(&counterexample.case, &workload),
+            false => Some(format!("it is for the {} model, not for {}", spec.model, subject.model)),
+        };
+        if let Some(reason) = misfit {
             bail!("{} cannot be replayed on {}: {reason}", path.display(), subject.name);
         }
+        let conditions = server_settings(builder, spec, destination)?;
+        let destination = Destination { conditions, ..destination.clone() };
         let mut plan =
-            CellPlan::new(destination, subject, &name, Work::Replay(counterexample.clone().into()));
-        plan.cell.allowed = [subject.allow(), counterexample.allow.clone()].concat();
+            CellPlan::new(&destination, subject, workload, Work::Replay(counterexample.clone().into()));
+        plan.spec.allow.extend(&spec.allow);
         builder.matrix.cells.push(plan);
     }
     Ok(())
+}
+
+/// The settings under which the failure was found, where they can be set, and then those of the command line.
+fn server_settings(
+    builder: &mut Builder<'_>,
+    spec: &CellSpec,
+    destination: &Destination,
+) -> Result<Conditions> {
+    let fit = |settings: &Params| Conditions::fit(&[], settings, destination.target_kind());
+    let fits = |setting: &(String, _)| {
+        destination.kind() == spec.database() && fit(&Params::from([setting.clone()])).is_ok()
+    };
+    let (mut settings, unset): (Params, Params) = spec.server.clone().into_iter().partition(fits);
+    for (name, value) in unset {
+        let note = format!(
+            "the failure was found with {name} = {value}, which lostwrite cannot set on {}",
+            destination.name
+        );
+        builder.matrix.notes.insert(note);
+    }
+    settings.extend(builder.overrides.server.clone());
+    fit(&settings)
 }

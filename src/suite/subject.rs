@@ -3,15 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::check::{AnomalyKind, Model};
-use crate::client::{Gate, IdKind, Params, Settings, Target};
+use crate::client::{Gate, Params, Settings, Target};
 use crate::database::Dialect;
 use crate::guard::{CompiledGuard, Guard, GuardTarget};
+use crate::model::{self, Rules};
 use crate::program;
 use crate::proxy::Address;
-use crate::workload::Abilities;
+use crate::results::spec::Tested;
+use crate::support::secret::{mask_argument, mask_params};
+use crate::workload::{Abilities, Properties, Workload};
 
 #[derive(Clone)]
 pub enum Form {
@@ -26,7 +29,6 @@ pub struct Subject {
     pub name: String,
     pub model: Model,
     pub abilities: Abilities,
-    pub id_kind: IdKind,
     pub settings: Settings,
     /// The settings and parameters that were given from outside.
     pub params: Params,
@@ -48,7 +50,7 @@ impl Subject {
             name: guard.name().to_owned(),
             model: guard.model(),
             abilities: Abilities { time_unit: settings.time_unit, deletes, properties: guard.properties()? },
-            id_kind: settings.id,
+
             children: Arc::default(),
             settings,
             form: Form::Guard(guard.clone(), Arc::new(program)),
@@ -58,25 +60,42 @@ impl Subject {
 
     /// A subject with no guard file.
     pub fn opaque(name: &str, form: Form, model: Model, params: &Params) -> Result<Self> {
-        if model == Model::CasRegister {
-            bail!("the cas-register model is only for `lostwrite check`");
-        }
         let params: Params =
             params.clone().into_iter().filter(|(name, _)| Settings::NAMES.contains(&name.as_str())).collect();
         let mut settings = Settings::default();
         settings.apply(&params)?;
         let deletes = settings.deletes.unwrap_or(true);
         let abilities = Abilities { time_unit: settings.time_unit, deletes, properties: None };
-        Ok(Self {
-            name: name.to_owned(),
-            model,
-            abilities,
-            id_kind: settings.id,
-            settings,
-            params,
-            form,
-            children: Arc::default(),
-        })
+        Ok(Self { name: name.to_owned(), model, abilities, settings, params, form, children: Arc::default() })
+    }
+
+    pub fn rules(&self) -> Result<Box<dyn Rules>> {
+        model::rules(self.model, &self.abilities)
+    }
+
+    /// For a cell that plays small schedules.
+    pub fn plain_workload(&self, name: &str, properties: Option<Properties>) -> Result<Workload> {
+        let plain = Workload { name: name.to_owned(), model: self.model, properties, ..Workload::default() };
+        self.rules()?.fit(&plain, false).map_err(anyhow::Error::msg)
+    }
+
+    pub fn tested(&self) -> Tested {
+        match &self.form {
+            Form::Guard(guard, _) => Tested::Guard(guard.sources()),
+            Form::Exec(command) => Tested::Exec { name: self.name.clone(), command: mask_argument(command) },
+            Form::Rust(_) => Tested::Rust(self.name.clone()),
+        }
+    }
+
+    /// Its parameters with their secrets masked. A value that the guard's own text lists is no secret.
+    pub fn shown_params(&self) -> Params {
+        let declared = if let Form::Guard(guard, _) = &self.form { guard.params() } else { Params::new() };
+        let (listed, free): (Params, Params) = self
+            .params
+            .clone()
+            .into_iter()
+            .partition(|(name, _)| declared.get(name).is_some_and(|value| value.is_array()));
+        listed.into_iter().chain(mask_params(&free)).collect()
     }
 
     /// The anomalies that its own file allows.

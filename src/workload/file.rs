@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::key_sets::KeySets;
@@ -87,7 +87,7 @@ pub struct WorkloadFile {
     properties: Option<Spanned<PropertiesSection>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Amounts {
     /// 1, 4, 16, ...: a sum shows which adds are in it, and how often.
@@ -96,7 +96,7 @@ pub enum Amounts {
     Ones,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Need {
     /// Some write arrived after a newer one.
@@ -105,28 +105,29 @@ pub enum Need {
     Overlap,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Workload {
     pub name: String,
     pub description: String,
     pub model: Model,
     pub write_share: f64,
-    pub(super) needs: Option<Vec<Need>>,
-    pub(super) documents: usize,
-    pub(super) stragglers: usize,
-    pub(super) bursts: usize,
-    pub(super) writes: Vec<usize>,
-    pub(super) team: usize,
-    pub(super) hot: bool,
-    pub(super) pauses: bool,
-    pub(super) key_sets: Vec<KeySets>,
-    pub(super) keys: Vec<usize>,
-    pub(super) stamps: Vec<Stamps>,
-    pub(super) values: Vec<Values>,
-    pub(super) deletes: Vec<f64>,
-    pub(super) redelivery: Vec<f64>,
-    pub(super) amounts: Vec<Amounts>,
-    pub(super) properties: Option<Properties>,
+    pub needs: Option<Vec<Need>>,
+    pub documents: usize,
+    pub stragglers: usize,
+    pub bursts: usize,
+    pub writes: Vec<usize>,
+    pub team: usize,
+    pub hot: bool,
+    pub pauses: bool,
+    pub key_sets: Vec<KeySets>,
+    pub keys: Vec<usize>,
+    pub stamps: Vec<Stamps>,
+    pub values: Vec<Values>,
+    pub deletes: Vec<f64>,
+    pub redelivery: Vec<f64>,
+    pub amounts: Vec<Amounts>,
+    pub properties: Option<Properties>,
 }
 
 impl Default for Workload {

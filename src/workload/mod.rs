@@ -1,19 +1,24 @@
 //! Workload files, and the seeded plans that they give.
 
-mod arrival;
+mod abilities;
+mod arrange;
+mod dealer;
 mod file;
-mod generate;
 mod key_sets;
 mod plan;
 mod properties;
 mod stamps;
 mod values;
 
-pub use crate::client::TimeUnit;
-pub use file::{Need, Workload, WorkloadFile};
-pub use generate::{Abilities, Fitted};
+pub use abilities::Abilities;
+pub use arrange::{arrange, back_to_back, oldest_last};
+pub use dealer::Dealer;
+pub use file::{Amounts, Need, Workload, WorkloadFile};
+pub use key_sets::KeySets;
 pub use plan::{DocPlan, Lane, Phase, Plan, PlannedOp};
 pub use properties::{Properties, PropertiesSection, Property, Sample};
+pub use stamps::Stamps;
+pub use values::{Values, awkward_groups};
 
 /// Named, because the algorithm behind `StdRng` may change between releases.
 pub type Random = rand::rngs::ChaCha8Rng;

@@ -152,7 +152,7 @@ impl Properties {
     }
 
     /// Takes the defaults that `other` has at the same paths.
-    pub(super) fn with_defaults_of(mut self, other: Option<&Self>) -> Self {
+    pub fn with_defaults_of(mut self, other: Option<&Self>) -> Self {
         for property in &mut self.0 {
             let same = other.and_then(|other| other.0.iter().find(|other| other.path == property.path));
             property.default = same.map(|same| same.default.clone()).unwrap_or_default();
@@ -173,7 +173,7 @@ impl Properties {
     }
 
     /// Families of names that paths, collations, prefix tests or limits mix up. No path is a prefix of another.
-    pub(super) fn awkward() -> Vec<Self> {
+    pub fn awkward() -> Vec<Self> {
         let long = |end: &str| "aVeryLongName".repeat(6) + end;
         let deep = |levels: usize| nest(&vec!["zone"; levels], json!({"left": 0, "right": "on"}));
         let families = [

@@ -3,14 +3,15 @@
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Random, TimeUnit};
+use super::Random;
+use crate::client::TimeUnit;
 
 const MILLISECOND: i64 = 1_000;
 const SECOND: i64 = 1_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stamps {
     /// At least 2 ms apart.

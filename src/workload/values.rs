@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::properties::{Kind, Property};
 use crate::support::patch;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Values {
     /// No value is written twice, where the type has enough.
@@ -45,7 +45,7 @@ static AWKWARD: LazyLock<Vec<Vec<Value>>> = LazyLock::new(|| {
     serde_json::from_value(groups).unwrap_or_default()
 });
 
-pub(super) fn awkward_groups() -> usize {
+pub fn awkward_groups() -> usize {
     AWKWARD.len()
 }
 
@@ -56,7 +56,7 @@ impl Property {
         if self.is_default(&value) { self.kind.value(n + 1) } else { value }
     }
 
-    pub(super) fn is_default(&self, value: &Value) -> bool {
+    pub fn is_default(&self, value: &Value) -> bool {
         patch::same(value, &self.default)
     }
 
@@ -81,7 +81,7 @@ impl Property {
 
     /// A few values for one document to draw from, so that they repeat. A user's own property keeps
     /// its type and size, and gets its type's empty value.
-    pub(super) fn awkward_values(&self, is_users_own: bool, n: u32, group: usize) -> Vec<Value> {
+    pub fn awkward_values(&self, is_users_own: bool, n: u32, group: usize) -> Vec<Value> {
         if !is_users_own {
             return AWKWARD[group % AWKWARD.len()].clone();
         }

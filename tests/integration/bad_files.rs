@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lostwrite::internal::{Abilities, Guard, Matrix, Overrides, Params, Subject, Suite, Workload};
+use lostwrite::internal::{Abilities, Guard, Matrix, Overrides, Params, Subject, Suite, Workload, rules};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
@@ -134,7 +134,7 @@ proptest! {
         let path = folder.join("damaged.toml").display().to_string();
         std::fs::write(&path, bytes).unwrap();
         let guard = Guard::open(&path, Path::new("")).and_then(|guard| Subject::guard(&guard, guard.dialects()[0], &Params::new()));
-        let plan = Workload::open(&path, Path::new("")).map(|workload| workload.fit(&Abilities::default()).map(|fitted| fitted.plan(1, 0, 4)));
+        let plan = Workload::open(&path, Path::new("")).map(|workload| rules(workload.model, &Abilities::default()).map(|rules| rules.fit(&workload, false).map(|fitted| rules.plan(&fitted, 1, 0, 4))));
         let suite = Suite::open(&path).map(|suite| Matrix::of(&suite, &Overrides::default()));
         for error in [guard.err(), plan.err(), suite.err()].into_iter().flatten() {
             prop_assert!(format!("{error:#}").contains("damaged.toml"), "{error:#}");

@@ -51,7 +51,7 @@ fn a_file_is_read_as_saved_or_refused_with_the_cause() {
         .run("replay bug.json")
         .exits(1);
     for (right, wrong, cause) in [
-        (r#""format": 1"#, r#""format": 2"#, "newer"),
+        (r#""format": 1"#, r#""format": 9"#, "newer"),
         (r#""finish": 1"#, r#""finish": 9"#, "moves write 9"),
         (r#""kind""#, "kind", "line 3"),
     ] {

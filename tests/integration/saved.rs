@@ -89,6 +89,7 @@ pub fn furnished(number: usize, cell: Cell) -> Cell {
             writes: 2,
             script: Some(format!("cells/{number}/counterexample-1.sql")),
             story: Some(FailedTrial {
+                burst: None,
                 anomaly: anomaly.clone(),
                 steps: vec![step("B"), step("A")],
                 reproduced: None,

@@ -4,8 +4,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::scheduler::{Exchange, Trial};
-use super::shape::stamp;
+use super::case::stamp;
+use super::explorer::Trial;
+use super::gate::Exchange;
 use crate::check::{Anomaly, AnomalyKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,7 +14,10 @@ pub struct FailedTrial {
     /// The checker's account of the small history. Its labels name the requests below.
     pub anomaly: Anomaly,
     pub steps: Vec<TrialStep>,
-    /// Where only whole requests can be ordered: it failed this many times, of that many.
+    /// The steps from this one on were sent all at once, so their order here means nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burst: Option<usize>,
+    /// Where the schedule does not decide the outcome: run again, it failed this many times, of that many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduced: Option<(u32, u32)>,
 }
@@ -34,21 +38,26 @@ impl FailedTrial {
     pub fn of(trial: &Trial, allowed: &[AnomalyKind]) -> Option<Self> {
         let violations = trial.findings.examples.iter().filter(|anomaly| !allowed.contains(&anomaly.kind));
         let anomaly = violations.min_by_key(|anomaly| anomaly.kind)?.clone();
-        let steps = &trial.exchanges[trial.creation..];
-        Some(Self { steps: TrialStep::all(steps, labels(steps, &anomaly)), anomaly, reproduced: None })
+        let steps = &trial.played.exchanges[trial.played.creation..];
+        Some(Self {
+            steps: TrialStep::all(steps, labels(steps, &anomaly)),
+            anomaly,
+            burst: trial.played.burst,
+            reproduced: None,
+        })
     }
 }
 
 impl TrialStep {
     /// What a trial sent, where there is no anomaly to take labels from.
     pub fn of(trial: &Trial) -> Vec<Self> {
-        let writes = &trial.case.writes;
+        let writes = &trial.played.case.writes;
         let by_age = (0..writes.len()).sorted_by_key(|write| stamp(&writes[*write])).collect_vec();
         let label = |exchange: &Exchange| match by_age.iter().position(|write| write + 1 == exchange.place) {
             Some(age) => ('A'..).nth(age).unwrap_or_default().to_string(),
             None => "read".to_owned(),
         };
-        let steps = &trial.exchanges[trial.creation..];
+        let steps = &trial.played.exchanges[trial.played.creation..];
         Self::all(steps, steps.iter().map(label).collect())
     }
 

@@ -5,18 +5,15 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::case::Case;
-use super::shape::{Paths, Relation, relation};
-use crate::check::Model;
+use super::shape::{Paths, Relation, paths, relation};
+use crate::client::TimeUnit;
+use crate::explore::Case;
 use crate::history::Change;
 use crate::support::patch;
-use crate::workload::{Abilities, Properties, Property, TimeUnit};
-
-/// Five writes have millions of schedules.
-pub const MOST_WRITES: usize = 4;
+use crate::workload::{Abilities, Properties, Property};
 
 /// Cases this small also vary deletes, nesting, subsets and the distance between stamps.
-pub const FINE_WRITES: usize = 2;
+const FINE_WRITES: usize = 2;
 
 const SECOND: i64 = 1_000_000;
 
@@ -24,10 +21,7 @@ const SECOND: i64 = 1_000_000;
 type KeySet = Vec<usize>;
 
 /// The cases with exactly so many writes, simplest first.
-pub fn cases(model: Model, abilities: &Abilities, writes: usize) -> Vec<Case> {
-    if model == Model::Counter {
-        return vec![Case::of((0..writes).map(|power| Change::Add { value: 1 << (2 * power) }).collect())];
-    }
+pub fn cases(abilities: &Abilities, writes: usize) -> Vec<Case> {
     let (properties, key_sets) = universe(abilities.properties.as_ref(), writes);
     let paths: Vec<Paths<'_>> = key_sets
         .iter()
@@ -68,6 +62,34 @@ pub fn cases(model: Model, abilities: &Abilities, writes: usize) -> Vec<Case> {
         }
     }
     cases
+}
+
+/// Sentences that say how these cases vary.
+pub fn describe(abilities: &Abilities, all: &[Case]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let pairs = all.iter().flat_map(|case| case.writes.iter().array_combinations());
+    let relations =
+        pairs.map(|[a, b]| relation(&paths(a), &paths(b))).sorted().dedup().map(|relation| match relation {
+            Relation::Equal => "equal",
+            Relation::Disjoint => "disjoint",
+            Relation::Overlapping => "overlapping",
+            Relation::SameNames => "the same names on other paths",
+        });
+    let finer = [
+        (true, "subsets and siblings"),
+        (abilities.deletes, "deletes"),
+        (abilities.time_unit == TimeUnit::Microseconds, "stamps within one millisecond"),
+    ];
+    let finer = finer.iter().filter(|(applies, _)| *applies).map(|(_, words)| words).join(", ");
+    if all.iter().any(|case| case.writes.len() > 1) {
+        lines.push(format!(
+            "Key sets, pair by pair: {}. Timestamps: every order, with ties.",
+            relations.format(", ")
+        ));
+        lines.push(format!("With {FINE_WRITES} writes, also: {finer}."));
+    }
+    lines.push("With 1 write, also a timestamp from before the document was made.".to_owned());
+    lines
 }
 
 /// How one key set relates to another, as finely as the case's size allows.
@@ -163,8 +185,8 @@ fn every(limit: usize, length: usize) -> impl Iterator<Item = Vec<usize>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::shape::{paths, stamp};
     use super::*;
+    use crate::explore::stamp;
 
     #[test]
     fn three_writes_come_in_every_possible_pattern_and_never_twice() {
@@ -172,7 +194,7 @@ mod tests {
             let pairs = writes.into_iter().array_combinations();
             pairs.map(|[a, b]| (relation(&paths(a), &paths(b)), stamp(a).cmp(&stamp(b)))).collect_vec()
         };
-        let cases = cases(Model::Properties, &Abilities::default(), 3);
+        let cases = cases(&Abilities::default(), 3);
         let renamed = |case: &Case| {
             case.writes
                 .iter()

@@ -1,188 +1,77 @@
 //! Fits a workload to what a target can express, and draws its plans.
 
-use std::collections::HashMap;
-
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Map, Value};
 
-use super::arrival::{arrange, back_to_back, oldest_last};
-use super::file::Amounts;
-use super::key_sets::KeySets;
-use super::stamps::Stamps;
-use super::values::{Values, awkward_groups};
-use super::{DocPlan, Need, Plan, Properties, Property, Random, TimeUnit, Workload, random_for};
-use crate::check::Model;
+use crate::client::TimeUnit;
 use crate::history::Change;
 use crate::support::patch;
+use crate::workload::{
+    Abilities, Dealer, DocPlan, KeySets, Properties, Property, Stamps, Values, Workload, arrange,
+    awkward_groups, oldest_last,
+};
 
 /// The writes to a document with a straggler.
 const LONG_LIFE: usize = 20;
 
-/// The adds in a burst. A program cannot be paused between its steps, so a narrow race takes many tries.
-const BURST: usize = 64;
-
-/// What a target can express.
-#[derive(Clone, Debug)]
-pub struct Abilities {
-    pub time_unit: TimeUnit,
-    pub deletes: bool,
-    /// The only properties that it stores, unless the workload names its own.
-    pub properties: Option<Properties>,
+/// The workload without the settings that its target cannot express. The error says why nothing is left.
+pub fn fit(workload: &Workload, abilities: &Abilities) -> Result<Workload, String> {
+    let mut workload = workload.clone();
+    workload.properties = match workload.properties {
+        Some(own) => Some(own.with_defaults_of(abilities.properties.as_ref())),
+        None => abilities.properties.clone(),
+    };
+    workload.stamps.retain(|stamps| stamps.fits(abilities.time_unit));
+    workload.deletes.retain(|share| abilities.deletes || *share == 0.0);
+    if let Some(own) = &workload.properties {
+        workload
+            .key_sets
+            .retain(|sets| *sets != KeySets::SameNames && sets.fewest_properties() <= own.0.len());
+    }
+    let reason = match () {
+        () if workload.stamps.is_empty() => "its timestamps are finer than the guard's `time_unit`",
+        () if workload.deletes.is_empty() => "the guard has no deletes",
+        () if workload.key_sets.is_empty() => "it needs other properties than the given ones",
+        () => return Ok(workload),
+    };
+    Err(reason.to_owned())
 }
 
-impl Default for Abilities {
-    fn default() -> Self {
-        Self { time_unit: TimeUnit::default(), deletes: true, properties: None }
-    }
-}
-
-/// A workload without the settings that its target cannot express.
-#[derive(Clone, Debug)]
-pub struct Fitted {
-    pub workload: Workload,
-    time_unit: TimeUnit,
-}
-
-impl Workload {
-    /// The error says why nothing of this workload is left.
-    pub fn fit(&self, abilities: &Abilities) -> Result<Fitted, String> {
-        let mut workload = self.clone();
-        workload.properties = match workload.properties {
-            Some(own) => Some(own.with_defaults_of(abilities.properties.as_ref())),
-            None => abilities.properties.clone(),
-        };
-        workload.stamps.retain(|stamps| stamps.fits(abilities.time_unit));
-        workload.deletes.retain(|share| abilities.deletes || *share == 0.0);
-        if let Some(own) = &workload.properties {
-            workload
-                .key_sets
-                .retain(|sets| *sets != KeySets::SameNames && sets.fewest_properties() <= own.0.len());
-        }
-        let reason = match workload.model {
-            Model::Properties if workload.stamps.is_empty() => {
-                "its timestamps are finer than the guard's `time_unit`"
-            }
-            Model::Properties if workload.deletes.is_empty() => "the guard has no deletes",
-            Model::Properties if workload.key_sets.is_empty() => {
-                "it needs other properties than the given ones"
-            }
-            _ => return Ok(Fitted { workload, time_unit: abilities.time_unit }),
-        };
-        Err(reason.to_owned())
-    }
-}
-
-impl Fitted {
-    /// For a run in which adds may be lost, copied or left unknown: among equal amounts, one of these hides another.
-    pub fn keep_distinct_amounts(&mut self) {
-        if self.workload.amounts.contains(&Amounts::PowersOfFour) {
-            (self.workload.amounts, self.workload.bursts) = (vec![Amounts::PowersOfFour], 0);
-        }
-    }
-
-    /// What must have happened for a pass.
-    pub fn needs(&self) -> Vec<Need> {
-        let workload = &self.workload;
-        let has_several_writes = workload.writes.iter().any(|count| *count > 1);
-        let has_order = workload.model == Model::Properties
-            && workload.stamps.iter().any(|stamps| *stamps != Stamps::Tied);
-        let implied = [(Need::Reordering, has_order), (Need::Overlap, workload.hot || workload.team > 1)];
-        let implied =
-            implied.into_iter().filter(|(_, applies)| has_several_writes && *applies).map(|(need, _)| need);
-        workload.needs.clone().unwrap_or_else(|| implied.collect())
-    }
-
-    /// One flat key, stamped at the driver's whole second.
-    pub fn plainest_change(&self) -> Change {
-        if self.workload.model == Model::Counter {
-            return Change::Add { value: 1 };
-        }
-        let properties = self.workload.properties.clone().unwrap_or_else(Properties::device);
-        let property = properties.plainest();
-        Change::Patch { ts: 0, value: patch::nest(&property.path, property.value(1)) }
-    }
-
-    pub fn plan(&self, seed: u64, round: u64, clients: usize) -> Plan {
-        let workload = &self.workload;
-        let team_size = if workload.hot { clients } else { workload.team.min(clients) };
-        let mut generator = Generator {
-            fitted: self,
-            random: random_for(seed, &format!("{} round {round}", workload.name)),
-            device: Properties::device(),
-            awkward: Properties::awkward(),
-            values_made: 0,
-            decks: HashMap::new(),
-        };
-        // Every client gets work, however many there are.
-        let mut docs: Vec<_> =
-            (0..workload.documents.max(clients / team_size)).map(|_| generator.document(team_size)).collect();
-        if workload.model == Model::Properties {
-            docs.extend((0..workload.stragglers).map(|_| generator.straggler()));
-        } else {
-            docs.extend(vec![
-                back_to_back(vec![Change::Add { value: 1 }; BURST], team_size);
-                workload.bursts
-            ]);
-        }
-        Plan { team_size, docs }
-    }
+pub fn documents(workload: &Workload, time_unit: TimeUnit, dealer: &mut Dealer) -> Vec<DocPlan> {
+    let (device, awkward, count) = (Properties::device(), Properties::awkward(), dealer.documents);
+    let mut generator = Generator { workload, time_unit, dealer, device, awkward, values_made: 0 };
+    let mut docs: Vec<_> = (0..count).map(|_| generator.document()).collect();
+    docs.extend((0..workload.stragglers).map(|_| generator.straggler()));
+    docs
 }
 
 struct Generator<'a> {
-    fitted: &'a Fitted,
-    random: Random,
+    workload: &'a Workload,
+    time_unit: TimeUnit,
+    dealer: &'a mut Dealer,
     device: Properties,
     awkward: Vec<Properties>,
     values_made: u32,
-    /// For each setting, the choices that have yet to come up.
-    decks: HashMap<&'static str, Vec<usize>>,
 }
 
 impl Generator<'_> {
-    /// Deals like cards, so that a round never misses a choice by chance.
-    fn deal(&mut self, setting: &'static str, choices: usize) -> usize {
-        let deck = self.decks.entry(setting).or_default();
-        if deck.is_empty() {
-            deck.extend(0..choices);
-            deck.shuffle(&mut self.random);
-        }
-        deck.pop().unwrap_or_default()
-    }
-
-    fn draw<T: Copy>(&mut self, setting: &'static str, choices: &[T]) -> T {
-        choices[self.deal(setting, choices.len())]
-    }
-
-    fn document(&mut self, team_size: usize) -> DocPlan {
-        let workload = &self.fitted.workload;
-        let writes = self.draw("writes", &workload.writes);
+    fn document(&mut self) -> DocPlan {
+        let (workload, team) = (self.workload, self.dealer.team_size);
+        let writes = self.dealer.draw("writes", &workload.writes);
         // Only a client's second write is sure to start after another has ended.
-        let fewest = if workload.model == Model::Properties { 2 * team_size } else { team_size.min(2) };
-        let writes = if workload.hot { writes.max(fewest) } else { writes };
-        let changes = match (workload.model, self.draw("amounts", &workload.amounts)) {
-            (Model::Counter, Amounts::Ones) => vec![Change::Add { value: 1 }; writes],
-            (Model::Counter, Amounts::PowersOfFour) => {
-                (0..writes).map(|power| Change::Add { value: 1 << (2 * power) }).collect()
-            }
-            _ => self.patches(writes),
-        };
-        // To the checker, a redelivered add would be a second add.
-        let redelivery = if workload.model == Model::Counter {
-            0.0
-        } else {
-            self.draw("redelivery", &workload.redelivery)
-        };
-        arrange(workload, changes, team_size, redelivery, &mut self.random)
+        let changes = self.patches(if workload.hot { writes.max(2 * team) } else { writes });
+        let redelivery = self.dealer.draw("redelivery", &workload.redelivery);
+        arrange(workload, changes, team, redelivery, &mut self.dealer.random)
     }
 
     /// The first two writes share keys that the rest leave alone, so whatever a service forgets with time or with
     /// use, such as a tombstone, it has forgotten when the first one arrives.
     fn straggler(&mut self) -> DocPlan {
-        let deletes = self.fitted.workload.deletes.iter().any(|share| *share > 0.0);
+        let deletes = self.workload.deletes.iter().any(|share| *share > 0.0);
         let pool = self.pool(Values::Unique, 0);
         let (cold, busy) = pool.split_at(pool.len().div_ceil(2).min(3));
-        let stamps = Stamps::FarApart.draw(LONG_LIFE, self.fitted.time_unit, &mut self.random);
+        let stamps = Stamps::FarApart.draw(LONG_LIFE, self.time_unit, &mut self.dealer.random);
         let write = |(index, ts): (usize, i64)| {
             let keys = match index {
                 // The third key is the straggler's alone, and must survive.
@@ -202,20 +91,20 @@ impl Generator<'_> {
     }
 
     fn patches(&mut self, writes: usize) -> Vec<Change> {
-        let workload = &self.fitted.workload;
+        let workload = self.workload;
         let (values, deletes, keys) = (
-            self.draw("values", &workload.values),
-            self.draw("deletes", &workload.deletes),
-            self.draw("keys", &workload.keys),
+            self.dealer.draw("values", &workload.values),
+            self.dealer.draw("deletes", &workload.deletes),
+            self.dealer.draw("keys", &workload.keys),
         );
-        let (pool, relation) = (self.pool(values, keys), self.draw("key_sets", &workload.key_sets));
+        let (pool, relation) = (self.pool(values, keys), self.dealer.draw("key_sets", &workload.key_sets));
         // Two names are seen to be mixed up when they come in different writes, so these documents get every name.
         let keys = if (values, relation) == (Values::Awkward, KeySets::Disjoint) { pool.len() } else { keys };
-        let (properties, key_sets) = relation.draw(pool, keys, writes, &mut self.random);
-        let stamps = self.draw("stamps", &workload.stamps).draw(
+        let (properties, key_sets) = relation.draw(pool, keys, writes, &mut self.dealer.random);
+        let stamps = self.dealer.draw("stamps", &workload.stamps).draw(
             key_sets.len(),
-            self.fitted.time_unit,
-            &mut self.random,
+            self.time_unit,
+            &mut self.dealer.random,
         );
         let repeated: Vec<Vec<Value>> = properties
             .iter()
@@ -226,15 +115,15 @@ impl Generator<'_> {
             // The same patch again with a newer stamp is no copy.
             if (values, relation) == (Values::Awkward, KeySets::Same)
                 && let [.., Change::Patch { value, .. }, _] = changes.as_slice()
-                && self.random.random_bool(0.6)
+                && self.dealer.random.random_bool(0.6)
             {
                 changes.push(Change::Patch { ts, value: value.clone() });
                 continue;
             }
             let mut patch = Value::Object(Map::new());
             for key in keys {
-                let value = match repeated[key].choose(&mut self.random) {
-                    _ if self.random.random_bool(deletes) => Value::Null,
+                let value = match repeated[key].choose(&mut self.dealer.random) {
+                    _ if self.dealer.random.random_bool(deletes) => Value::Null,
                     Some(value) => value.clone(),
                     None => properties[key].value(self.next_number()),
                 };
@@ -247,20 +136,20 @@ impl Generator<'_> {
 
     /// The properties that a document may have, the likeliest first.
     fn pool(&mut self, values: Values, keys: usize) -> Vec<Property> {
-        let own = self.fitted.workload.properties.as_ref();
+        let own = self.workload.properties.as_ref();
         let mut families = match (own, values) {
             (Some(own), _) => vec![own.0.clone()],
             (None, Values::Unique) => vec![self.device.0.clone()],
             // Names that get mixed up must meet in one document.
             (None, Values::Awkward) => {
                 let mut families: Vec<_> = self.awkward.iter().map(|family| family.0.clone()).collect();
-                let first = self.deal("family", families.len());
+                let first = self.dealer.deal("family", families.len());
                 families.swap(0, first);
-                families[1..].shuffle(&mut self.random);
+                families[1..].shuffle(&mut self.dealer.random);
                 families
             }
         };
-        families.iter_mut().for_each(|family| family.shuffle(&mut self.random));
+        families.iter_mut().for_each(|family| family.shuffle(&mut self.dealer.random));
         let mut pool = families.concat();
         if own.is_none() {
             let sensor = |n: usize| match n % 4 {
@@ -274,11 +163,11 @@ impl Generator<'_> {
 
     /// Two or three, so that a key often returns to a value that it had.
     fn few_values(&mut self, property: &Property) -> Vec<Value> {
-        let is_users_own = self.fitted.workload.properties.is_some();
-        let group = self.deal("group", awkward_groups());
+        let is_users_own = self.workload.properties.is_some();
+        let group = self.dealer.deal("group", awkward_groups());
         let values = property.awkward_values(is_users_own, self.next_number(), group);
-        let count = self.random.random_range(2..=3);
-        values.sample(&mut self.random, count).cloned().collect()
+        let count = self.dealer.random.random_range(2..=3);
+        values.sample(&mut self.dealer.random, count).cloned().collect()
     }
 
     fn next_number(&mut self) -> u32 {
@@ -295,11 +184,13 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
+    use crate::model::rules;
     use crate::support::source::Source;
-    use crate::workload::PlannedOp;
+    use crate::workload::{Plan, PlannedOp};
 
     fn plan_of(workload: &Workload, abilities: &Abilities, seed: u64) -> Plan {
-        workload.fit(abilities).unwrap().plan(seed, 0, 16)
+        let rules = rules(workload.model, abilities).unwrap();
+        rules.plan(&rules.fit(workload, false).unwrap(), seed, 0, 16)
     }
 
     fn built_in(name: &str) -> Plan {
@@ -380,9 +271,10 @@ mod tests {
 
     #[test]
     fn on_a_hot_document_a_client_itself_sends_an_older_write_after_a_newer() {
-        let hot = Workload::open("hot-document", Path::new("")).unwrap().fit(&Abilities::default()).unwrap();
+        let hot = Workload::open("hot-document", Path::new("")).unwrap();
+        let rules = rules(hot.model, &Abilities::default()).unwrap();
         for clients in [2, 16, 256] {
-            let plan = hot.plan(1, 0, clients);
+            let plan = rules.plan(&hot, 1, 0, clients);
             let is_in_order = |lane: &Vec<PlannedOp>| {
                 writes(&DocPlan { phases: vec![vec![lane.clone()]] }).is_sorted_by_key(|(ts, _)| *ts)
             };
@@ -394,7 +286,7 @@ mod tests {
     fn stamps_are_exact_in_a_coarser_unit() {
         let abilities = Abilities { time_unit: TimeUnit::Seconds, ..Abilities::default() };
         let open = |name| Workload::open(name, Path::new("")).unwrap();
-        assert!(open("sub-millisecond").fit(&abilities).is_err());
+        assert!(fit(&open("sub-millisecond"), &abilities).is_err());
         assert!(
             plan_of(&open("mixed"), &abilities, 3)
                 .docs

@@ -1,0 +1,102 @@
+//! Plays cases and has the model judge them, for as long as there is time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::case::Case;
+use super::play::Played;
+use super::rules::CaseRules;
+use super::scheduler::Scheduler;
+use crate::check::{AnomalyKind, Findings};
+
+/// One case, run once and judged.
+pub struct Trial {
+    pub played: Played,
+    pub findings: Findings,
+}
+
+impl Trial {
+    pub fn fails(&self) -> bool {
+        !self.findings.violating_docs.is_empty()
+    }
+
+    /// Whether the absence of a violation means anything.
+    pub fn is_conclusive(&self) -> bool {
+        let evidence = &self.findings.evidence;
+        evidence.acknowledged_writes > 0
+            && evidence.docs_without_final_read == 0
+            && evidence.unknown_writes == 0
+    }
+}
+
+pub struct Explorer<'a> {
+    pub scheduler: Scheduler,
+    pub rules: &'a dyn CaseRules,
+    pub allow: Vec<AnomalyKind>,
+    /// How many it has judged.
+    pub trials: usize,
+    deadline: Option<Instant>,
+}
+
+impl<'a> Explorer<'a> {
+    pub fn new(
+        scheduler: Scheduler,
+        rules: &'a dyn CaseRules,
+        allow: &[AnomalyKind],
+        time: Option<Duration>,
+    ) -> Self {
+        Self {
+            scheduler,
+            rules,
+            allow: allow.to_vec(),
+            trials: 0,
+            deadline: time.map(|time| Instant::now() + time),
+        }
+    }
+
+    /// Searches end at the next trial once this holds.
+    pub fn is_out_of_time(&self) -> bool {
+        self.scheduler.stop.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    pub async fn judge(&mut self, played: Played) -> Result<Trial> {
+        self.trials += 1;
+        Ok(Trial { findings: self.rules.judge(&played, &self.allow, &mut self.scheduler).await?, played })
+    }
+
+    pub async fn run(&mut self, case: &Case) -> Result<Trial> {
+        let played = self.scheduler.play(case).await?;
+        self.judge(played).await
+    }
+
+    /// Runs a case until it fails, at most so often, and returns the last try.
+    pub async fn run_until_failure(&mut self, case: &Case, tries: usize) -> Result<Trial> {
+        let mut trial = self.run(case).await?;
+        for _ in 1..tries {
+            if trial.fails() || self.is_out_of_time() {
+                break;
+            }
+            trial = self.run(case).await?;
+        }
+        Ok(trial)
+    }
+
+    /// Runs each case as often as `tries` says, until one fails.
+    pub async fn first_failure(
+        &mut self,
+        cases: impl IntoIterator<Item = Case>,
+        tries: impl Fn(&Case) -> usize,
+    ) -> Result<Option<Trial>> {
+        for case in cases {
+            if self.is_out_of_time() {
+                break;
+            }
+            let trial = self.run_until_failure(&case, tries(&case)).await?;
+            if trial.fails() {
+                return Ok(Some(trial));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,114 @@
+//! Holds a client before each of its steps, and logs what it sends.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Semaphore, mpsc};
+
+use crate::client::{Caller, Failure, Gate, Sent, Turn};
+
+/// A statement that was sent during a trial.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub place: usize,
+    /// Counts the requests from that place in the trial, from 0. Only the reader has several.
+    pub request: usize,
+    pub sent: Sent,
+    pub result: String,
+    pub waited: bool,
+}
+
+impl Exchange {
+    pub fn outcome(&self) -> String {
+        if self.waited { format!("waits for a lock, then {}", self.result) } else { self.result.clone() }
+    }
+}
+
+pub(super) enum Event {
+    AtGate,
+    /// The error says that the guard file is at fault.
+    Ended(Box<Caller>, Result<()>),
+}
+
+/// Holds one client at each step until the schedule lets it go.
+pub(super) struct StepGate {
+    place: usize,
+    pub permits: Semaphore,
+    pub session: AtomicU64,
+    pub holds_commit: AtomicBool,
+    pub holds_reads: AtomicBool,
+    /// How many have begun in this trial.
+    pub requests: AtomicUsize,
+    events: mpsc::UnboundedSender<(usize, Event)>,
+    log: Arc<Log>,
+}
+
+#[derive(Default)]
+pub(super) struct Log(Mutex<Vec<Exchange>>);
+
+impl Log {
+    pub fn lock(&self) -> MutexGuard<'_, Vec<Exchange>> {
+        self.0.lock()
+    }
+
+    pub fn amend(&self, place: usize, change: impl FnOnce(&mut Exchange)) {
+        self.lock().iter_mut().rfind(|exchange| exchange.place == place).map(change);
+    }
+}
+
+impl StepGate {
+    pub fn new(place: usize, events: mpsc::UnboundedSender<(usize, Event)>, log: Arc<Log>) -> Self {
+        let (session, holds_commit, holds_reads, requests) = Default::default();
+        Self { place, permits: Semaphore::new(0), session, holds_commit, holds_reads, requests, events, log }
+    }
+
+    pub fn tell(&self, event: Event) {
+        // Nobody listens once a play has been abandoned.
+        self.events.send((self.place, event)).ok();
+    }
+}
+
+#[async_trait]
+impl Gate for StepGate {
+    async fn before(&self, _: Turn) -> Result<(), Failure> {
+        if self.permits.available_permits() == 0 {
+            self.tell(Event::AtGate);
+        }
+        self.permits.acquire().await?.forget();
+        Ok(())
+    }
+
+    fn holds_commit(&self) -> bool {
+        self.holds_commit.load(Ordering::Relaxed)
+    }
+
+    fn holds_reads(&self) -> bool {
+        self.holds_reads.load(Ordering::Relaxed)
+    }
+
+    fn connected(&self, session: u64) {
+        self.session.store(session, Ordering::Relaxed);
+    }
+
+    fn listens(&self) -> bool {
+        true
+    }
+
+    fn sent(&self, sent: Sent) {
+        let request = self.requests.load(Ordering::Relaxed).saturating_sub(1);
+        self.log.lock().push(Exchange {
+            place: self.place,
+            request,
+            sent,
+            result: "no reply".to_owned(),
+            waited: false,
+        });
+    }
+
+    fn received(&self, result: String) {
+        self.log.amend(self.place, |exchange| exchange.result = result);
+    }
+}
