@@ -1,24 +1,31 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and SIGHUP.
 
 use anyhow::Result;
+use nix::sys::signal::{SigHandler, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// Cancelled by the first signal. A second one ends the process.
+/// Cancelled by the first signal. A second Ctrl-C or SIGTERM ends the process.
 pub fn interrupt() -> Result<CancellationToken> {
     // On a thread of its own, since the command's may be waiting for a server to stop.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let (mut interrupts, mut terminations) = {
+    let (mut interrupts, mut terminations, mut hangups) = {
         let _entered = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        let hangups = (!*IS_UNDER_NOHUP).then(|| signal(SignalKind::hangup())).transpose()?;
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, hangups)
     };
     let token = CancellationToken::new();
     let watched = token.clone();
     std::thread::spawn(move || {
         runtime.block_on(async {
             loop {
-                tokio::select! { _ = interrupts.recv() => {}, _ = terminations.recv() => {} }
-                if watched.is_cancelled() {
+                // A terminal that closes may send SIGHUP twice: once itself, and once through the shell.
+                let insists = tokio::select! {
+                    _ = interrupts.recv() => true,
+                    _ = terminations.recv() => true,
+                    Some(()) = async { hangups.as_mut()?.recv().await } => false,
+                };
+                if insists && watched.is_cancelled() {
                     std::process::exit(130);
                 }
                 watched.cancel();
@@ -27,3 +34,10 @@ pub fn interrupt() -> Result<CancellationToken> {
     });
     Ok(token)
 }
+
+/// `nohup` starts us with SIGHUP ignored, and then it has to stay so.
+static IS_UNDER_NOHUP: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    // SAFETY: this installs no handler, and the old one is only compared.
+    let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) };
+    matches!(before, Ok(SigHandler::SigIgn))
+});

@@ -16,8 +16,9 @@ mod report;
 mod run;
 mod schema;
 mod trend;
+mod verbose;
 
-use std::io::Write;
+use std::borrow::Cow;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,6 +26,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub(crate) use self::output::save;
 use crate::support::exit::Exit;
+use crate::support::secret::{mask, mask_argument};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -40,6 +42,9 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log what is started, on standard error. Twice also logs each request and its answer
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -71,23 +76,27 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let exit = execute(parse().command).unwrap_or_else(|error| {
+    let default_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match mask(&panic.to_string()) {
+        Cow::Borrowed(_) => default_hook(panic),
+        Cow::Owned(masked) => output::tell(&masked),
+    }));
+    let Cli { command, verbose } = parse();
+    verbose::start(verbose);
+    let exit = execute(command).unwrap_or_else(|error| {
         let red = anstyle::AnsiColor::Red.on_default().bold();
-        let message = format!("{error:#}").replace(|c: char| c.is_control() && c != '\n', " ");
-        // With standard error closed, the exit code is all that is left to say it.
-        writeln!(anstream::stderr(), "{red}error:{red:#} {message}").ok();
+        let message = mask(&format!("{error:#}")).replace(|c: char| c.is_control() && c != '\n', " ");
+        output::tell(&format!("{red}error:{red:#} {message}"));
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)
 }
 
 fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
-        // A usage error quotes the argument at fault, which may be a URL with its password.
-        let masked = std::env::args_os()
-            .map(|argument| crate::support::secret::mask_argument(&argument.to_string_lossy()));
-        Cli::try_parse_from(masked).err().unwrap_or(error).exit()
-    })
+    // This also makes the secrets among the arguments known, before anything can quote them.
+    let masked: Vec<_> = std::env::args_os().map(|argument| mask_argument(&argument.to_string_lossy())).collect();
+    // A usage error quotes the argument at fault, which may be a URL with its password.
+    Cli::try_parse().unwrap_or_else(|error| Cli::try_parse_from(masked).err().unwrap_or(error).exit())
 }
 
 fn execute(command: Command) -> Result<Exit> {

@@ -1,14 +1,17 @@
 //! Where a command's results go.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 
 use crate::report;
 use crate::results::store::{RunFolder, SUMMARY, write_file};
 use crate::results::summary::Summary;
 use crate::support::exit::Exit;
+use crate::support::secret::{mask, mask_json};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct OutputArgs {
@@ -35,22 +38,44 @@ pub fn save(summary: &Summary, folder: &Path) -> Result<()> {
 }
 
 pub fn save_views(summary: &Summary, folder: &Path) -> Result<()> {
+    let masked = masked(summary)?;
+    let summary = masked.as_ref().unwrap_or(summary);
     write_file(&folder.join("report.html"), &report::html::run(summary)?)?;
     write_file(&folder.join("junit.xml"), &report::junit::run(summary)?)?;
     write_file(&folder.join("summary.md"), &report::markdown::run(summary))
 }
 
 pub fn show(summary: &Summary, folder: Option<&Path>, json: bool) -> Result<Exit> {
-    print(&if json { to_json(summary)? } else { report::terminal::run(summary, folder) })?;
+    let masked = masked(summary)?;
+    let shown = masked.as_ref().unwrap_or(summary);
+    print(&if json { to_json(shown)? } else { report::terminal::run(shown, folder) })?;
     Ok(summary.exit())
+}
+
+/// Views wrap, cut and escape text, after which a secret in it could no longer be found.
+fn masked(summary: &Summary) -> Result<Option<Summary>> {
+    match mask_json(&serde_json::to_string(summary)?) {
+        Cow::Borrowed(_) => Ok(None),
+        Cow::Owned(masked) => Ok(serde_json::from_str(&masked).ok()),
+    }
 }
 
 pub fn to_json(value: &impl serde::Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)? + "\n")
 }
 
-/// Writes to standard output, in colour only on a terminal.
+/// Writes to standard output, without secrets, and in colour only on a terminal.
 pub fn print(text: &str) -> Result<()> {
+    let text = if text.starts_with("{\"") { mask_json(text) } else { mask(text) };
     let mut out = anstream::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).context("cannot write to standard output")
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        // The reader has left, as `head` does, or the terminal has closed. The verdict stands.
+        Err(error) if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EPIPE | Errno::EIO)) => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error, without secrets. If that is closed, the run goes on.
+pub fn tell(line: &str) {
+    anstream::stderr().write_all(format!("{}\n", mask(line)).as_bytes()).ok();
 }

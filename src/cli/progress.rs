@@ -1,6 +1,6 @@
 //! How a run is going, on standard error: a bar on a terminal, and a line for each cell elsewhere.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -8,14 +8,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::report::words::{look, printable, title};
 use crate::results::summary::Cell;
 use crate::run::Progress;
+use crate::support::secret::mask;
 
 /// Only what must be said, such as that a server is being installed.
 pub struct Messages;
 
 impl Progress for Messages {
     fn tell(&self, message: &str) {
-        // Progress is a courtesy: a closed standard error must not end the run.
-        writeln!(std::io::stderr(), "{message}").ok();
+        super::output::tell(message);
     }
 }
 
@@ -27,7 +27,8 @@ pub struct Display {
 
 impl Display {
     pub fn new(total: usize) -> Self {
-        let bar = (std::io::stderr().is_terminal() && std::env::var_os("CI").is_none()).then(|| {
+        let is_watched = std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
+        let bar = (is_watched && !tracing::enabled!(tracing::Level::INFO)).then(|| {
             let style =
                 ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}");
             let bar = ProgressBar::new(total as u64)
@@ -48,8 +49,9 @@ impl Progress for Display {
     }
 
     fn started(&self, cell: &Cell) {
+        tracing::info!("cell {}: {}", cell.number, title(cell));
         if let Some(bar) = &self.bar {
-            bar.set_message(printable(&title(cell)));
+            bar.set_message(printable(&mask(&title(cell))));
         }
     }
 

@@ -11,6 +11,7 @@ use crate::report;
 use crate::results::summary::Summary;
 use crate::suite::regression;
 use crate::support::exit::Exit;
+use crate::support::process::Scratch;
 
 #[derive(clap::Args)]
 #[command(
@@ -32,8 +33,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     if args.output.out.is_some() {
         return run_and_publish(matrix, summary, None, &args.output).await;
     }
-    let scratch = tempfile::tempdir()?;
-    run_cells(matrix, &mut summary, None, scratch.path(), &Messages).await?;
+    let scratch = Scratch::new(&std::env::temp_dir(), "replay")?;
+    run_cells(matrix, &mut summary, None, &scratch.path, &Messages).await?;
     for cell in &mut summary.cells {
         cell.history = None;
         cell.counterexamples

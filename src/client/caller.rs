@@ -76,11 +76,16 @@ impl Caller {
         Ok(())
     }
 
+    /// How long the service has asked it to wait.
+    pub fn pause(&self) -> Duration {
+        self.client.as_ref().map_or(Duration::ZERO, |client| client.pause())
+    }
+
     async fn take_client(&mut self) -> Result<Box<dyn Client>, Failure> {
+        if !self.pause().is_zero() {
+            self.stop.run_until_cancelled(sleep(self.pause())).await;
+        }
         if let Some(client) = self.client.take() {
-            if !client.pause().is_zero() {
-                self.stop.run_until_cancelled(sleep(client.pause())).await;
-            }
             return Ok(client);
         }
         let limit = self.target.time_to_connect(self.settings.timeout);

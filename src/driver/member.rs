@@ -1,5 +1,6 @@
 //! One client: it sends its operations, and records each before and after.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -12,11 +13,10 @@ use crate::client::{Caller, Failure, Gate, Settings, Target, Turn, Write};
 use crate::history::Outcome;
 use crate::workload::{Lane, PlannedOp};
 
-/// A client gives up on the final reads after this many failures in a row.
-const FINAL_READ_TRIES: usize = 3;
+/// How long the final reads may fail in a row, at least, while the target recovers from faults.
+const RECOVERY: Duration = Duration::from_secs(20);
 
-/// After faults, it first gives the target this long to recover.
-const FINAL_READ_PATIENCE: Duration = Duration::from_secs(20);
+const FIRST_WAIT: Duration = Duration::from_millis(10);
 
 /// Holds a write between its steps for the planned time, on its first attempt.
 #[derive(Default)]
@@ -45,6 +45,7 @@ pub struct Member {
     pub process: usize,
     pub caller: Caller,
     pause: Arc<Pause>,
+    timeout: Duration,
     shared: Arc<Shared>,
     /// The document that the conflict policy has stopped this client from writing to.
     stopped_on: Option<Arc<str>>,
@@ -63,6 +64,7 @@ impl Member {
             Some(traffic) => traffic.wrap(target, process),
             None => target,
         };
+        let timeout = settings.timeout;
         let mut caller = Caller::new(
             target,
             pause.clone(),
@@ -71,7 +73,7 @@ impl Member {
             seed.wrapping_add(process as u64),
         );
         caller.connect().await.map_err(Failure::into_error)?;
-        Ok(Self { process, caller, pause, shared, stopped_on: None })
+        Ok(Self { process, caller, pause, timeout, shared, stopped_on: None })
     }
 
     pub async fn send(&mut self, doc: &Arc<str>, origin: i64, lane: Lane) -> Result<()> {
@@ -112,17 +114,23 @@ impl Member {
         Ok(completion.outcome)
     }
 
+    /// Keeps trying until no read has worked for as long as a request may take.
     pub async fn final_reads(mut self, docs: Vec<Arc<str>>) -> Result<()> {
-        let patience = if self.shared.traffic.is_some() { FINAL_READ_PATIENCE } else { Duration::ZERO };
-        for doc in docs {
-            let (started, mut failures) = (Instant::now(), 0);
-            while self.read(&doc).await? != Outcome::Ok {
-                failures += 1;
-                if failures >= FINAL_READ_TRIES && started.elapsed() >= patience {
-                    return Ok(());
-                }
-                tokio::time::sleep(patience / 200).await;
+        let patience = self.timeout.max(if self.shared.traffic.is_some() { RECOVERY } else { Duration::ZERO });
+        let (mut unread, mut failures) = (VecDeque::from(docs), 0);
+        let mut deadline = Instant::now() + patience;
+        while let Some(doc) = unread.pop_front() {
+            if self.read(&doc).await? == Outcome::Ok {
+                (failures, deadline) = (0, Instant::now() + patience);
+                continue;
             }
+            failures += 1;
+            if failures >= 3 && Instant::now() >= deadline {
+                break;
+            }
+            // One document that cannot be read must not keep the others from it.
+            unread.push_back(doc);
+            tokio::time::sleep(self.caller.pause().max(FIRST_WAIT * (1 << failures.min(5)))).await;
         }
         Ok(())
     }

@@ -172,6 +172,10 @@ impl Client for FaultyClient {
     fn survives(&self, _: &Failure) -> bool {
         self.is_sound
     }
+
+    fn pause(&self) -> std::time::Duration {
+        self.client.pause()
+    }
 }
 
 struct FaultyGate {

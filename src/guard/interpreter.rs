@@ -1,5 +1,6 @@
 //! Runs a guard's steps on one connection. The driver, the explorer and faults all come through here.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -9,9 +10,12 @@ use super::filters::{Typed, from_json, to_text};
 use super::instance::Instance;
 use super::scope::{self, Headers, Name, NullWhereMissing, Scope};
 use super::step::{Step, evaluate, holds};
-use crate::client::{Ack, Client, Failure, Gate, IdKind, Turn, Write};
+use crate::client::{Ack, Client, Failure, Gate, IdKind, Sent, Turn, Write};
 use crate::database::{Connection, Dialect, Param, Reply, SqlStatement, Statement, StepError, excerpt};
 use crate::history::Change;
+use crate::support::secret;
+
+static CONNECTED: AtomicUsize = AtomicUsize::new(0);
 
 static BEGIN: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("BEGIN")));
 static COMMIT: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("COMMIT")));
@@ -41,6 +45,8 @@ struct Progress {
 }
 
 pub struct Interpreter {
+    /// Tells the clients apart in the log.
+    number: usize,
     instance: Arc<Instance>,
     connection: Box<dyn Connection>,
     gate: Arc<dyn Gate>,
@@ -63,7 +69,7 @@ impl Interpreter {
         if let Some(cookies) = connection.cookies() {
             scope.set(&"cookies".into(), cookies);
         }
-        let mut interpreter = Self { instance: instance.clone(), connection, gate, scope, is_clean: true };
+        let mut interpreter = Self { number: CONNECTED.fetch_add(1, Ordering::Relaxed), instance: instance.clone(), connection, gate, scope, is_clean: true };
         if let Some(statement) = &instance.set_isolation {
             interpreter.control(statement).await?;
         }
@@ -76,7 +82,7 @@ impl Interpreter {
         self.run(steps, &mut scope, Purpose::Prepare, None).await?;
         for (name, value) in scope.own_names().iter().filter(|(name, _)| self.instance.hidden.contains(name))
         {
-            scope::protect(name, &to_text(value).unwrap_or_default());
+            secret::register_named(name, &to_text(value).unwrap_or_default());
         }
         self.scope = scope;
         Ok(())
@@ -177,11 +183,11 @@ impl Interpreter {
                 false => error.failure,
             }
         })?;
-        if self.gate.listens() {
+        if self.is_heard() {
             step.protect_credentials(&statement);
             let masked =
                 step.statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect);
-            self.gate.sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
+            self.tell_sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
         }
         let is_compound = statement.is_compound() && !progress.in_transaction;
         let only_reads = statement.only_reads();
@@ -249,6 +255,24 @@ impl Interpreter {
         }
     }
 
+    fn is_heard(&self) -> bool {
+        self.gate.listens() || tracing::enabled!(tracing::Level::DEBUG)
+    }
+
+    fn tell_sent(&self, sent: Sent) {
+        tracing::debug!(client = self.number, "sent {}", sent.script.as_ref().unwrap_or(&sent.statement));
+        if self.gate.listens() {
+ self.gate.sent(sent);
+}
+    }
+
+    fn tell_received(&self, result: String) {
+        tracing::debug!(client = self.number, "answered {result}");
+        if self.gate.listens() {
+ self.gate.received(result);
+}
+    }
+
     fn failure_of(&self, error: StepError) -> Failure {
         match error.is_among(&self.instance.program.retry_on) {
             true => Failure::Conflict(error.failure.message().to_owned()),
@@ -258,12 +282,12 @@ impl Interpreter {
 
     /// Runs a statement of our own, such as COMMIT.
     async fn control(&mut self, statement: &Statement) -> Result<(), Failure> {
-        if self.gate.listens() {
-            self.gate.sent(statement.show(self.instance.program.dialect));
+        if self.is_heard() {
+            self.tell_sent(statement.show(self.instance.program.dialect));
         }
         let result = self.connection.run(statement.clone()).await;
-        if self.gate.listens() {
-            self.gate.received(
+        if self.is_heard() {
+            self.tell_received(
                 result.as_ref().map_or_else(|error| excerpt(error.failure.message()), |_| "done".to_owned()),
             );
         }
@@ -272,8 +296,8 @@ impl Interpreter {
 
     async fn exchange(&mut self, statement: Statement, purpose: Purpose) -> Result<Reply, StepError> {
         let result = self.connection.run(statement).await;
-        if self.gate.listens() {
-            self.gate.received(match &result {
+        if self.is_heard() {
+            self.tell_received(match &result {
                 Ok(Reply { http: Some(head), .. }) if purpose == Purpose::Prepare && head.status < 400 => {
                     head.status.to_string()
                 }

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use super::file::{GuardFile, StepFile};
+use super::secrets::refuse_secrets;
 use crate::check::{AnomalyKind, Model};
 use crate::client::{Params, Settings};
 use crate::database::{Database, Dialect, Tables};
-use crate::support::secret::{mask_url, spells_out_password};
 use crate::support::source::{FileKind, OneOrMany, Source};
 use crate::workload::{Properties, Sample};
 
@@ -26,6 +26,7 @@ impl Guard {
     pub fn open(reference: &str, folder: &Path) -> Result<Arc<Self>> {
         let source = Source::open(FileKind::Guard, reference, folder)?;
         let layers = source.with_ancestors(FileKind::Guard, |file: &GuardFile| file.extends.as_ref())?;
+        layers.iter().try_for_each(|(source, _)| refuse_secrets(source))?;
         Self::new(layers, Sample::open)
     }
 
@@ -51,7 +52,6 @@ impl Guard {
         }
         let layers = layers.into_iter().map(|(source, file)| (Arc::new(source), file)).collect();
         let guard = Self { layers, samples };
-        guard.layers.iter().try_for_each(|(source, file)| check_for_passwords(source, file))?;
         let file = guard.layers[0].0.origin();
         if guard.model() == Model::CasRegister {
             bail!("{file}: a guard's model is `properties` or `counter`");
@@ -177,34 +177,6 @@ impl Guard {
             .filter(|dialect| has_step(self.find(|file| file.read.as_ref()), *dialect))
             .collect()
     }
-}
-
-fn check_for_passwords(source: &Source, file: &GuardFile) -> Result<()> {
-    let sections = [&file.setup, &file.session, &file.create, &file.write, &file.read, &file.cleanup];
-    let steps = sections.into_iter().flatten().flat_map(|steps| &steps.0);
-    let bodies = steps.filter_map(|step| step.body.as_ref()?.pick(Dialect::Http));
-    let place = |key: &str| source.text.find(key).unwrap_or_default();
-    let params = file.params.iter().filter(|(_, value)| value.is_string());
-    let mut texts = (bodies.map(|(text, span)| (text.to_owned(), span.start, "`body`")))
-        .chain(file.service.iter().map(|service| (service.start.clone(), place("start"), "`start`")))
-        .chain(params.map(|(name, value)| (format!("{name}={value}"), place(name), "a parameter")));
-    if let Some((_, offset, holder)) = texts.find(|(text, ..)| spells_out_password(text)) {
-        return Err(written_secret(source, offset, holder));
-    }
-    let words = source.text.split(|c: char| c.is_whitespace() || c == '"' || c == '\'');
-    match words.filter(|word| !word.contains(['{', '$'])).find(|word| mask_url(word) != *word) {
-        Some(url) => Err(written_secret(source, source.text.find(url).unwrap_or_default(), "a URL")),
-        None => Ok(()),
-    }
-}
-
-/// Names the line without quoting it.
-pub(super) fn written_secret(source: &Source, offset: usize, holder: &str) -> anyhow::Error {
-    anyhow!(
-        "{}, line {}: {holder} holds a secret, and a guard's text goes into reports; take it from the environment, as in `{{{{ env.TOKEN }}}}`",
-        source.origin(),
-        source.line_at(offset)
-    )
 }
 
 fn looks_like_json(text: &str) -> bool {

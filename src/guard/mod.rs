@@ -13,6 +13,7 @@ mod keyset;
 mod load;
 mod quoting;
 mod scope;
+mod secrets;
 mod step;
 mod template;
 

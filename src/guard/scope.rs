@@ -76,18 +76,9 @@ impl Object for Environment {
         let value = std::env::var(name).ok()?;
         if self.masked {
             // `env["NAME"]` is not seen when the guard is compiled.
-            protect(name, &value);
+            secret::register_named(name, &value);
         }
         Some(if self.masked { Value::from(MASK) } else { Value::from(value) })
-    }
-}
-
-/// Hides a value from outside in later messages, unless it is too plain to be a secret.
-pub fn protect(name: &str, value: &str) {
-    if value.contains("://") {
-        secret::mask_url(value);
-    } else if secret::is_sensitive(name) || value.len() >= 8 {
-        secret::register(value);
     }
 }
 

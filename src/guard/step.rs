@@ -7,7 +7,7 @@ use minijinja::{Environment, Value};
 use super::filters::{document, invalid};
 use super::http::HttpStep;
 use super::ignore;
-use super::scope::{Name, Scope, protect};
+use super::scope::{Name, Scope};
 use super::template::{Encoding, Expression, RenderError, Template};
 use crate::client::Failure;
 use crate::database::{Dialect, Reply, Statement};
@@ -91,10 +91,10 @@ impl Step {
         let from_outside = |name: &String| {
             step.headers.iter().any(|header| header.name == *name && header.value.origin.text.contains("env"))
         };
-        for (name, value) in
+        for (_, value) in
             request.headers.iter().filter(|(name, _)| secret::is_sensitive(name) && from_outside(name))
         {
-            protect(name, value.rsplit(' ').next().unwrap_or_default());
+            secret::register(value.rsplit(' ').next().unwrap_or_default());
         }
     }
 

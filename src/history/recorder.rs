@@ -1,5 +1,6 @@
 //! Writes a history as it happens.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Change, Completion, FORMAT, Outcome};
+use crate::support::secret::mask_json;
 
 const FLUSH_BYTES: usize = 64 << 10;
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
@@ -65,7 +67,7 @@ impl Recorder {
             crate::support::patch::merge(&mut first_line, &header);
         }
         let mut file = File::create(path)?;
-        file.write_all(format!("{first_line}\n").as_bytes())?;
+        file.write_all(mask_json(&format!("{first_line}\n")).as_bytes())?;
         let recorder = Self::in_memory();
         lock(&recorder.sink).file = Some((file, path.to_owned()));
         let sink = Arc::downgrade(&recorder.sink);
@@ -174,12 +176,14 @@ pub fn invoke_line(process: usize, doc: &str, change: Option<&Change>) -> String
     serde_json::to_string(&Invoke::new(process, doc, change)).expect("JSON values always serialise")
 }
 
-/// An object without its closing brace, so that the time can follow.
+/// An object without its secrets, and without its closing brace, so that the time can follow.
 fn unclosed(object: &impl Serialize) -> Vec<u8> {
-    let mut line = Vec::with_capacity(256);
-    write_json(&mut line, object);
+    let mut line = serde_json::to_string(object).expect("JSON values always serialise");
+    if let Cow::Owned(masked) = mask_json(&line) {
+        line = masked;
+    }
     line.pop();
-    line
+    line.into_bytes()
 }
 
 fn write_json(out: &mut Vec<u8>, value: &impl Serialize) {

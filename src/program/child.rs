@@ -4,24 +4,21 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::log::Log;
 use crate::client::{Failure, Gate, Sent};
 use crate::database::{LARGEST_REPLY, excerpt};
 use crate::history::{Change, Outcome, invoke_line};
 use crate::service::Handover;
+use crate::support::process::{Ending, Group, shell};
 
 pub struct Child {
     number: usize,
-    group: Pid,
-    /// Reaped only once this is dropped, so that the group's number stays its own.
-    _shell: tokio::process::Child,
+    _group: Group,
     input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
     last_words: tokio::task::JoinHandle<String>,
@@ -71,26 +68,20 @@ impl Reply {
 
 impl Child {
     pub fn spawn(command: &str, database: &Handover, number: usize, log: Log) -> Result<Self, Failure> {
-        let mut shell = Command::new("/bin/sh")
-            .args(["-c", command])
-            .envs(database.variables())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            // Its own group keeps Ctrl-C from it until the final reads are done, and lets us end all of it.
-            .process_group(0)
-            .spawn()?;
-        let (Some(output), Some(errors), Some(pid)) = (shell.stdout.take(), shell.stderr.take(), shell.id())
+        let mut shell = shell(command);
+        shell.envs(database.variables()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut group = Group::start(shell, Ending::Kill)?;
+        let child = &mut group.child;
+        let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(Failure::Rejected("the program has no pipes".to_owned()));
         };
         Ok(Self {
             number,
-            group: Pid::from_raw(pid.cast_signed()),
-            input: shell.stdin.take(),
-            _shell: shell,
-            output: BufReader::new(output),
-            last_words: tokio::spawn(log.copy(errors)),
+            input: Some(ChildStdin::from_std(input)?),
+            output: BufReader::new(ChildStdout::from_std(output)?),
+            last_words: tokio::spawn(log.copy(ChildStderr::from_std(errors)?)),
+            _group: group,
         })
     }
 
@@ -110,6 +101,7 @@ impl Child {
             )));
         }
         let request = invoke_line(self.number, doc, change);
+        tracing::debug!(client = self.number, "sent {request}");
         if gate.listens() {
             gate.sent(Sent { statement: request.clone(), ..Sent::default() });
         }
@@ -118,6 +110,7 @@ impl Child {
             input.write_all((request + "\n").as_bytes()).await.ok();
         }
         let line = self.next_line().await?;
+        tracing::debug!(client = self.number, "answered {}", excerpt(&line));
         if gate.listens() {
             gate.received(excerpt(&line));
         }
@@ -153,12 +146,6 @@ impl Child {
     /// Whether all that it had to say is in the log.
     pub fn has_ended(&self) -> bool {
         self.last_words.is_finished()
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        killpg(self.group, Signal::SIGKILL).ok();
     }
 }
 

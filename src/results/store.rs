@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::summary::{Cell, FORMAT, Summary};
+use crate::support::secret::{mask, mask_json};
 use crate::support::source::read_text;
 
 pub const REPORTS: &str = "reports";
@@ -150,9 +151,11 @@ pub fn stays_inside(path: &str) -> bool {
     parts.peek().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
 }
 
-/// Writes a whole file or, if that fails, leaves the old one.
+/// Writes a whole file without secrets or, if that fails, leaves the old one.
 pub fn write_file(path: &Path, contents: &str) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
+    let is_json = path.extension().is_some_and(|extension| extension == "json");
+    let contents = if is_json { mask_json(contents) } else { mask(contents) };
     let write = || -> Result<()> {
         let mut file = tempfile::Builder::new()
             .permissions(fs::Permissions::from_mode(0o666))

@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use super::Notify;
 use crate::database::{Database, ServerKind};
 use crate::support::exit::Unreachable;
-use crate::support::process::Supervised;
+use crate::support::process::{Supervised, output, shell};
 
 /// The user and group `nobody`.
 const NOBODY: u32 = 65_534;
@@ -55,9 +55,9 @@ pub async fn server(database: Database, version: Option<&str>, notify: Notify<'_
     for found in which::which_all(kind.program).into_iter().flatten() {
         // PostgreSQL's other programs sit beside the real file, not beside a link to it.
         let program = found.canonicalize().unwrap_or(found);
-        let mut ask = tokio::process::Command::from(as_server_user(kind, Command::new(&program)));
-        if let Ok(answer) = ask.arg("--version").kill_on_drop(true).output().await
-            && suits(&String::from_utf8_lossy(&answer.stdout), version, kind.namesake)
+        let mut ask = as_server_user(kind, Command::new(&program));
+        ask.arg("--version");
+        if output(ask).await.is_ok_and(|answer| suits(&answer, version, kind.namesake))
         {
             return Ok(program);
         }
@@ -115,8 +115,8 @@ async fn install(kind: &ServerKind, package: &str, version: &str, notify: Notify
         }
         let log = cache.join("install.log");
         File::create(&log)?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", r#"umask 022; exec "$@""#, "sh"]).arg(micromamba);
+        let mut command = shell(r#"umask 022; exec "$@""#);
+        command.arg("sh").arg(micromamba);
         command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
         command.arg("--root-prefix").arg(cache.join("micromamba")).arg("--prefix").arg(&prefix);
         command.arg(format!("{package}={version}"));

@@ -12,6 +12,8 @@ use url::Url;
 
 use crate::support::secret;
 
+const LOGIN_WORDS: [&str; 7] = ["sess", "sid", "token", "auth", "jwt", "srf", "login"];
+
 /// A jar as a browser keeps it. Templates see it as `cookies`.
 #[derive(Debug, Default)]
 pub struct Cookies {
@@ -35,8 +37,12 @@ impl Cookies {
             let (name, value) = (cookie.name().to_owned(), cookie.value());
             if has_expired {
                 self.by_name.lock().remove(&name);
-            } else if self.by_name.lock().insert(name, value.to_owned()).is_none() && value.len() >= 16 {
-                secret::register(value);
+            } else {
+                // Only the first of each name, since a service may send a new value with every reply.
+                let is_login = LOGIN_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+                if self.by_name.lock().insert(name, value.to_owned()).is_none() && is_login && value.len() >= 12 {
+                    secret::register(value);
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ use crate::database::{Database, Dialect, UrlParts};
 use crate::proxy::Address;
 use crate::support::exit::Unreachable;
 use crate::support::process::Scratch;
+use crate::support::secret::register;
 
 /// The database of one service, or of all copies of one program.
 #[derive(Default)]
@@ -44,6 +45,7 @@ impl Handover {
         let server = Dialect::of_url(&self.url).and_then(Dialect::database).and_then(Database::server);
         let usual_port = server.map(|server| server.default_port.to_string()).unwrap_or_default();
         let (host, port) = with_port.unwrap_or((first, &usual_port));
+        register(password);
         let decoded = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let mut variables = vec![
             ("LOSTWRITE_DB_URL", self.url.clone()),

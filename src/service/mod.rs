@@ -7,19 +7,22 @@ mod throttle;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 
 pub use self::handover::Handover;
 pub use self::http::{Http, read_authorities};
 use crate::database::{Backend, Connection, HttpRequest, Statement};
 use crate::proxy::Address;
 use crate::support::exit::Unreachable;
-use crate::support::process::{Scratch, Supervised};
+use crate::support::process::{Ending, PrivateLog, Supervised, shell};
 use crate::support::secret::scrub;
+
+const LOG: &str = "service.log";
 
 /// What a `[service]` section says.
 #[derive(PartialEq)]
@@ -42,8 +45,8 @@ pub struct Running {
     /// The server on which it was started.
     server_url: String,
     process: Option<Supervised>,
-    log: PathBuf,
-    scratch: Scratch,
+    /// What it prints, and the file of the cell that it is serving.
+    log: Mutex<(PrivateLog, PathBuf)>,
     _database: Handover,
 }
 
@@ -53,7 +56,7 @@ pub type Reach<'a> = &'a (dyn Fn(u16) -> Result<Http> + Sync);
 impl Service {
     /// Guards that launch a service in the same way get the same one.
     pub fn shared(launch: Launch) -> Arc<Self> {
-        static KNOWN: parking_lot::Mutex<Vec<Weak<Service>>> = parking_lot::Mutex::new(Vec::new());
+        static KNOWN: Mutex<Vec<Weak<Service>>> = Mutex::new(Vec::new());
         let mut known = KNOWN.lock();
         known.retain(|service| service.strong_count() > 0);
         let same = known.iter().filter_map(Weak::upgrade).find(|service| service.launch == launch);
@@ -70,6 +73,7 @@ impl Service {
         if let Some(copy) = running.as_mut().filter(|copy| copy.server_url == server.url)
             && !Arc::get_mut(copy).is_some_and(Running::has_crashed)
         {
+            copy.move_log_to(output);
             return Ok(copy.clone());
         }
         *running = None;
@@ -83,40 +87,58 @@ impl Service {
     async fn start(&self, port: u16, http: &Http, server: &Address, output: &Path) -> Result<Running> {
         let Launch { start, folder, timeout, .. } = &self.launch;
         let database = Handover::new(server).await?;
-        let scratch = Scratch::new(&std::env::temp_dir(), "service")?;
-        std::fs::create_dir(scratch.path.join("scratch"))?;
-        let mut command = Command::new("sh");
-        command.args(["-c", start]).current_dir(folder).envs(database.variables());
-        command.env("PORT", port.to_string()).env("LOSTWRITE_SCRATCH", scratch.path.join("scratch"));
-        let mut process = Supervised::spawn(command, &scratch.path.join("log"))?;
+        let printed = PrivateLog::new("service")?;
+        let scratch = printed.folder.path.join("scratch");
+        std::fs::create_dir(&scratch)?;
+        let mut command = shell(start);
+        command.current_dir(folder).envs(database.variables());
+        command.env("PORT", port.to_string()).env("LOSTWRITE_SCRATCH", scratch);
+        let ending = Ending::Signal(Signal::SIGTERM, Some(&printed.folder.watchdog));
+        let process = Supervised::start(command, &printed.path(), ending)?;
+        let (server_url, log) = (server.url.clone(), Mutex::new((printed, output.join(LOG))));
+        let mut running = Running { port, server_url, process: Some(process), log, _database: database };
+        let process = running.process.as_mut().expect("it was just started");
         let mut connection = http.connect().await.map_err(|error| error.failure.into_error())?;
         let deadline = Instant::now() + *timeout;
-        while !self.is_ready(&mut *connection).await {
+        while let Err(answer) = self.ask_if_ready(&mut *connection).await {
             // A command that ends well may have left the service running in the background.
             if let Some(status) = process.exited().filter(|status| !status.success()) {
                 return Err(process.error(&format!("its command ended with {status}")));
             }
             if Instant::now() > deadline {
                 let timeout = humantime::format_duration(*timeout);
-                return Err(process.error(&format!("it was not ready within {timeout}")));
+                return Err(process.error(&format!("it was not ready within {timeout} ({answer})")));
             }
             tokio::time::sleep(Duration::from_millis(30)).await;
         }
-        let (server_url, log) = (server.url.clone(), output.join("service.log"));
-        Ok(Running { port, server_url, process: Some(process), log, scratch, _database: database })
+        tracing::info!(port, "the service is ready");
+        Ok(running)
     }
 
-    async fn is_ready(&self, connection: &mut dyn Connection) -> bool {
+    /// The error is what it answered instead.
+    async fn ask_if_ready(&self, connection: &mut dyn Connection) -> Result<(), String> {
         let ready = &self.launch.ready;
         let url = ready.clone().unwrap_or_else(|| "/".to_owned());
-        let request = Statement::Http(HttpRequest { url, ..HttpRequest::default() });
-        let reply = tokio::time::timeout(Duration::from_secs(2), connection.run(request)).await;
-        let head = reply.ok().and_then(Result::ok).and_then(|reply| reply.http);
-        head.is_some_and(|head| ready.is_none() || (200..300).contains(&head.status))
+        let request = Statement::Http(HttpRequest { url: url.clone(), ..HttpRequest::default() });
+        let answer = match tokio::time::timeout(Duration::from_secs(2), connection.run(request)).await {
+            Ok(Ok(reply)) if ready.is_none() || reply.http.as_ref().is_some_and(|head| head.status / 100 == 2) => {
+                return Ok(());
+            }
+            Ok(Ok(reply)) => reply.describe(),
+            Ok(Err(error)) => error.failure.message().to_owned(),
+            Err(_) => "no reply".to_owned(),
+        };
+        Err(format!("GET {url}: {answer}"))
     }
 }
 
 impl Running {
+    fn move_log_to(&self, output: &Path) {
+        let (printed, saved) = &mut *self.log.lock();
+        // The log is a courtesy: the verdict stands without it.
+        printed.copy_to(&std::mem::replace(saved, output.join(LOG)), false).ok();
+    }
+
     fn has_crashed(&mut self) -> bool {
         self.process.as_mut().and_then(Supervised::exited).is_some_and(|status| !status.success())
     }
@@ -125,9 +147,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         drop(self.process.take());
-        if let Ok(printed) = std::fs::read(self.scratch.path.join("log")) {
-            // The log is a courtesy: the verdict stands without it.
-            std::fs::write(&self.log, scrub(&String::from_utf8_lossy(&printed))).ok();
-        }
+        let (printed, saved) = self.log.get_mut();
+        printed.copy_to(saved, true).ok();
     }
 }

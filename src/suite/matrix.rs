@@ -51,7 +51,7 @@ impl Matrix {
 /// Points at the suite's line, unless there is no suite file or the error has a line of its own.
 fn at(source: &Source, span: Range<usize>, error: anyhow::Error) -> anyhow::Error {
     let message = format!("{error:#}");
-    if source.text.is_empty() || message.contains(", line ") {
+    if source.text.is_empty() || error.is::<crate::support::source::Located>() {
         error
     } else {
         source.error_at(span, &message)

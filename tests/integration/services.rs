@@ -1,26 +1,27 @@
 //! Starting a service, giving it a database, and the HTTP that real services speak.
 
 use std::collections::HashMap;
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use lostwrite::internal::{Database, client_program};
+use lostwrite::internal::{Database, Supervised, client_program};
 
 use crate::http::{PLAIN, run, store};
 use crate::mock::{reply, serve};
 use crate::support::Folder;
 
-const SHORT: &str = "--workload short.toml --clients 2";
+pub const SHORT: &str = "--workload short.toml --clients 2";
 
-fn folder() -> Folder {
+pub fn folder() -> Folder {
     let folder = Folder::new();
     folder.write("short.toml", "extends = 'disjoint'\ndocuments = 12");
     folder
 }
 
 /// A `[service]` that runs `command` and ends, while a mock answers in its place.
-fn service(folder: &Folder, command: &str, databases: &str) -> String {
+pub fn service(folder: &Folder, command: &str, databases: &str) -> String {
     let (mut store, mark) = (store(), folder.join("ready"));
     let url = serve(move |request| match request.path.as_str() {
         "/health" => reply(if std::fs::remove_file(&mark).is_ok() { 200 } else { 503 }, ""),
@@ -163,4 +164,46 @@ fn plain_http_needs_no_ca_bundle() {
     let mut command = folder.command(&format!("run --guard guard.toml --db {} {SHORT}", serve(store())));
     let ran = command.env("SSL_CERT_FILE", "none/empty").env("SSL_CERT_DIR", "none").output().unwrap();
     crate::support::Ran::from(ran).exits(0);
+}
+
+#[test]
+#[ignore = "needs Python and OpenSSL"]
+fn a_custom_ca_is_trusted_and_another_is_not() {
+    let folder = Folder::new();
+    let certificates = "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+        $new -subj /CN=ours -keyout ours.key -out ours.pem && $new -subj /CN=other -keyout other.key -out other.pem &&
+        $new -subj /CN=service -CA ours.pem -CAkey ours.key -keyout key.pem -out service.pem \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    let made = std::process::Command::new("sh").args(["-c", certificates]).current_dir(folder.path()).output();
+    crate::support::Ran::from(made.unwrap()).exits(0);
+    let guard = r#"model = "counter"
+        http = { base_url = "https://127.0.0.1:{{ port }}", ca = "ours.pem" }
+        service.start = "exec python3 tls.py $PORT service.pem key.pem"
+        write = { method = "POST", url = "/{{ id }}", body = "{{ amount }}" }
+        read = { url = "/{{ id }}", document = "body" }"#;
+    folder.write("tls.py", include_str!("../services/tls.py")).write("guard.toml", guard);
+    folder.write("short.toml", "extends = 'counter'\ndocuments = 6\nbursts = 0\nneeds = []");
+    folder.run(&format!("run --guard guard.toml {SHORT}")).exits(0);
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let command = format!("exec python3 tls.py {port} service.pem key.pem");
+    let _server = Supervised::shell(&command, folder.path(), &folder.join("log")).unwrap();
+    crate::support::eventually(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let other = guard.replace("ours.pem", "other.pem");
+    run(&folder, &other, &format!("https://127.0.0.1:{port}"), SHORT).exits(4).says("certificate");
+    folder.write("guard.toml", &guard.replace("ours.pem", "tls.py"));
+    folder.run(&format!("run --guard guard.toml {SHORT}")).exits(2).says("line 2").says("no certificate");
+}
+
+#[test]
+fn final_reads_outlast_a_run_of_errors() {
+    let (mut store, mut reads) = (store(), HashMap::<String, usize>::new());
+    let url = serve(move |request| {
+        let is_probe = reads.len() < 2;
+        let count = reads.entry(request.path.clone()).or_default();
+        *count += usize::from(request.method == "GET");
+        if request.method == "GET" && *count <= 5 && !is_probe { reply(503, "") } else { store(request) }
+    });
+    let folder = Folder::new();
+    folder.write("short.toml", "extends = 'disjoint'\ndocuments = 6\nwrite_share = 1.0\nneeds = []");
+    run(&folder, PLAIN, &url, SHORT).exits(0);
 }

@@ -59,7 +59,7 @@ impl Folder {
 
     /// No file below this folder holds any of these.
     #[track_caller]
-    pub fn assert_nowhere(&self, secrets: &[&str]) {
+    pub fn assert_nowhere(&self, secrets: &[&str]) -> &Self {
         let mut folders = vec![self.path().to_owned()];
         while let Some(folder) = folders.pop() {
             for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
@@ -71,6 +71,7 @@ impl Folder {
                 }
             }
         }
+        self
     }
 
     /// The cells of the newest run.

@@ -22,6 +22,7 @@ use super::{
     StepError, Tables, wrong_statement,
 };
 use crate::client::Failure;
+use crate::support::process::Scratch;
 
 const BUSY: &str = "5";
 
@@ -60,7 +61,7 @@ struct Sqlite {
     sessions: AtomicU64,
     /// Keeps the write-ahead log open between clients.
     _first: tokio::sync::Mutex<FileConnection>,
-    _folder: Option<tempfile::TempDir>,
+    _folder: Option<Scratch>,
 }
 
 /// SQLite's own busy handler sleeps blindly, and cannot say who is waiting. This stands in for it.
@@ -91,9 +92,9 @@ impl Sqlite {
         let (options, folder) = if tables == Tables::Existing && !url.is_empty() {
             (url.parse().map_err(step_error)?, None)
         } else {
-            let folder = tempfile::Builder::new().prefix("lostwrite-").tempdir().map_err(Failure::from)?;
+            let folder = Scratch::new(&std::env::temp_dir(), "sqlite").map_err(Failure::from)?;
             let mut options = SqliteConnectOptions::new()
-                .filename(folder.path().join("lostwrite.db"))
+                .filename(folder.path.join("lostwrite.db"))
                 .create_if_missing(true);
             if tables == Tables::Fresh {
                 // No other process opens this file, so its locks need no system calls.

@@ -12,8 +12,8 @@ use super::{Compiler, Section};
 use crate::guard::Guard;
 use crate::guard::file::StepFile;
 use crate::guard::http::{Header, HttpStep};
-use crate::guard::load::written_secret;
 use crate::guard::quoting::Language;
+use crate::guard::secrets::written_secret;
 use crate::guard::step::Request;
 use crate::guard::template::{Encoding, Origin};
 use crate::service::{Launch, Service, read_authorities};
@@ -72,7 +72,7 @@ impl Compiler<'_> {
             if name.parse::<reqwest::header::HeaderName>().is_err() {
                 return Err(origin.error_near("", &format!("`{name}` is not a header name")));
             }
-            if secret::is_sensitive(&name) && self.is_spelled_out(&origin.text) {
+            if self.spells_out_secret(&name, &origin.text) {
                 bail!(written_secret(&origin.source, origin.span.start, &format!("`{name}`")));
             }
             let is_shared = !file.headers.keys().any(|own| own.eq_ignore_ascii_case(&name));
@@ -115,12 +115,15 @@ impl Compiler<'_> {
         }))
     }
 
-    /// Whether the text, with the pieces that it includes, takes no value from anywhere.
-    fn is_spelled_out(&self, text: &str) -> bool {
+    /// Whether a header's value, with the pieces that it includes, is a secret that it takes from nowhere else.
+    fn spells_out_secret(&self, name: &str, text: &str) -> bool {
         let quoted = text.split(['"', '\'']).filter(|_| text.contains("include"));
-        let mut pieces = quoted.filter_map(|name| self.environment.get_template(name).ok());
-        !text.contains("{{")
-            && !pieces.any(|piece| piece.source().contains("{{") || piece.source().contains("{%"))
+        let pieces = quoted.filter_map(|name| self.environment.get_template(name).ok());
+        let whole = pieces.fold(text.to_owned(), |whole, piece| whole + piece.source());
+        for (param, value) in self.params.iter().filter(|_| secret::is_sensitive(name)) {
+            value.as_str().filter(|_| whole.contains(&format!("params.{param}"))).into_iter().for_each(secret::register);
+        }
+        !whole.contains("{{") && secret::is_secret_pair(name, whole.trim())
     }
 
     fn header(&mut self, name: String, origin: Origin) -> Result<Header> {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Compiler;
-use crate::guard::scope;
 use crate::guard::template::Origin;
+use crate::support::secret;
 use crate::support::source::did_you_mean;
 
 impl Compiler<'_> {
@@ -55,7 +55,7 @@ impl Compiler<'_> {
                 }
                 _ => {
                     if let ("env", Some(name)) = (root, attribute) {
-                        scope::protect(name, &std::env::var(name).unwrap_or_default());
+                        secret::register_named(name, &std::env::var(name).unwrap_or_default());
                     }
                     self.uses.insert(root.to_owned());
                     continue;

@@ -1,46 +1,30 @@
-//! A tree of processes that cannot outlive us.
+//! A server or a command that runs in the background.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Watchdog;
+use super::group::{Ending, Group, shell};
+use super::log::quote_log;
 
-/// Wakes what was paused, asks the group `$1` to end with signal `$2`, and insists after ten seconds.
-const END_GROUP: &str = r#"
-kill -s CONT -- "-$1" $note
-kill -s "$2" -- "-$1"
-waits=0
-while [ "$2" != KILL ] && kill -s 0 -- "-$1"; do
-    [ $((waits += 1)) -le 200 ] || { kill -s KILL -- "-$1"; break; }
-    command -p sleep 0.05
-done"#;
-
-/// A command in a process group of its own, which Ctrl-C at a terminal does not reach.
-/// The group ends when this is dropped, or when we die, even by SIGKILL.
+/// A [`Group`] whose output goes to a log, and which can be paused and crashed.
 pub struct Supervised {
-    child: Child,
-    /// Leads the group, so that the watchdog knows the group's id before the command starts,
-    /// and no stranger can be given that id after the command ends.
-    anchor: Child,
-    watchdog: Watchdog,
+    pub group: Group,
     log: PathBuf,
 }
 
 impl Supervised {
     /// Runs a user's command line in `folder`. It gets SIGTERM and ten seconds to end.
     pub fn shell(line: &str, folder: &Path, log: &Path) -> Result<Self> {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).current_dir(Path::new(".").join(folder));
+        let mut command = shell(line);
+        command.current_dir(Path::new(".").join(folder));
         Self::spawn(command, log)
     }
 
@@ -49,53 +33,31 @@ impl Supervised {
         Self::spawn_with(command, log, Signal::SIGTERM, None)
     }
 
-    pub fn spawn_with(
-        mut command: Command,
-        log: &Path,
-        stop: Signal,
-        before: Option<&Watchdog>,
-    ) -> Result<Self> {
+    pub fn spawn_with(command: Command, log: &Path, stop: Signal, before: Option<&Watchdog>) -> Result<Self> {
+        Self::start(command, log, Ending::Signal(stop, before))
+    }
+
+    pub fn start(mut command: Command, log: &Path, ending: Ending<'_>) -> Result<Self> {
         let output = File::options().create(true).append(true).open(log);
         let output = output.with_context(|| format!("cannot write {}", log.display()))?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        let mut anchor = Command::new("/bin/sh")
-            .args(["-c", "read -r _", "lostwrite-anchor"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .context("cannot run /bin/sh")?;
-        let group = anchor.id().to_string();
-        let signal = stop.as_str().trim_start_matches("SIG");
-        let watchdog = Watchdog::new(END_GROUP, &[group.as_ref(), signal.as_ref()], before)?;
-        match command.process_group(anchor.id().cast_signed()).spawn() {
-            Ok(child) => Ok(Self { child, anchor, watchdog, log: log.to_owned() }),
-            Err(error) => {
-                anchor.wait()?;
-                Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
-            }
-        }
+        Ok(Self { group: Group::start(command, ending)?, log: log.to_owned() })
     }
 
     pub fn id(&self) -> u32 {
-        self.child.id()
+        self.group.child.id()
     }
 
     /// How the command ended, if it has.
     pub fn exited(&mut self) -> Option<ExitStatus> {
-        self.child.try_wait().ok().flatten()
+        self.group.exited()
     }
 
     /// Waits for the command to end. A failure quotes its log.
     pub async fn finish(&mut self) -> Result<()> {
-        loop {
-            match self.exited() {
-                Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(self.error(&format!("it ended with {status}"))),
-                None => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
-        }
+        let status = self.group.wait().await;
+        ensure!(status.success(), self.error(&format!("it ended with {status}")));
+        Ok(())
     }
 
     /// An error that quotes the end of the log.
@@ -113,21 +75,26 @@ impl Supervised {
                 return Ok(stopped);
             }
             stopped.extend(&new);
-            self.watchdog.note(&stopped.iter().join(" "))?;
+            self.note_paused(&stopped.iter().join(" "))?;
             signal_all(&new, Signal::SIGSTOP);
         }
     }
 
     pub fn resume(&mut self) -> Result<()> {
         signal_all(&self.tree()?, Signal::SIGCONT);
-        self.watchdog.note("")
+        self.note_paused("")
     }
 
     /// A crash: no process of the tree gets to see another die, or to tidy up.
     pub fn kill(&mut self) -> Result<()> {
         signal_all(&self.pause()?, Signal::SIGKILL);
-        self.child.wait()?;
-        self.watchdog.note("")
+        self.group.child.wait()?;
+        self.note_paused("")
+    }
+
+    /// The watchdog wakes these before it ends the group.
+    fn note_paused(&self, pids: &str) -> Result<()> {
+        self.group.watchdog.iter().try_for_each(|watchdog| watchdog.note(pids))
     }
 
     /// The command and its descendants, parents first.
@@ -140,7 +107,7 @@ impl Supervised {
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, parents_only);
         let processes = system.processes().iter();
         let mut children = processes.map(|(pid, process)| (process.parent(), *pid)).into_group_map();
-        let mut tree = vec![sysinfo::Pid::from_u32(self.child.id())];
+        let mut tree = vec![sysinfo::Pid::from_u32(self.group.child.id())];
         let mut next = 0;
         while let Some(&parent) = tree.get(next) {
             tree.extend(children.remove(&Some(parent)).unwrap_or_default());
@@ -150,47 +117,11 @@ impl Supervised {
     }
 }
 
-impl Drop for Supervised {
-    fn drop(&mut self) {
-        // The watchdog waits for the group to empty, which takes reaping its members.
-        let _ = self.anchor.kill();
-        let _ = self.anchor.wait();
-        while !self.watchdog.release() {
-            self.exited();
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
 fn signal_all(pids: &[Pid], signal: Signal) {
     for &pid in pids {
         // It may have ended by itself.
         let _ = kill(pid, signal);
     }
-}
-
-pub fn quote_log(what_happened: &str, log: &Path) -> String {
-    match tail(log).unwrap_or_default().as_str() {
-        "" => what_happened.to_owned(),
-        tail => format!("{what_happened}. Its log ends:\n{tail}"),
-    }
-}
-
-fn tail(log: &Path) -> std::io::Result<String> {
-    const BYTES: u64 = 16_384;
-    const LINES: usize = 12;
-    const COLUMNS: usize = 300;
-    let mut file = File::open(log)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES)))?;
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    // mongod follows an error with dozens of lines about shutting down, each of severity I.
-    let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.contains(r#""s":"I""#));
-    let printable = |line: &str| line.chars().filter(|c| !c.is_control()).take(COLUMNS).collect::<String>();
-    Ok(lines.tail(LINES).map(|line| format!("    {}", printable(line))).join("\n"))
 }
 
 /// Whether `other` is in the process group of `pid`, as a server is in that of its wrapper script.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use one_or_many::OneOrMany;
 
-use super::secret::{is_sensitive, mask_argument, scrub};
+use super::secret::{is_sensitive, mask, scrub, spelled_out};
 
 /// The newest format of these files that this release reads.
 const FORMAT: i64 = 1;
@@ -23,6 +23,7 @@ const FORMAT: i64 = 1;
 const LONGEST_CHAIN: usize = 16;
 
 const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_SAVED_FILE: u64 = 256 << 20;
 
 /// Finds a file's `extends` key.
 type Extends<T> = fn(&T) -> Option<&toml::Spanned<String>>;
@@ -59,6 +60,11 @@ impl FileKind {
         folder.files().map(|file| stem(file.path())).sorted().collect()
     }
 }
+
+/// An error that already names its file and line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Located(String);
 
 /// The text of one TOML file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,26 +175,36 @@ impl Source {
             .element(snippet);
         // The renderer may cut a long line anywhere, so a line that may hold a password is not quoted.
         let quoted = self.text.lines().nth(line - 1).unwrap_or_default();
-        if mask_argument(quoted) != quoted || quoted.split_once('=').is_some_and(|(key, _)| is_sensitive(key))
+        let has_secret = mask(quoted) != quoted || !spelled_out(quoted).is_empty();
+        if has_secret || quoted.split_once('=').is_some_and(|(key, _)| is_sensitive(key))
         {
-            return anyhow!(scrub(&format!("{origin}, line {line}: {message}")));
+            return self.unquoted_error_at(start, message);
         }
-        anyhow!(Renderer::plain().render(&[report]))
+        Located(Renderer::plain().render(&[report])).into()
+    }
+
+    /// An error that only names the line.
+    pub fn unquoted_error_at(&self, offset: usize, message: &str) -> anyhow::Error {
+        Located(format!("{}, line {}: {}", self.origin(), self.line_at(offset), scrub(message))).into()
     }
 }
 
-/// Reads a text file as editors save it.
+/// Reads a file that lostwrite saved.
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(normalised(&text))
+    // A pipe or a device does not say how long it is, and may never end.
+    read_up_to(path, if path.is_file() { LARGEST_SAVED_FILE } else { LARGEST_SAVED_FILE / 8 })
 }
 
-/// The same for a file that people write, which may not be endless.
+/// Reads a file that people write.
 pub fn read_small_text(path: &Path) -> Result<String> {
+    read_up_to(path, LARGEST_FILE)
+}
+
+fn read_up_to(path: &Path, limit: u64) -> Result<String> {
     let read = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over {LARGEST_FILE} bytes");
+        let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+        let fits = file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
+        ensure!(fits, "it is over {limit} bytes");
         String::from_utf8(bytes)
             .ok()
             .filter(|text| !text.contains('\0'))
