@@ -94,7 +94,8 @@ pub fn main() -> ExitCode {
 
 fn parse() -> Cli {
     // This also makes the secrets among the arguments known, before anything can quote them.
-    let masked: Vec<_> = std::env::args_os().map(|argument| mask_argument(&argument.to_string_lossy())).collect();
+    let masked: Vec<_> =
+        std::env::args_os().map(|argument| mask_argument(&argument.to_string_lossy())).collect();
     // A usage error quotes the argument at fault, which may be a URL with its password.
     Cli::try_parse().unwrap_or_else(|error| Cli::try_parse_from(masked).err().unwrap_or(error).exit())
 }

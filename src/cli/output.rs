@@ -70,7 +70,11 @@ pub fn print(text: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         // The reader has left, as `head` does, or the terminal has closed. The verdict stands.
-        Err(error) if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EPIPE | Errno::EIO)) => Ok(()),
+        Err(error)
+            if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EPIPE | Errno::EIO)) =>
+        {
+            Ok(())
+        }
         written => written.context("cannot write to standard output"),
     }
 }

@@ -16,7 +16,8 @@ pub fn start(verbosity: u8) {
         1 => Level::INFO,
         _ => Level::DEBUG,
     };
-    let lines = tracing_subscriber::fmt::layer().with_timer(uptime()).with_target(false).with_writer(|| Masked);
+    let lines =
+        tracing_subscriber::fmt::layer().with_timer(uptime()).with_target(false).with_writer(|| Masked);
     // The drivers' own logs would show whole statements and URLs.
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("lostwrite", level)).init();
 }

@@ -116,7 +116,8 @@ impl Member {
 
     /// Keeps trying until no read has worked for as long as a request may take.
     pub async fn final_reads(mut self, docs: Vec<Arc<str>>) -> Result<()> {
-        let patience = self.timeout.max(if self.shared.traffic.is_some() { RECOVERY } else { Duration::ZERO });
+        let patience =
+            self.timeout.max(if self.shared.traffic.is_some() { RECOVERY } else { Duration::ZERO });
         let (mut unread, mut failures) = (VecDeque::from(docs), 0);
         let mut deadline = Instant::now() + patience;
         while let Some(doc) = unread.pop_front() {

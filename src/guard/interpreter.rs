@@ -69,7 +69,14 @@ impl Interpreter {
         if let Some(cookies) = connection.cookies() {
             scope.set(&"cookies".into(), cookies);
         }
-        let mut interpreter = Self { number: CONNECTED.fetch_add(1, Ordering::Relaxed), instance: instance.clone(), connection, gate, scope, is_clean: true };
+        let mut interpreter = Self {
+            number: CONNECTED.fetch_add(1, Ordering::Relaxed),
+            instance: instance.clone(),
+            connection,
+            gate,
+            scope,
+            is_clean: true,
+        };
         if let Some(statement) = &instance.set_isolation {
             interpreter.control(statement).await?;
         }
@@ -262,15 +269,15 @@ impl Interpreter {
     fn tell_sent(&self, sent: Sent) {
         tracing::debug!(client = self.number, "sent {}", sent.script.as_ref().unwrap_or(&sent.statement));
         if self.gate.listens() {
- self.gate.sent(sent);
-}
+            self.gate.sent(sent);
+        }
     }
 
     fn tell_received(&self, result: String) {
         tracing::debug!(client = self.number, "answered {result}");
         if self.gate.listens() {
- self.gate.received(result);
-}
+            self.gate.received(result);
+        }
     }
 
     fn failure_of(&self, error: StepError) -> Failure {

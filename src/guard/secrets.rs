@@ -46,7 +46,8 @@ fn holds_secret(keys: &[String], text: &str) -> bool {
     let is_known = || secret::mask(text) != text;
     // Here a plain `token` is most often a version, as in `next_token = "clock"`.
     let is_secret = |name: &str, value: &str| {
-        let may_be_version = name.ends_with("token") && !["api", "auth", "access"].iter().any(|word| name.contains(word));
+        let may_be_version =
+            name.ends_with("token") && !["api", "auth", "access"].iter().any(|word| name.contains(word));
         is_secret_pair(name, value) && !value.contains('{') && (is_distinctive(value) || !may_be_version)
     };
     match keys[..] {
@@ -58,7 +59,9 @@ fn holds_secret(keys: &[String], text: &str) -> bool {
             let mut pairs = text.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
             pairs.any(|(name, value)| is_secret(name, value)) || is_known()
         }
-        [.., "headers", name] => secret::is_sensitive(name) && has_quoted_secret(text) || is_clear(text) || is_known(),
+        [.., "headers", name] => {
+            secret::is_sensitive(name) && has_quoted_secret(text) || is_clear(text) || is_known()
+        }
         [.., "body"] => is_clear(text) || is_known(),
         ["templates", ..] => any_distinctive(clearly_spelled_out(text)),
         ["setup" | "session", ..] => any_distinctive(secret::passwords_in_sql(text)),
@@ -77,5 +80,8 @@ fn has_quoted_secret(template: &str) -> bool {
 /// Names the line without quoting it.
 pub fn written_secret(source: &Source, offset: usize, holder: &str) -> anyhow::Error {
     let advice = "take it from the environment, as in `{{ env.TOKEN }}`, or `$TOKEN` in a command";
-    source.unquoted_error_at(offset, &format!("{holder} holds a secret, and a guard's text goes into reports; {advice}"))
+    source.unquoted_error_at(
+        offset,
+        &format!("{holder} holds a secret, and a guard's text goes into reports; {advice}"),
+    )
 }

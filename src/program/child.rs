@@ -72,7 +72,8 @@ impl Child {
         shell.envs(database.variables()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut group = Group::start(shell, Ending::Kill)?;
         let child = &mut group.child;
-        let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        let (Some(input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(Failure::Rejected("the program has no pipes".to_owned()));
         };

@@ -57,8 +57,7 @@ pub async fn server(database: Database, version: Option<&str>, notify: Notify<'_
         let program = found.canonicalize().unwrap_or(found);
         let mut ask = as_server_user(kind, Command::new(&program));
         ask.arg("--version");
-        if output(ask).await.is_ok_and(|answer| suits(&answer, version, kind.namesake))
-        {
+        if output(ask).await.is_ok_and(|answer| suits(&answer, version, kind.namesake)) {
             return Ok(program);
         }
     }

@@ -40,7 +40,10 @@ impl Cookies {
             } else {
                 // Only the first of each name, since a service may send a new value with every reply.
                 let is_login = LOGIN_WORDS.iter().any(|word| name.to_lowercase().contains(word));
-                if self.by_name.lock().insert(name, value.to_owned()).is_none() && is_login && value.len() >= 12 {
+                if self.by_name.lock().insert(name, value.to_owned()).is_none()
+                    && is_login
+                    && value.len() >= 12
+                {
                     secret::register(value);
                 }
             }

@@ -121,7 +121,9 @@ impl Service {
         let url = ready.clone().unwrap_or_else(|| "/".to_owned());
         let request = Statement::Http(HttpRequest { url: url.clone(), ..HttpRequest::default() });
         let answer = match tokio::time::timeout(Duration::from_secs(2), connection.run(request)).await {
-            Ok(Ok(reply)) if ready.is_none() || reply.http.as_ref().is_some_and(|head| head.status / 100 == 2) => {
+            Ok(Ok(reply))
+                if ready.is_none() || reply.http.as_ref().is_some_and(|head| head.status / 100 == 2) =>
+            {
                 return Ok(());
             }
             Ok(Ok(reply)) => reply.describe(),

@@ -12,7 +12,8 @@ use crate::support::{Folder, eventually};
 fn start(folder: &Folder, mut command: Command) -> Child {
     folder.write("tmp/kept", "");
     command.args(["--duration", "10m", "--clients", "2", "--out", "out"]).env("TMPDIR", folder.join("tmp"));
-    let run = command.env("DB_PASSWORD", "Zq9madeup").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let run =
+        command.env("DB_PASSWORD", "Zq9madeup").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     eventually(|| folder.join("out/cells/1/history.jsonl").exists());
     run
 }
@@ -61,9 +62,14 @@ fn a_closed_pipe_changes_no_verdict() {
 fn an_oversized_input_is_refused() {
     let folder = Folder::new();
     std::fs::File::create(folder.join("huge.json")).unwrap().set_len(1 << 32).unwrap();
-    for command in ["replay", "report", "compare huge.json", "run", "run --guard", "explore --guard", "check"] {
+    for command in ["replay", "report", "compare huge.json", "run", "run --guard", "explore --guard", "check"]
+    {
         for input in ["./huge.json", "/dev/zero"] {
-            folder.run(&format!("{command} {input}")).exits(2).says(if command == "check" { "longer than" } else { "is over" });
+            folder.run(&format!("{command} {input}")).exits(2).says(if command == "check" {
+                "longer than"
+            } else {
+                "is over"
+            });
         }
     }
 }

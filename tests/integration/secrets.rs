@@ -31,7 +31,10 @@ fn a_service_that_echoes_its_environment_leaks_nothing_even_in_a_failure() {
     let folder = folder();
     folder.write("guard.toml", PLAIN);
     let arguments = format!("run -vv --guard guard.toml --db {url} {SHORT}");
-    run_with(&folder, &[("BILLING_KEY", SECRET)], &arguments).exits(1).says("billing refused").says("sent PATCH /things/");
+    run_with(&folder, &[("BILLING_KEY", SECRET)], &arguments)
+        .exits(1)
+        .says("billing refused")
+        .says("sent PATCH /things/");
     assert!(folder.read(folder.saved(&folder.cells()[0]["history"])).contains("a key, ***"));
     folder.assert_nowhere(&["Zq8"]).run("report reports/latest").exits(1);
 }
@@ -42,21 +45,32 @@ fn logs_and_crashes_keep_all_but_the_secret() {
     let folder = folder();
     let say = r#"echo "using $CACHE and $SMTP_PASS" --api-key "$ODD""#;
     folder.write("guard.toml", &service(&folder, say, "[]"));
-    run_with(&folder, &variables, &format!("run -v --guard guard.toml {SHORT}")).exits(0).says("started /bin/sh");
-    assert_eq!(folder.read("reports/latest/cells/1/service.log"), "using redis://:***@cache/0 and *** --api-key ***\n");
-    run_with(&folder, &variables, &format!("run --exec '{say} >&2' {SHORT}")).exits(4).says("@cache/0 and ***");
+    run_with(&folder, &variables, &format!("run -v --guard guard.toml {SHORT}"))
+        .exits(0)
+        .says("started /bin/sh");
+    assert_eq!(
+        folder.read("reports/latest/cells/1/service.log"),
+        "using redis://:***@cache/0 and *** --api-key ***\n"
+    );
+    run_with(&folder, &variables, &format!("run --exec '{say} >&2' {SHORT}"))
+        .exits(4)
+        .says("@cache/0 and ***");
     folder.assert_nowhere(&["Zq8", "swordfish"]);
 }
 
 #[test]
 fn a_password_that_is_also_a_word_of_ours_changes_nothing() {
-    let variables = [("A_PASSWORD", "stale-value"), ("B_TOKEN", "1"), ("C_SECRET", "value"), ("D_PASS", "sqlite")];
+    let variables =
+        [("A_PASSWORD", "stale-value"), ("B_TOKEN", "1"), ("C_SECRET", "value"), ("D_PASS", "sqlite")];
     let folder = Folder::new();
-    run_with(&folder, &variables, "run --guard unguarded --workload same-keys --seed 1").exits(1).says("stale-value");
+    run_with(&folder, &variables, "run --guard unguarded --workload same-keys --seed 1")
+        .exits(1)
+        .says("stale-value");
     let cell = &folder.cells()[0];
     assert!(!folder.read("reports/latest/summary.json").contains("***"));
     run_with(&folder, &variables, &format!("check {}", folder.saved(&cell["history"]))).exits(1);
-    run_with(&folder, &variables, &format!("replay {}", folder.saved(&cell["counterexamples"][0]["file"]))).exits(1);
+    run_with(&folder, &variables, &format!("replay {}", folder.saved(&cell["counterexamples"][0]["file"])))
+        .exits(1);
 }
 
 #[test]

@@ -174,7 +174,8 @@ fn a_custom_ca_is_trusted_and_another_is_not() {
         $new -subj /CN=ours -keyout ours.key -out ours.pem && $new -subj /CN=other -keyout other.key -out other.pem &&
         $new -subj /CN=service -CA ours.pem -CAkey ours.key -keyout key.pem -out service.pem \
             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    let made = std::process::Command::new("sh").args(["-c", certificates]).current_dir(folder.path()).output();
+    let made =
+        std::process::Command::new("sh").args(["-c", certificates]).current_dir(folder.path()).output();
     crate::support::Ran::from(made.unwrap()).exits(0);
     let guard = r#"model = "counter"
         http = { base_url = "https://127.0.0.1:{{ port }}", ca = "ours.pem" }

@@ -121,7 +121,11 @@ impl Compiler<'_> {
         let pieces = quoted.filter_map(|name| self.environment.get_template(name).ok());
         let whole = pieces.fold(text.to_owned(), |whole, piece| whole + piece.source());
         for (param, value) in self.params.iter().filter(|_| secret::is_sensitive(name)) {
-            value.as_str().filter(|_| whole.contains(&format!("params.{param}"))).into_iter().for_each(secret::register);
+            value
+                .as_str()
+                .filter(|_| whole.contains(&format!("params.{param}")))
+                .into_iter()
+                .for_each(secret::register);
         }
         !whole.contains("{{") && secret::is_secret_pair(name, whole.trim())
     }

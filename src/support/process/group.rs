@@ -65,7 +65,11 @@ impl Group {
         // This also learns that `$X` is a secret, from `--password "$X"`, before the child can print it.
         let shown = shown(&command);
         // The anchor reads until our end of its pipe closes.
-        let script = if let Ending::Kill = ending { "trap '' HUP INT TERM; read -r _; kill -s KILL 0" } else { "read -r _" };
+        let script = if let Ending::Kill = ending {
+            "trap '' HUP INT TERM; read -r _; kill -s KILL 0"
+        } else {
+            "read -r _"
+        };
         let mut anchor = shell(script)
             .arg("lostwrite-anchor")
             .stdin(Stdio::piped())

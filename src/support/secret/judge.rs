@@ -2,32 +2,88 @@
 
 /// Words that mark a secret wherever they stand in a name.
 const CERTAIN: &[&str] = &[
-    "password", "passwd", "passphrase", "secret", "credential", "authorization", "cookie", "apikey", "accesskey",
-    "privatekey", "masterkey", "authmechanismproperties",
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "credential",
+    "authorization",
+    "cookie",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "masterkey",
+    "authmechanismproperties",
 ];
 
 /// Last words that mark a secret only if the value looks like one.
 const POSSIBLE: &[&str] = &[
-    "key", "keys", "token", "tokens", "auth", "sig", "signature", "jwt", "pat", "salt", "session", "sessionid", "sid",
-    "bearer", "license", "webhook",
+    "key",
+    "keys",
+    "token",
+    "tokens",
+    "auth",
+    "sig",
+    "signature",
+    "jwt",
+    "pat",
+    "salt",
+    "session",
+    "sessionid",
+    "sid",
+    "bearer",
+    "license",
+    "webhook",
 ];
 
 /// The word before `key` in the name of a key that is no secret.
 const OPEN_KEYS: &[&str] = &[
-    "idempotency", "partition", "sort", "primary", "foreign", "cache", "routing", "row", "public", "shard", "hash",
-    "range", "project",
+    "idempotency",
+    "partition",
+    "sort",
+    "primary",
+    "foreign",
+    "cache",
+    "routing",
+    "row",
+    "public",
+    "shard",
+    "hash",
+    "range",
+    "project",
 ];
 
 /// Last words of a name that only says something about a secret, as `PASSWORD_FILE` does.
 const ABOUT: &[&str] = &[
-    "file", "path", "dir", "url", "uri", "endpoint", "name", "type", "header", "ttl", "age", "length", "timeout",
-    "enabled", "domain", "secure", "policy", "source",
+    "file", "path", "dir", "url", "uri", "endpoint", "name", "type", "header", "ttl", "age", "length",
+    "timeout", "enabled", "domain", "secure", "policy", "source",
 ];
 
 /// Values that say nothing by themselves, and stand in many messages for other reasons.
 const COMMON: &[&str] = &[
-    "true", "false", "none", "null", "postgres", "postgresql", "mysql", "mariadb", "mongo", "mongodb", "redis", "root",
-    "admin", "user", "test", "guest", "local", "localhost", "default", "example", "password", "lostwrite", "token",
+    "true",
+    "false",
+    "none",
+    "null",
+    "postgres",
+    "postgresql",
+    "mysql",
+    "mariadb",
+    "mongo",
+    "mongodb",
+    "redis",
+    "root",
+    "admin",
+    "user",
+    "test",
+    "guest",
+    "local",
+    "localhost",
+    "default",
+    "example",
+    "password",
+    "lostwrite",
+    "token",
 ];
 
 /// `dbPassword`, `DB_PASSWORD` and `--db-password` all give `db` and `password`.
@@ -73,7 +129,8 @@ pub fn is_distinctive(value: &str) -> bool {
     let longest_word = value.split(|c: char| !c.is_alphanumeric()).map(str::len).max().unwrap_or(0);
     let has_symbol = has(|c| c.is_ascii_digit() || !c.is_alphanumeric() && !"-_./ ".contains(c));
     let has_mixed_case = has(char::is_lowercase) && value.chars().skip(1).any(char::is_uppercase);
-    let is_mixed = value.len() >= 6 && has(char::is_alphabetic) && has_symbol || value.len() >= 8 && has_mixed_case;
+    let is_mixed =
+        value.len() >= 6 && has(char::is_alphabetic) && has_symbol || value.len() >= 8 && has_mixed_case;
     is_mixed || longest_word >= 16 && has(char::is_alphabetic) || longest_word >= 20 || value.len() > 26
 }
 
@@ -87,7 +144,14 @@ mod tests {
 
     #[test]
     fn names_and_values_are_judged_together() {
-        for pair in ["PGPASSWORD=app", "MYSQL_PWD=x", "dbPass=x", "STRIPE_KEY=swordfish", "x-auth-key=a1b2c3d4", "sig=aB3dE6"] {
+        for pair in [
+            "PGPASSWORD=app",
+            "MYSQL_PWD=x",
+            "dbPass=x",
+            "STRIPE_KEY=swordfish",
+            "x-auth-key=a1b2c3d4",
+            "sig=aB3dE6",
+        ] {
             assert!(pair.split_once('=').is_some_and(|(name, value)| is_secret_pair(name, value)), "{pair}");
         }
         for pair in [

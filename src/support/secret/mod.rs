@@ -72,14 +72,17 @@ impl Known {
     fn scrub(&self, text: &str) -> String {
         // A letter may end an escape, as in `\n` or `%20`.
         let starts_word = |before: &str| {
-            !before.ends_with(char::is_alphanumeric) || before.bytes().rev().take(3).any(|c| b"\\%".contains(&c))
+            !before.ends_with(char::is_alphanumeric)
+                || before.bytes().rev().take(3).any(|c| b"\\%".contains(&c))
         };
         let is_whole = |place: &Range<usize>| {
             let (before, after) = (text.get(..place.start), text.get(place.end..));
-            before.is_none_or(starts_word) && !after.is_some_and(|after| after.starts_with(char::is_alphanumeric))
+            before.is_none_or(starts_word)
+                && !after.is_some_and(|after| after.starts_with(char::is_alphanumeric))
         };
         let words = self.words.find(text).into_iter().filter(is_whole);
-        let spelled = spelled_out::in_message(text).into_iter().filter(|place| !is_placeholder(&text[place.clone()]));
+        let spelled =
+            spelled_out::in_message(text).into_iter().filter(|place| !is_placeholder(&text[place.clone()]));
         hide(text, self.distinctive.find(text).into_iter().chain(words).chain(spelled).collect()).into_owned()
     }
 }
@@ -109,13 +112,16 @@ pub fn mask(text: &str) -> Cow<'_, str> {
 
 /// The same for JSON or JSON Lines, which stay valid: only the insides of strings change.
 pub fn mask_json(text: &str) -> Cow<'_, str> {
-    static STRING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*""#).expect("it is fixed"));
+    static STRING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*""#).expect("it is fixed"));
     if let Cow::Borrowed(_) = mask(text) {
         return Cow::Borrowed(text);
     }
-    let masked = STRING.replace_all(text, |string: &regex::Captures| match serde_json::from_str::<String>(&string[0]) {
-        Ok(inside) => Value::from(mask(&inside)).to_string(),
-        Err(_) => mask(&string[0]).into_owned(),
+    let masked = STRING.replace_all(text, |string: &regex::Captures| {
+        match serde_json::from_str::<String>(&string[0]) {
+            Ok(inside) => Value::from(mask(&inside)).to_string(),
+            Err(_) => mask(&string[0]).into_owned(),
+        }
     });
     Cow::Owned(masked.into_owned())
 }
@@ -159,8 +165,9 @@ pub fn mask_url(url: &str) -> String {
 
 /// Masks and registers what looks like a secret in one word of a command line, or in a whole command.
 pub fn mask_argument(argument: &str) -> String {
-    let (passed, written): (Vec<_>, _) =
-        spelled_out::in_command(argument).into_iter().partition(|place| is_passed_in(&argument[place.clone()]));
+    let (passed, written): (Vec<_>, _) = spelled_out::in_command(argument)
+        .into_iter()
+        .partition(|place| is_passed_in(&argument[place.clone()]));
     for place in passed {
         // With `--api-key "$ANYTHING"`, that variable is a secret whatever its name.
         let name = argument[place].rsplit('$').next().unwrap_or_default().trim_matches(['{', '}']);
@@ -174,7 +181,8 @@ pub fn mask_argument(argument: &str) -> String {
 /// In a command, a password may well start with a sign. Only a variable, a template or a mask is none.
 fn is_passed_in(value: &str) -> bool {
     static PASSED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:[A-Za-z]+ )?(?:\$[A-Z_][A-Z0-9_]*$|\$[({]|\$[a-z_]+$|\{[{%]|\*\*\*)").expect("it is fixed")
+        Regex::new(r"^(?:[A-Za-z]+ )?(?:\$[A-Z_][A-Z0-9_]*$|\$[({]|\$[a-z_]+$|\{[{%]|\*\*\*)")
+            .expect("it is fixed")
     });
     PASSED.is_match(value)
 }

@@ -30,15 +30,21 @@ static UNMISTAKABLE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 });
 
 /// The start of `NAME=`, `"name": ` or `--name `.
-static NAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"([A-Za-z_][A-Za-z0-9_.-]*)\\?["']?[ \t]*[=:][ \t]*|(?:^|[\s"'])(--?[A-Za-z][A-Za-z0-9_.-]*)[\s\\]+"#));
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"([A-Za-z_][A-Za-z0-9_.-]*)\\?["']?[ \t]*[=:][ \t]*|(?:^|[\s"'])(--?[A-Za-z][A-Za-z0-9_.-]*)[\s\\]+"#,
+    )
+});
 static AT_START: LazyLock<Regex> = LazyLock::new(|| pattern("^VALUE"));
-static LOGIN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:^|\s)(?:-u|--user|--auth|--login)[ =]*["']?[A-Za-z][^\s:"']*:([^\s"'/][^\s"']*)"#));
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?:^|\s)(?:-u|--user|--auth|--login)[ =]*["']?[A-Za-z][^\s:"']*:([^\s"'/][^\s"']*)"#)
+});
 static SHORT_OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)-[pPa] ?VALUE"));
-static LOGS_IN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\s-[uU][A-Za-z]|\s-[uU] [A-Za-z0-9_]+(?:\s|$)|--user|mysql|mariadb|mongo|sshpass|redis-cli"));
-static SQL: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:PASSWORD|IDENTIFIED (?:WITH \S+ )?BY) +'([^']+)'"));
+static LOGS_IN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\s-[uU][A-Za-z]|\s-[uU] [A-Za-z0-9_]+(?:\s|$)|--user|mysql|mariadb|mongo|sshpass|redis-cli")
+});
+static SQL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(?:PASSWORD|IDENTIFIED (?:WITH \S+ )?BY) +'([^']+)'"));
 
 /// The group that matched, for each match.
 fn places<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
@@ -68,7 +74,9 @@ pub fn pairs(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
         let up_to = |ends: &dyn Fn(char) -> bool| start..start + rest.find(ends).unwrap_or(rest.len());
         let quote = before.chars().next_back().filter(|c| "\"'".contains(*c) && !between.contains(*c));
         let value = match quote {
-            _ if rest.starts_with("//") || name.as_str().starts_with('-') && rest.starts_with('-') => return None,
+            _ if rest.starts_with("//") || name.as_str().starts_with('-') && rest.starts_with('-') => {
+                return None;
+            }
             _ if before.ends_with(['?', '&']) => up_to(&|c| "&\"'".contains(c) || c.is_whitespace()),
             // A header's value is all that follows its name.
             Some(quote) if between.starts_with(':') => up_to(&|c| c == quote),
@@ -88,10 +96,15 @@ pub fn in_command(text: &str) -> Vec<Range<usize>> {
     });
     let logs_in = LOGS_IN.is_match(text);
     let short = places(&SHORT_OPTION, text).filter(|place| {
-        let (value, is_attached) = (&text[place.clone()], text[..place.start].trim_end_matches(['"', '\'']).ends_with("-p"));
-        let is_port = value.chars().all(|c| c.is_ascii_digit() || ":.".contains(c)) && value.split(':').all(|part| part.len() < 6 || part.contains('.'));
+        let (value, is_attached) =
+            (&text[place.clone()], text[..place.start].trim_end_matches(['"', '\'']).ends_with("-p"));
+        let is_port = value.chars().all(|c| c.is_ascii_digit() || ":.".contains(c))
+            && value.split(':').all(|part| part.len() < 6 || part.contains('.'));
         let stands_alone = is_attached || text[..place.start].trim_end_matches(['"', '\'']).ends_with(' ');
-        stands_alone && !is_port && !value.starts_with(['-', '$']) && (logs_in || is_attached && is_distinctive(value) && !value.contains('='))
+        stands_alone
+            && !is_port
+            && !value.starts_with(['-', '$'])
+            && (logs_in || is_attached && is_distinctive(value) && !value.contains('='))
     });
     let others = places(&LOGIN, text).chain(in_sql(text)).chain(unmistakable(text));
     named.map(|(_, value)| value).chain(short).chain(others).filter(|place| !place.is_empty()).collect()
@@ -102,7 +115,10 @@ pub fn in_message(text: &str) -> Vec<Range<usize>> {
     let named = pairs(text).filter(|(name, value)| {
         let is_assigned = text[..value.start].ends_with(['=', '"', '\'']);
         let value = &text[value.clone()];
-        is_assigned && is_sensitive(name) && (is_distinctive(value) || ["password", "passwd", "secret"].iter().any(|end| name.to_lowercase().ends_with(end)))
+        is_assigned
+            && is_sensitive(name)
+            && (is_distinctive(value)
+                || ["password", "passwd", "secret"].iter().any(|end| name.to_lowercase().ends_with(end)))
     });
     named.map(|(_, value)| value).chain(unmistakable(text)).collect()
 }

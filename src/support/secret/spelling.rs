@@ -22,7 +22,8 @@ impl Spellings {
         let unescaped = Unescaped::of(secret.as_bytes()).map(|text| text.bytes);
         let plus_for_space = secret.replace(' ', "+").into_bytes();
         let doubled_quotes = secret.replace('\'', "''").into_bytes();
-        let plain = [secret.as_bytes().to_vec(), plus_for_space, doubled_quotes, hex::encode(secret).into_bytes()];
+        let plain =
+            [secret.as_bytes().to_vec(), plus_for_space, doubled_quotes, hex::encode(secret).into_bytes()];
         for spelling in plain.into_iter().chain(unescaped).chain(in_base64(secret.as_bytes())) {
             let known = spelling.first_chunk().map(|start| self.0.entry(*start).or_default());
             if let Some(known) = known.filter(|known| !known.contains(&spelling)) {
@@ -38,7 +39,9 @@ impl Spellings {
         }
         let mut places = self.find_literal(text.as_bytes());
         if let Some(Unescaped { bytes, origins }) = Unescaped::of(text.as_bytes()) {
-            places.extend(self.find_literal(&bytes).into_iter().map(|place| origins[place.start]..origins[place.end]));
+            places.extend(
+                self.find_literal(&bytes).into_iter().map(|place| origins[place.start]..origins[place.end]),
+            );
         }
         places
     }
@@ -111,7 +114,9 @@ fn escape(text: &[u8], bytes: &mut Vec<u8>) -> Option<usize> {
             return Some(3);
         }
         [b'\\', b'u', ..] => match number(text.get(2..6)?, 16)? {
-            high @ 0xd800..0xdc00 => (0x10000 + ((high & 0x3ff) << 10) + (number(text.get(8..12)?, 16)? & 0x3ff), 12),
+            high @ 0xd800..0xdc00 => {
+                (0x10000 + ((high & 0x3ff) << 10) + (number(text.get(8..12)?, 16)? & 0x3ff), 12)
+            }
             code => (code, 6),
         },
         [b'\\', b'n', ..] => ('\n'.into(), 2),

@@ -14,7 +14,10 @@ fn passwords_are_masked_wherever_a_url_holds_them() {
     for (url, masked) in [
         ("postgres://app:hunter%402@db:5432/x", "postgres://app:***@db:5432/x"),
         ("mysql://app:un@es/ca#ped@db/x", "mysql://app:***@db/x"),
-        ("postgres://db/x?password=p@ss:w0rd&sslmode=require", "postgres://db/x?password=***&sslmode=require"),
+        (
+            "postgres://db/x?password=p@ss:w0rd&sslmode=require",
+            "postgres://db/x?password=***&sslmode=require",
+        ),
         ("mongodb://app@a:1,b:2/?w=1", "mongodb://app@a:1,b:2/?w=1"),
     ] {
         assert_eq!(mask_url(url), masked);
@@ -75,10 +78,13 @@ fn an_inherited_secret_is_masked_in_every_spelling() {
 
 #[test]
 fn a_common_value_shreds_nothing() {
-    let known = knowing(&[("PGPASSWORD", "postgres"), ("USE_TOKEN", "true"), ("DB_PASS", "1"), ("SECRET", "count")]);
+    let known =
+        knowing(&[("PGPASSWORD", "postgres"), ("USE_TOKEN", "true"), ("DB_PASS", "1"), ("SECRET", "count")]);
     assert!(known.distinctive.is_empty());
     assert_eq!(
-        known.scrub("postgres://postgres:postgres@db password=1 true: 1 counter, no such count, token: expired"),
+        known.scrub(
+            "postgres://postgres:postgres@db password=1 true: 1 counter, no such count, token: expired"
+        ),
         "postgres://postgres:***@db password=*** true: 1 counter, no such ***, token: expired"
     );
 }
@@ -96,5 +102,9 @@ fn json_stays_json() {
 fn a_parameter_is_judged_by_its_name_and_its_value() {
     let is_secret = |name, value| is_secret_param(name, &json!(value));
     assert!(!is_secret("token", "none") && !is_secret("key", "email") && !is_secret("how", "save2x"));
-    assert!(is_secret("token", "zq73abc") && is_secret("password", "two words") && is_secret("db", "x://u:zq74@h"));
+    assert!(
+        is_secret("token", "zq73abc")
+            && is_secret("password", "two words")
+            && is_secret("db", "x://u:zq74@h")
+    );
 }

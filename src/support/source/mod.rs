@@ -176,8 +176,7 @@ impl Source {
         // The renderer may cut a long line anywhere, so a line that may hold a password is not quoted.
         let quoted = self.text.lines().nth(line - 1).unwrap_or_default();
         let has_secret = mask(quoted) != quoted || !spelled_out(quoted).is_empty();
-        if has_secret || quoted.split_once('=').is_some_and(|(key, _)| is_sensitive(key))
-        {
+        if has_secret || quoted.split_once('=').is_some_and(|(key, _)| is_sensitive(key)) {
             return self.unquoted_error_at(start, message);
         }
         Located(Renderer::plain().render(&[report])).into()
@@ -203,7 +202,8 @@ pub fn read_small_text(path: &Path) -> Result<String> {
 fn read_up_to(path: &Path, limit: u64) -> Result<String> {
     let read = || {
         let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-        let fits = file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
+        let fits =
+            file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
         ensure!(fits, "it is over {limit} bytes");
         String::from_utf8(bytes)
             .ok()
