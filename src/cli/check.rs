@@ -16,6 +16,7 @@ use crate::results::cost::{CostMeter, Timeline};
 use crate::results::store::{RunFolder, stays_inside};
 use crate::results::summary::{Cell, Summary};
 use crate::support::exit::Exit;
+use crate::support::secret;
 
 const CELL_FOLDER: &str = "cells/1";
 
@@ -92,18 +93,22 @@ fn read(args: &Args, folder: Option<&RunFolder>) -> Result<(History, Option<File
     let Some(folder) = folder else {
         return Ok((History::from_reader(&name, BufReader::new(io::stdin()), 0, layout)?, None));
     };
-    let spool = || -> io::Result<(File, u64)> {
-        let mut spool = tempfile::tempfile_in(folder.path())?;
-        let size = match is_stdin {
-            true => io::copy(&mut io::stdin(), &mut spool)?,
-            false => io::copy(&mut File::open(&args.history)?, &mut spool)?,
-        };
-        io::Seek::rewind(&mut spool)?;
-        Ok((spool, size))
+    let spool = tempfile::tempfile_in(folder.path()).with_context(|| format!("cannot write in {}", folder.path().display()))?;
+    let input: Box<dyn io::Read + Send> = match is_stdin {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(&args.history).with_context(|| format!("cannot read {name}"))?),
     };
-    let (spool, size) =
-        spool().with_context(|| format!("cannot copy {name} to {}", folder.path().display()))?;
-    Ok((History::from_reader(&name, BufReader::new(&spool), size, layout)?, Some(spool)))
+    Ok((History::from_reader(&name, BufReader::new(Tee(input, &spool)), 0, layout)?, Some(spool)))
+}
+
+/// Copies only as much as is read, so that an endless input is refused before it fills the disk.
+struct Tee<'a>(Box<dyn io::Read + Send>, &'a File);
+
+impl io::Read for Tee<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        io::Write::write_all(&mut self.1, &buffer[..length]).map(|()| length)
+    }
 }
 
 /// Puts the history in the output folder, and gives its path from there.
@@ -114,12 +119,12 @@ fn keep(source: &Path, spool: Option<File>, folder: &Path) -> Result<String> {
     let save = || -> io::Result<()> {
         fs::create_dir_all(folder.join(CELL_FOLDER))?;
         let large = spool.is_none() && source.metadata()?.len() > COPY_UP_TO_BYTES;
-        if large && fs::hard_link(source.canonicalize()?, &destination).is_ok() {
+        if large && !secret::knows_any() && fs::hard_link(source.canonicalize()?, &destination).is_ok() {
             return Ok(());
         }
         let mut file = spool.map_or_else(|| File::open(source), Ok)?;
         io::Seek::rewind(&mut file)?;
-        io::copy(&mut file, &mut File::create(&destination)?).map(drop)
+        secret::copy_masked(file, File::create(&destination)?)
     };
     save().with_context(|| format!("cannot write {}", destination.display()))?;
     Ok(kept)

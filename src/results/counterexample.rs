@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::origin::Origin;
 use super::spec::CellSpec;
 use crate::check::AnomalyKind;
 use crate::explore::{Case, SmallestFailure};
@@ -25,6 +26,8 @@ pub struct Counterexample {
     /// Where the schedule does not decide the outcome: it failed this many times, of that many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduced: Option<(u32, u32)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    found_in: Option<Origin>,
     #[serde(flatten)]
     pub spec: CellSpec,
 }
@@ -43,13 +46,16 @@ impl Counterexample {
             kind: failure.account.anomaly.kind,
             case,
             reproduced: failure.account.reproduced,
+            found_in: Origin::here(&spec.tested),
             spec: CellSpec { db, ..spec.clone() },
         }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(&read_text(path)?)
-            .with_context(|| format!("{} is not a counterexample that can be replayed", path.display()))
+        let mut saved = Self::parse(&read_text(path)?)
+            .with_context(|| format!("{} is not a counterexample that can be replayed", path.display()))?;
+        saved.spec.tested = Origin::relocate(saved.found_in.as_ref(), &saved.spec.tested, path);
+        Ok(saved)
     }
 
     pub fn parse(text: &str) -> Result<Self> {

@@ -4,6 +4,7 @@ pub mod compare;
 pub mod cost;
 pub mod counterexample;
 pub mod merge;
+pub mod origin;
 pub mod prune;
 pub mod spec;
 pub mod store;

@@ -4,6 +4,7 @@
 //! A secret that is a word or a number could also be a guard's name or a count, so it is hidden only
 //! in text that someone else wrote, by [`scrub`], and in commands, by [`mask_argument`].
 
+mod copy;
 mod judge;
 mod spelled_out;
 mod spelling;
@@ -19,6 +20,7 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::Value;
 
+pub use self::copy::{copy_masked, knows_any};
 pub use self::judge::{is_distinctive, is_secret_pair, is_sensitive};
 use self::spelled_out::is_placeholder;
 use self::spelling::Spellings;

@@ -1,9 +1,10 @@
 //! `lostwrite check`, as a script sees it.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
-use assert_cmd::Command;
 use serde_json::{Value, json};
 
 use super::{lines, read, write};
@@ -11,7 +12,11 @@ use super::{lines, read, write};
 /// The exit code, standard output and standard error.
 fn check(folder: &Path, args: &[&str], input: &str) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lostwrite"));
-    let output = command.current_dir(folder).arg("check").args(args).write_stdin(input).output().unwrap();
+    command.current_dir(folder).arg("check").args(args);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // It may end without reading.
+    child.stdin.take().unwrap().write_all(input.as_bytes()).ok();
+    let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
