@@ -93,7 +93,8 @@ fn read(args: &Args, folder: Option<&RunFolder>) -> Result<(History, Option<File
     let Some(folder) = folder else {
         return Ok((History::from_reader(&name, BufReader::new(io::stdin()), 0, layout)?, None));
     };
-    let spool = tempfile::tempfile_in(folder.path()).with_context(|| format!("cannot write in {}", folder.path().display()))?;
+    let spool = tempfile::tempfile_in(folder.path())
+        .with_context(|| format!("cannot write in {}", folder.path().display()))?;
     let input: Box<dyn io::Read + Send> = match is_stdin {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(&args.history).with_context(|| format!("cannot read {name}"))?),

@@ -22,7 +22,8 @@ impl Origin {
         holds.retain(|path| path.exists());
         if holds.is_empty() && matches!(tested, Tested::Exec { .. }) {
             // A command such as `npm start` names no file.
-            let names = folder.read_dir().ok()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+            let names =
+                folder.read_dir().ok()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
             let files = names.filter(|name| !name.starts_with('.') && Path::new(name).is_file());
             holds.extend(files.sorted().take(3).map(PathBuf::from));
         } else if holds.is_empty() {
@@ -42,7 +43,10 @@ impl Origin {
         let mut tested = tested.clone();
         match (&mut tested, found.or(saved).filter(|folder| *folder != Path::new(""))) {
             (Tested::Guard(sources), Some(folder)) => {
-                sources.iter_mut().flat_map(|source| &mut source.path).for_each(|path| *path = folder.join(&path));
+                sources
+                    .iter_mut()
+                    .flat_map(|source| &mut source.path)
+                    .for_each(|path| *path = folder.join(&path));
             }
             (Tested::Exec { command, .. }, Some(folder)) => {
                 *command = format!("cd {} || exit; {command}", shell_words::quote(&folder.to_string_lossy()));

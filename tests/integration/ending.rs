@@ -62,8 +62,16 @@ fn a_closed_pipe_changes_no_verdict() {
 fn an_oversized_input_is_refused() {
     let folder = Folder::new();
     std::fs::File::create(folder.join("huge.json")).unwrap().set_len(1 << 32).unwrap();
-    for command in ["replay", "report", "compare huge.json", "run", "run --guard", "explore --guard", "check", "check --out out"]
-    {
+    for command in [
+        "replay",
+        "report",
+        "compare huge.json",
+        "run",
+        "run --guard",
+        "explore --guard",
+        "check",
+        "check --out out",
+    ] {
         for input in ["./huge.json", "/dev/zero"] {
             folder.run(&format!("{command} {input}")).exits(2).says(if command.starts_with("check") {
                 "longer than"

@@ -212,21 +212,31 @@ fn final_reads_outlast_a_run_of_errors() {
 #[test]
 fn a_failure_replays_from_any_folder_and_in_a_moved_project() {
     let (folder, elsewhere) = (Folder::new(), Folder::new());
-    let guard = service(&folder, "cat needed", "[]").replace("{{ id }}\"\nbody", "{{ id }}\"\nheaders.X-Time = \"{{ ts }}\"\nbody").replace("touch ready", "touch ../../ready");
+    let guard = service(&folder, "cat needed", "[]")
+        .replace("{{ id }}\"\nbody", "{{ id }}\"\nheaders.X-Time = \"{{ ts }}\"\nbody")
+        .replace("touch ready", "touch ../../ready");
     // It acknowledges each add, and keeps only whether there was one.
     let program = r#"while read -r line; do
         doc=${line#*\"doc\":\"}; doc=${doc%%\"*}; n=0; [ -e "$doc" ] && n=1
         case $line in *'"add"'*) : >"$doc" ;; esac
         echo "{\"type\":\"ok\",\"value\":$n}"; done"#;
-    folder.write("old/guards/mine.toml", &guard).write("old/guards/needed", "").write("old/lossy.sh", program);
+    folder
+        .write("old/guards/mine.toml", &guard)
+        .write("old/guards/needed", "")
+        .write("old/lossy.sh", program);
     folder.write("old/few.toml", "extends = 'counter'\ndocuments = 4\nbursts = 0\nneeds = []");
-    for (out, subject) in [("a", "--guard guards/mine.toml --workload same-keys"), ("b", "--exec 'sh lossy.sh' --workload few.toml")] {
+    for (out, subject) in [
+        ("a", "--guard guards/mine.toml --workload same-keys"),
+        ("b", "--exec 'sh lossy.sh' --workload few.toml"),
+    ] {
         lostwrite(&folder.join("old"), &format!("run {subject} --clients 4 --seed 1 --out {out}")).exits(1);
         elsewhere.write("copy.json", &folder.read(format!("old/{out}/cells/1/counterexample-1.json")));
         elsewhere.run("replay copy.json").exits(1);
     }
     std::fs::rename(folder.join("old"), folder.join("new")).unwrap();
     for out in ["a", "b"] {
-        elsewhere.run(&format!("replay {}/cells/1/counterexample-1.json", folder.join("new").join(out).display())).exits(1);
+        elsewhere
+            .run(&format!("replay {}/cells/1/counterexample-1.json", folder.join("new").join(out).display()))
+            .exits(1);
     }
 }
