@@ -7,6 +7,7 @@ use std::process::Command;
 use futures_util::future::BoxFuture;
 use nix::sys::signal::Signal;
 
+use super::tokens::Lexicon;
 use super::{Backend, Opening, Param, StepError, UrlParts};
 
 pub struct Descriptor {
@@ -32,7 +33,7 @@ pub struct Descriptor {
 pub struct SqlSyntax {
     /// Whether placeholders are `$1`, `$2` and so on, and not `?`.
     pub numbers_placeholders: bool,
-    pub backslash_escapes: bool,
+    pub lexicon: &'static Lexicon,
     /// A literal of the type that the value is bound with.
     pub literal: fn(&Param) -> String,
     /// Followed by a level, this sets a connection's isolation.

@@ -48,7 +48,7 @@ impl Dialect {
 
     /// What a URL leads to, by its scheme.
     pub fn of_url(url: &str) -> Option<Self> {
-        let scheme = url.split_once(':')?.0;
+        let scheme = super::url::bare_scheme(url)?;
         let schemes =
             |dialect: &Self| dialect.database().map_or(&["http", "https"][..], |it| it.descriptor().schemes);
         Self::all().find(|dialect| schemes(dialect).contains(&scheme))
@@ -60,6 +60,10 @@ impl Dialect {
 
     pub fn sql(self) -> Option<&'static super::SqlSyntax> {
         self.database()?.descriptor().sql
+    }
+
+    pub(super) fn sql_effects(self, text: &str) -> super::Effects {
+        self.sql().map(|sql| super::Effects::of_sql(sql.lexicon, self as u64, text)).unwrap_or_default()
     }
 
     pub fn is_sql(self) -> bool {

@@ -1,6 +1,7 @@
 //! Carries a guard's statements to a database, and sorts the errors.
 
 mod descriptor;
+mod effects;
 mod kind;
 mod mongodb;
 mod mysql;
@@ -8,6 +9,7 @@ mod postgres;
 mod sql;
 mod sqlite;
 mod statement;
+mod tokens;
 mod url;
 
 use std::time::Duration;
@@ -21,7 +23,9 @@ pub use self::descriptor::{
 pub use self::kind::{Database, Dialect};
 pub use self::mongodb::{Members, member_port};
 pub use self::statement::{HttpRequest, Param, SqlStatement, Statement, iso};
-pub use self::url::UrlParts;
+pub use self::effects::Effects;
+pub use self::tokens::{Lexicon, Token, statements, tokens};
+pub use self::url::{UrlParts, parse_url};
 use crate::client::{Failure, Settings};
 use crate::support::exit::Unreachable;
 use crate::support::secret::{mask_url, scrub};
@@ -116,6 +120,11 @@ pub trait Backend: Send + Sync {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError>;
 
     fn version(&self) -> Option<String>;
+
+    /// By the server's own clock, in microseconds since 1970, if it has one.
+    async fn now(&self) -> Result<Option<i64>, StepError> {
+        Ok(None)
+    }
 
     async fn is_blocked(&self, _session: u64) -> Result<bool, StepError> {
         Ok(false)

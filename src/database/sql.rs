@@ -43,7 +43,7 @@ where
 pub async fn collect<Done, R: Row>(
     mut results: BoxStream<'_, sqlx::Result<Either<Done, R>>>,
     affected: fn(&Done) -> u64,
-    decode: fn(&R, usize) -> sqlx::Result<Value>,
+    mut decode: impl FnMut(&R, usize) -> sqlx::Result<Value>,
 ) -> sqlx::Result<Reply> {
     let mut reply = Reply::default();
     while let Some(result) = results.try_next().await? {
@@ -63,24 +63,6 @@ pub async fn collect<Done, R: Row>(
         reply.matched = reply.rows.len() as u64;
     }
     Ok(reply)
-}
-
-/// sqlx passes over an option that it does not know, and would then connect with less care than was asked for.
-pub fn check_tls_options(url: &str, known: &[&str]) -> Result<(), Failure> {
-    let url = url::Url::parse(url)?;
-    let is_known = |name: &str| {
-        known.contains(&name)
-            || ["sslmode", "ssl-mode", "ssl-ca", "sslcert", "ssl-cert", "sslkey", "ssl-key"].contains(&name)
-    };
-    let is_about_tls =
-        |name: &str| ["ssl", "tls", "certificate"].iter().any(|word| name.to_lowercase().contains(word));
-    match url.query_pairs().find(|(name, _)| is_about_tls(name) && !is_known(name)) {
-        Some((name, _)) => Err(Failure::Rejected(format!(
-            "the option `{name}` is not supported; TLS is set with sslmode, sslcert, sslkey and {}",
-            known[0]
-        ))),
-        None => Ok(()),
-    }
 }
 
 /// Makes a database on the server at `url`, and gives its URL.
@@ -156,9 +138,21 @@ pub fn number(value: impl ToString) -> Value {
     serde_json::from_str(&text).unwrap_or(Value::String(text))
 }
 
-/// Text, or hexadecimal for bytes that are no text, such as a UUID in a `BINARY(16)`.
+/// Text. Bytes that are no text are a UUID if there are 16 of them, and otherwise hexadecimal.
 pub fn text(bytes: &[u8]) -> Value {
-    str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes).into(), Value::from)
+    match (str::from_utf8(bytes), uuid::Uuid::from_slice(bytes)) {
+        (Ok(text), _) => text.into(),
+        (_, Ok(id)) => id.to_string().into(),
+        _ => hex::encode(bytes).into(),
+    }
+}
+
+/// As [`text`], for a column that is meant for bytes. A UUID's bytes can happen to be valid UTF-8, but never ASCII.
+pub fn bytes(bytes: &[u8]) -> Value {
+    match uuid::Uuid::from_slice(bytes) {
+        Ok(id) if id.get_variant() == uuid::Variant::RFC4122 && id.get_version().is_some() => id.to_string().into(),
+        _ => text(bytes),
+    }
 }
 
 /// A BOOLEAN of SQLite or MySQL, which is an integer and can hold any.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::{Dialect, size};
+use super::{Dialect, Effects, size};
 use crate::client::Sent;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,15 +110,6 @@ impl SqlStatement {
         Self { text, params, places }
     }
 
-    pub fn starts_with(&self, keyword: &str) -> bool {
-        self.text.trim_start().get(..keyword.len()).is_some_and(|start| start.eq_ignore_ascii_case(keyword))
-    }
-
-    pub fn has_word(&self, keywords: &[&str]) -> bool {
-        let mut words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_');
-        words.any(|word| keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
-    }
-
     fn with_literals(&self, dialect: Dialect) -> String {
         let literal = dialect.sql().map_or(Param::literal as _, |syntax| syntax.literal);
         let mut text = self.text.clone();
@@ -126,7 +117,7 @@ impl SqlStatement {
             text.replace_range(place.clone(), &literal(param));
         }
         let text = text.trim().trim_end_matches(';');
-        let may_end_in_comment = text.lines().last().is_some_and(|line| line.contains("--"));
+        let may_end_in_comment = text.lines().last().is_some_and(|line| line.contains("--") || line.contains('#'));
         format!("{text}{};", if may_end_in_comment { "\n" } else { "" })
     }
 }
@@ -151,32 +142,19 @@ pub enum Statement {
 }
 
 impl Statement {
-    /// True only where it is certain: a SELECT that calls a function may write.
-    pub fn only_reads(&self) -> bool {
+    pub fn effects(&self, dialect: Dialect) -> Effects {
         match self {
-            Self::Sql(sql) => sql.starts_with("SELECT") && !sql.text.contains('('),
-            Self::Command(command) => command.get("find").is_some(),
-            Self::Http(request) => request.method.is_safe(),
+            Self::Sql(sql) => dialect.sql_effects(&sql.text),
+            Self::Command(command) => super::mongodb::effects(command),
+            Self::Http(request) => {
+                let only_reads = request.method.is_safe();
+                Effects { only_reads, is_plain_read: only_reads, ..Effects::default() }
+            }
         }
     }
 
-    fn is_plain_read(&self) -> bool {
-        let Self::Sql(sql) = self else { return self.only_reads() };
-        let locks = || {
-            sql.text
-                .split_whitespace()
-                .any(|word| word.eq_ignore_ascii_case("FOR") || word.eq_ignore_ascii_case("LOCK"))
-        };
-        sql.text == "BEGIN" || self.only_reads() && !locks()
-    }
-
-    /// Whether it runs statements of its own, some of which may commit before another fails.
-    pub fn is_compound(&self) -> bool {
-        matches!(self, Self::Sql(sql) if sql.starts_with("CALL") || sql.starts_with("DO"))
-    }
-
     pub fn show(&self, dialect: Dialect) -> Sent {
-        let is_plain_read = self.is_plain_read();
+        let is_plain_read = self.effects(dialect).is_plain_read;
         match self {
             Self::Sql(sql) => Sent {
                 statement: without_blank_lines(&sql.text),

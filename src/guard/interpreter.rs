@@ -196,8 +196,8 @@ impl Interpreter {
                 step.statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect);
             self.tell_sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
         }
-        let is_compound = statement.is_compound() && !progress.in_transaction;
-        let only_reads = statement.only_reads();
+        let effects = statement.effects(program.dialect);
+        let is_compound = effects.is_compound && !progress.in_transaction;
         let result = self.exchange(statement, purpose).await;
         let is_retried = result.as_ref().is_err_and(|error| error.is_among(&self.instance.program.retry_on));
         // After a step that may have committed, no error can promise that the write had no effect.
@@ -226,7 +226,7 @@ impl Interpreter {
                 progress.deferral = step.deferral(&reply);
             }
         }
-        progress.may_have_written |= !progress.in_transaction && !only_reads;
+        progress.may_have_written |= !progress.in_transaction && !effects.only_reads;
         progress.found_something |= !reply.rows.is_empty();
         Ok(())
     }

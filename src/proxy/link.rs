@@ -1,7 +1,7 @@
 //! A loopback TCP proxy whose link can be made slow, reset or silent.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -14,6 +14,10 @@ use tokio::task::{JoinHandle, JoinSet};
 use url::Url;
 
 use crate::database::{Dialect, ServerKind, member_port};
+
+/// A server that speaks first, as MySQL does, counts the handshakes that break off, and then blocks their host. With TLS
+/// the end of a handshake cannot be seen, so this many of its first messages always pass.
+const LONGEST_HANDSHAKE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
@@ -112,6 +116,11 @@ fn server_kind(url: &Url) -> Option<&'static ServerKind> {
 fn endpoint(url: &str) -> anyhow::Result<(Url, String, u16)> {
     const ONE_HOST: &str = "the proxy needs a URL with one TCP host";
     let url = Url::parse(url).ok().context(ONE_HOST)?;
+    // The driver would follow such an option, and go round the proxy.
+    let is_address = |name: &str| ["host", "hostaddr", "port", "socket", "unix_socket", "socketPath"].contains(&name);
+    if url.query_pairs().any(|(name, _)| is_address(&name)) {
+        bail!(ONE_HOST);
+    }
     let usual_port = match url.scheme() {
         "http" => 80,
         "https" => bail!("an https certificate would not fit the proxy's address"),
@@ -141,7 +150,7 @@ async fn relay(mut caller: TcpStream, control: Arc<Control>) -> io::Result<()> {
     let mut server = TcpStream::connect(upstream).await?;
     caller.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let connection = Connection { control, member: OnceLock::new() };
+    let connection = Connection { control, member: OnceLock::new(), handshake_left: AtomicUsize::new(0) };
     let ((from_caller, to_caller), (from_server, to_server)) = (caller.split(), server.split());
     let requests = connection.pump(from_caller, to_server, Direction::Request);
     let replies = connection.pump(from_server, to_caller, Direction::Reply);
@@ -162,6 +171,8 @@ struct Connection {
     control: Arc<Control>,
     /// The port of the replica set member that called, read from its first message.
     member: OnceLock<Option<u16>>,
+    /// How many more of the server's messages may be part of a handshake that must not be cut.
+    handshake_left: AtomicUsize,
 }
 
 impl Connection {
@@ -181,8 +192,15 @@ impl Connection {
             let bytes = &buffer[..length];
             if direction == Direction::Request {
                 self.member.get_or_init(|| member_port(bytes));
+            } else if self.member.set(None).is_ok() {
+                self.handshake_left.store(LONGEST_HANDSHAKE, Ordering::Relaxed);
+            } else if self.is_in_handshake() {
+                self.handshake_left.fetch_sub(1, Ordering::Relaxed);
             }
-            let link = self.link(&rule.borrow());
+            let link = match self.link(&rule.borrow()) {
+                Link::Reset | Link::BlackHole if self.is_in_handshake() => Link::Clear,
+                link => link,
+            };
             let hit = || self.control.hits.fetch_add(1, Ordering::Relaxed);
             match link {
                 Link::Clear => {}
@@ -202,6 +220,10 @@ impl Connection {
             }
             to.write_all(bytes).await?;
         }
+    }
+
+    fn is_in_handshake(&self) -> bool {
+        self.handshake_left.load(Ordering::Relaxed) > 0
     }
 
     fn link(&self, (link, callers): &(Link, Callers)) -> Link {

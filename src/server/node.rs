@@ -102,7 +102,7 @@ fn spawn(kind: &ServerKind, folder: &Scratch, command: Command) -> Result<Superv
     // An error should quote this process, and not the one before it.
     let _ = std::fs::remove_file(&log);
     let mut command = programs::as_server_user(kind, command);
-    command.current_dir(&folder.path).env("LC_ALL", "C");
+    command.current_dir(&folder.path).env("LC_ALL", "C").env("TZ", "UTC");
     Supervised::spawn_with(command, &log, kind.stop_signal, Some(&folder.watchdog))
 }
 

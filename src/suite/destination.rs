@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use crate::database::{Database, Dialect};
+use crate::database::{Database, Dialect, parse_url};
 use crate::fault::{Conditions, TargetKind};
 use crate::proxy::{Address, Proxy};
 use crate::server::{self, Notify, Server};
@@ -47,6 +47,7 @@ impl FromStr for Destination {
 
 impl Destination {
     fn parse(text: &str) -> Result<Self> {
+        let text = text.strip_prefix("jdbc:").unwrap_or(text);
         let is_file =
             Dialect::of_url(text).and_then(Dialect::database).is_some_and(|it| it.server().is_none());
         if text.contains("://") || is_file {
@@ -57,7 +58,7 @@ impl Destination {
             })?;
             let has_host_lists =
                 dialect.database().and_then(Database::server).is_some_and(|kind| kind.has_host_lists);
-            if let (Err(error), false) = (url::Url::parse(text), has_host_lists) {
+            if let (Err(error), false) = (parse_url(text), has_host_lists) {
                 bail!(
                     "{masked} is not a URL: {error}; special characters in a password must be percent-encoded"
                 );

@@ -137,7 +137,7 @@ async fn a_guard_can_attach_a_file_that_another_process_has_open() {
 
 #[test]
 fn a_tls_option_that_would_be_ignored_is_refused() {
-    for url in ["mysql://127.0.0.1:1/?useSSL=true", "postgres://127.0.0.1:1/x?ssl=true"] {
+    for url in ["mysql://127.0.0.1:1/?tls=custom", "postgres://127.0.0.1:1/x?channel_binding=require"] {
         Folder::new().run(&format!("run --guard unguarded --db {url}")).exits(4).says("sslmode");
     }
 }

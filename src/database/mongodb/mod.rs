@@ -1,5 +1,6 @@
 //! MongoDB, in a database of our own.
 
+mod command;
 mod members;
 mod server;
 
@@ -13,20 +14,19 @@ use mongodb::options::{ClientOptions, ServerMonitoringMode};
 use mongodb::{Client, Database};
 use serde_json::Value;
 
+pub(super) use self::command::effects;
 pub use self::members::{Members, member_port};
+use super::url::{is_pool_option, plain_name};
 use super::{
     Backend, Connection, Descriptor, Opening, Reply, Shell, Statement, StepError, excerpt, iso,
     wrong_statement,
 };
 use crate::client::Failure;
 
-const WRITES: [&str; 4] = ["insert", "update", "delete", "findAndModify"];
-const QUERIES: [&str; 2] = ["find", "aggregate"];
-
 pub static DESCRIPTOR: Descriptor = Descriptor {
     title: "MongoDB",
     names: &["mongodb"],
-    schemes: &["mongodb", "mongodb+srv"],
+    schemes: &["mongodb"],
     open: |opening| Box::pin(async { Ok(Box::new(Mongodb::open(opening).await?) as _) }),
     make_empty: |url, name, _| {
         Box::pin(async move { Ok(format!("mongodb://{}/{name}?{}", url.authority, url.query)) })
@@ -55,7 +55,7 @@ struct Mongodb {
 
 impl Mongodb {
     async fn open(Opening { url, fresh, .. }: Opening<'_>) -> Result<Self, StepError> {
-        let mut options = ClientOptions::parse(url).await.map_err(step_error)?;
+        let mut options = ClientOptions::parse(without_pool_options(url)).await.map_err(step_error)?;
         // A hidden retry can turn an applied write into an error that means "no effect".
         options.retry_writes = Some(false);
         options.retry_reads = Some(false);
@@ -75,6 +75,18 @@ impl Mongodb {
     }
 }
 
+/// The driver refuses an option that it does not know. That includes some that are about pools and waits, or that only
+/// offer the server something.
+fn without_pool_options(url: &str) -> String {
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let is_needed = |option: &&str| {
+        let name = option.split('=').next().unwrap_or_default();
+        !is_pool_option(name) && !["compressors", "zlibcompressionlevel"].contains(&plain_name(name).as_str())
+    };
+    let query = query.split_terminator('&').filter(is_needed).collect::<Vec<_>>().join("&");
+    if query.is_empty() { base.to_owned() } else { format!("{base}?{query}") }
+}
+
 #[async_trait]
 impl Backend for Mongodb {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
@@ -82,6 +94,11 @@ impl Backend for Mongodb {
             Client::with_options(self.options.clone()).map_err(step_error)?.database(self.admin.name());
         database.run_command(doc! {"ping": 1}).await.map_err(step_error)?;
         Ok(Box::new(MongodbConnection(database)))
+    }
+
+    async fn now(&self) -> Result<Option<i64>, StepError> {
+        let hello = self.admin.run_command(doc! {"isMaster": 1}).await.map_err(step_error)?;
+        Ok(hello.get_datetime("localTime").ok().map(|time| time.timestamp_millis() * 1000))
     }
 
     fn version(&self) -> Option<String> {
@@ -103,29 +120,31 @@ struct MongodbConnection(Database);
 impl Connection for MongodbConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Command(command) = statement else { return Err(wrong_statement()) };
+        let is_write = command::writes(&command);
+        let is_query = !is_write && ["find", "aggregate"].contains(&command::name(&command).as_str());
         let Ok(Bson::Document(command)) = Bson::try_from(command) else {
             return Err(
                 Failure::Rejected("a MongoDB command is an object in Extended JSON".to_owned()).into()
             );
         };
         // The driver's futures must run to their end, so a timeout drops only this handle.
-        tokio::spawn(run(self.0.clone(), command)).await.map_err(Failure::from)?
+        tokio::spawn(run(self.0.clone(), command, is_write, is_query)).await.map_err(Failure::from)?
     }
 }
 
-async fn run(database: Database, mut command: Document) -> Result<Reply, StepError> {
-    let name = command.keys().next().map_or("", String::as_str);
-    let (is_write, is_query) = (WRITES.contains(&name), QUERIES.contains(&name));
+async fn run(database: Database, mut command: Document, is_write: bool, is_query: bool) -> Result<Reply, StepError> {
     // The driver leaves the URL's concerns and read preference out of raw commands.
     if let Some(concern) =
         database.write_concern().filter(|_| is_write && !command.contains_key("writeConcern"))
     {
         command.insert("writeConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
     }
-    if is_query {
+    if is_query || command.contains_key("count") || command.contains_key("distinct") {
         if let Some(concern) = database.read_concern().filter(|_| !command.contains_key("readConcern")) {
             command.insert("readConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
         }
+    }
+    if is_query {
         let mut query = database.run_cursor_command(command);
         if let Some(preference) = database.selection_criteria() {
             query = query.selection_criteria(preference.clone());

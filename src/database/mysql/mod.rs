@@ -1,10 +1,12 @@
 //! MySQL and MariaDB, in a database of our own.
 
+mod options;
 mod server;
 
 use async_trait::async_trait;
 use serde_json::Value;
 use sqlx::error::DatabaseError;
+use sqlx::mysql::types::MySqlTime;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlQueryResult, MySqlRow};
 use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
@@ -19,7 +21,7 @@ use crate::client::Failure;
 pub static DESCRIPTOR: Descriptor = Descriptor {
     title: "MySQL",
     names: &["mysql"],
-    schemes: &["mysql", "mariadb"],
+    schemes: &["mysql", "mariadb", "mysql2", "trilogy"],
     open: |opening| Box::pin(async { Ok(Box::new(Mysql::open(opening).await?) as _) }),
     make_empty: |url, name, _| {
         Box::pin(sql::make_database("mysql", url, name, |server: &mut MySqlConnection, sql| {
@@ -29,7 +31,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     variables: &[],
     sql: Some(&SqlSyntax {
         numbers_placeholders: false,
-        backslash_escapes: true,
+        lexicon: &sqlparser::dialect::MySqlDialect {},
         literal: |param| match param {
             Param::Time(time) => format!("TIMESTAMP '{}'", time.strftime("%F %T%.6f")),
             _ => param.literal().replace('\\', "\\\\").replace('\r', "\\r"),
@@ -41,7 +43,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         comment: "--",
         batch: "mysql < FILE",
         interactive: "mysql",
-        configure: Some("SET NAMES utf8mb4, time_zone = '+00:00';"),
+        configure: Some("SET NAMES utf8mb4, autocommit = 1;"),
         create: Some("CREATE DATABASE NAME CHARACTER SET utf8mb4;"),
         enter: Some("USE NAME;"),
         drop: Some("DROP DATABASE NAME;"),
@@ -58,11 +60,7 @@ struct Mysql {
 
 impl Mysql {
     async fn open(Opening { url, fresh: database, settings, .. }: Opening<'_>) -> Result<Self, StepError> {
-        sql::check_tls_options(url, &["sslca", "tls-sni-servername"])?;
-        // Unlike sqlx's default, `||` keeps the meaning that it has for other drivers.
-        let options = url.parse::<MySqlConnectOptions>().map_err(step_error)?;
-        let options =
-            options.found_rows(settings.found_rows).pipes_as_concat(false).disable_statement_logging();
+        let options = options::parse(url)?.found_rows(settings.found_rows);
         let mut admin = MysqlConnection::open(&options).await?;
         let version = admin.plain("SELECT VERSION()").await?;
         let version = sql::scalar(&version).as_str().unwrap_or_default();
@@ -83,6 +81,11 @@ impl Backend for Mysql {
             Some(database) => MysqlConnection::open(&self.options.clone().database(database)).await?,
             None => MysqlConnection::open(&self.options).await?,
         }))
+    }
+
+    async fn now(&self) -> Result<Option<i64>, StepError> {
+        let reply = self.admin.run("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))").await?;
+        Ok(sql::scalar(&reply).as_i64())
     }
 
     fn version(&self) -> Option<String> {
@@ -117,7 +120,10 @@ struct MysqlConnection(MySqlConnection);
 
 impl MysqlConnection {
     async fn open(options: &MySqlConnectOptions) -> Result<Self, StepError> {
-        options.connect().await.map(Self).map_err(step_error)
+        let mut connection = Self(options.connect().await.map_err(step_error)?);
+        // Otherwise a server's own defaults could leave a write uncommitted, or open a transaction after COMMIT.
+        connection.plain("SET autocommit = 1, completion_type = 'NO_CHAIN'").await?;
+        Ok(connection)
     }
 
     async fn plain(&mut self, text: &str) -> Result<Reply, StepError> {
@@ -155,7 +161,21 @@ fn decode(row: &MySqlRow, column: usize) -> sqlx::Result<Value> {
     }
     Ok(match raw.type_info().name() {
         "JSON" => row.try_get(column)?,
-        "BOOLEAN" => sql::flag(row.try_get_unchecked(column)?),
+        // Any TINYINT(1) goes by this name, signed or not.
+        "BOOLEAN" => sql::flag(match row.try_get::<u8, _>(column) {
+            Ok(unsigned) => unsigned.into(),
+            Err(_) => row.try_get_unchecked(column)?,
+        }),
+        "TIME" => {
+            let time: MySqlTime = row.try_get(column)?;
+            let sign = if time.sign().is_negative() { "-" } else { "" };
+            let text = format!("{sign}{:02}:{:02}:{:02}.{:06}", time.hours(), time.minutes(), time.seconds(), time.microseconds());
+            text.trim_end_matches('0').trim_end_matches('.').into()
+        }
+        "BINARY" => match sql::bytes(row.try_get_unchecked(column)?) {
+            Value::String(padded) => padded.trim_end_matches('\0').into(),
+            other => other,
+        },
         "FLOAT" => sql::number(row.try_get::<f32, _>(column)?),
         "DOUBLE" => row.try_get::<f64, _>(column)?.into(),
         "DECIMAL" => sql::number(row.try_get_unchecked::<&str, _>(column)?),

@@ -1,23 +1,23 @@
 //! PostgreSQL, in a schema of our own.
 
+mod options;
 mod server;
+mod types;
 
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use jiff::tz::TimeZone;
 use serde_json::Value;
-use sqlx::encode::IsNull;
-use sqlx::error::{BoxDynError, DatabaseError};
-use sqlx::postgres::types::Oid;
-use sqlx::postgres::{
-    PgArgumentBuffer, PgConnectOptions, PgConnection, PgDatabaseError, PgQueryResult, PgRow, PgSeverity,
-    PgTypeInfo,
-};
-use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
-use sqlx::types::{Decimal, Json, Uuid};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
+use sqlx::error::DatabaseError;
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgDatabaseError, PgQueryResult, PgRow, PgSeverity};
+use sqlx::types::Json;
+use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, Row};
 
+use self::options::Options;
+use self::types::{Binary, Decoded, UNTYPED_NULL, decode, text_with_types, type_name};
 use super::sql::{self, Class};
 use super::{
-    Backend, Connection, Descriptor, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax, Statement,
+    Backend, Connection, Descriptor, Dialect, Opening, Param, Reply, Shell, SqlSyntax, Statement,
     StepError, wrong_statement,
 };
 use crate::client::Failure;
@@ -25,7 +25,7 @@ use crate::client::Failure;
 pub static DESCRIPTOR: Descriptor = Descriptor {
     title: "PostgreSQL",
     names: &["postgres", "postgresql"],
-    schemes: &["postgres", "postgresql"],
+    schemes: &["postgres", "postgresql", "postgis", "pgsql", "psql"],
     open: |opening| Box::pin(async { Ok(Box::new(Postgres::open(opening).await?) as _) }),
     // SQLAlchemy refuses `postgres://`.
     make_empty: |url, name, _| {
@@ -37,7 +37,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     variables: &[("PGSSLMODE", "disable")],
     sql: Some(&SqlSyntax {
         numbers_placeholders: true,
-        backslash_escapes: false,
+        lexicon: &sqlparser::dialect::PostgreSqlDialect {},
         literal: |param| {
             type_name(param).map_or_else(|| param.literal(), |name| format!("{}::{name}", param.literal()))
         },
@@ -48,7 +48,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         comment: "--",
         batch: "psql URL -f FILE",
         interactive: "psql URL",
-        configure: Some("SET TIME ZONE 'UTC';"),
+        configure: None,
         create: Some("CREATE SCHEMA NAME;"),
         enter: Some("SET search_path TO NAME;"),
         drop: Some("DROP SCHEMA NAME CASCADE;"),
@@ -56,8 +56,13 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     server: Some(&server::SERVER),
 };
 
+const QUERY_CANCELLED: &str = "57014";
+
 struct Postgres {
     options: PgConnectOptions,
+    /// Gives a new connection its settings.
+    configure: String,
+    zone: TimeZone,
     schema: Option<String>,
     version: String,
     admin: sql::Admin,
@@ -65,31 +70,85 @@ struct Postgres {
 
 impl Postgres {
     async fn open(Opening { url, fresh: schema, .. }: Opening<'_>) -> Result<Self, StepError> {
-        sql::check_tls_options(url, &["sslrootcert", "ssl-root-cert"])?;
-        let options = url.parse::<PgConnectOptions>().map_err(step_error)?.disable_statement_logging();
+        let Options { connect: options, mut settings, requirement } = Options::parse(url)?;
         let mut admin = PostgresConnection::open(&options).await?;
-        let version = admin.plain("SHOW server_version").await?;
-        let version = sql::scalar(&version)
-            .as_str()
-            .and_then(|text| text.split(' ').next())
-            .unwrap_or_default()
-            .to_owned();
+        refuse_shared_sessions(&mut admin, &options).await?;
+        if let Some((condition, asked)) = requirement
+            && admin.scalar(&format!("SELECT {condition}")).await? != true
+        {
+            return Err(Failure::Rejected(format!("the URL asks for a {asked} server, and this is none")).into());
+        }
+        let version = admin.scalar("SHOW server_version").await?;
+        let version = version.as_str().and_then(|text| text.split(' ').next()).unwrap_or_default().to_owned();
+        let zone = match settings.iter().rfind(|(name, _)| *name == "TimeZone") {
+            Some((_, zone)) => zone.clone(),
+            None => own_time_zone(&mut admin).await?,
+        };
+        settings.push(("TimeZone", zone.clone()));
+        // Without `public`, a bare table name cannot reach the user's own tables.
+        settings.extend(schema.clone().map(|schema| ("search_path", schema)));
+        let set = |(name, value)| format!("SELECT set_config('{name}', {}, false);", Param::Text(value).literal());
+        let configure: String = settings.into_iter().map(set).collect();
+        admin.plain(&configure).await?;
+        // A zone that only the server knows is taken at its present offset.
+        let offset = admin.scalar("SELECT extract(timezone FROM now())::int").await?.as_i64().unwrap_or_default();
+        let offset = jiff::tz::Offset::from_seconds(offset as i32).map_err(Failure::from)?;
+        let zone = TimeZone::get(&zone).unwrap_or(TimeZone::fixed(offset));
         if let Some(schema) = &schema {
             admin.plain(&format!("CREATE SCHEMA {schema}")).await?;
         }
-        Ok(Self { options, schema, version, admin: sql::Admin::new(admin) })
+        Ok(Self { options, configure, zone, schema, version, admin: sql::Admin::new(admin) })
     }
+}
+
+/// A pooler in transaction mode lends each statement whichever session is free. Our settings would stay behind on the
+/// application's sessions, and our statements would run without them. So this comes before anything is set.
+async fn refuse_shared_sessions(first: &mut PostgresConnection, options: &PgConnectOptions) -> Result<(), StepError> {
+    let mut second = PostgresConnection::open(options).await?;
+    let own = [first.session().await?, second.session().await?];
+    let mut is_stable = own[0] != own[1];
+    // Out of turn, so that no way of lending gives each connection the same session by luck.
+    for turn in [1, 0, 0, 0, 1, 1, 0, 1, 0, 0, 1, 1] {
+        is_stable = is_stable && own[turn] == if turn == 0 { &mut *first } else { &mut second }.session().await?;
+    }
+    sqlx::Connection::close(second.connection).await.map_err(step_error)?;
+    let reason = "connections here share their sessions, as behind PgBouncer in transaction mode, where lostwrite's \
+        settings would reach your application; give the server's own address, or a pool in session mode";
+    if is_stable { Ok(()) } else { Err(Failure::Rejected(reason.to_owned()).into()) }
+}
+
+/// The zone that an application's connection gets. sqlx always asks for UTC, which hides it.
+async fn own_time_zone(admin: &mut PostgresConnection) -> Result<String, StepError> {
+    const SOURCES: [&str; 3] = [
+        "SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) AS setting
+         WHERE setting ILIKE 'timezone=%' AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
+           AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+         ORDER BY setrole = 0, setdatabase = 0",
+        "SELECT setting FROM pg_file_settings WHERE lower(name) = 'timezone' ORDER BY seqno DESC",
+        // Only a superuser may read the files. initdb gives this setting the same value.
+        "SHOW log_timezone",
+    ];
+    for source in SOURCES {
+        match admin.scalar(source).await {
+            Ok(Value::String(zone)) => return Ok(zone),
+            Err(error) if error.code.is_none() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok("UTC".to_owned())
 }
 
 #[async_trait]
 impl Backend for Postgres {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
         let mut connection = PostgresConnection::open(&self.options).await?;
-        if let Some(schema) = &self.schema {
-            // Without `public`, a bare table name cannot reach the user's own tables.
-            connection.plain(&format!("SET search_path TO {schema}")).await?;
-        }
-        Ok(Box::new(connection))
+        connection.plain(&self.configure).await?;
+        Ok(Box::new(PostgresConnection { zone: self.zone.clone(), ..connection }))
+    }
+
+    async fn now(&self) -> Result<Option<i64>, StepError> {
+        let reply = self.admin.run("SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8").await?;
+        Ok(sql::scalar(&reply).as_i64())
     }
 
     fn version(&self) -> Option<String> {
@@ -108,107 +167,90 @@ impl Backend for Postgres {
     }
 }
 
-struct PostgresConnection(PgConnection);
+struct PostgresConnection {
+    connection: PgConnection,
+    zone: TimeZone,
+    is_in_transaction: bool,
+}
+
+/// A value that the server has yet to spell, with the number of its row and the name of its column.
+type Unread = (usize, String, Binary);
 
 impl PostgresConnection {
     async fn open(options: &PgConnectOptions) -> Result<Self, StepError> {
-        options.connect().await.map(Self).map_err(step_error)
+        let connection = options.connect().await.map_err(step_error)?;
+        Ok(Self { connection, zone: TimeZone::UTC, is_in_transaction: false })
     }
 
     async fn plain(&mut self, text: &str) -> Result<Reply, StepError> {
-        let results = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(text)));
-        sql::collect(results, PgQueryResult::rows_affected, decode).await.map_err(step_error)
+        let results = self.connection.fetch_many(sqlx::raw_sql(AssertSqlSafe(text)));
+        Ok(collect(results, &self.zone).await?.0)
     }
+
+    async fn scalar(&mut self, text: &str) -> Result<Value, StepError> {
+        Ok(sql::scalar(&self.plain(text).await?).clone())
+    }
+
+    async fn bound(&mut self, statement: &super::SqlStatement) -> Result<Reply, StepError> {
+        let query = sql::query(text_with_types(statement), &statement.params, |query, param| match param {
+            Param::Json(value) => query.bind(Json(value)),
+            Param::Time(value) => query.bind(sql::chrono_time(*value)),
+            Param::Uuid(value) => query.bind(value),
+            _ => query.bind(UNTYPED_NULL),
+        });
+        let (mut reply, unread) = collect(self.connection.fetch_many(query), &self.zone).await?;
+        for (row, column, value) in unread {
+            let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT to_jsonb($1) -- {}", value.oid.0)));
+            // The statement itself has succeeded, so no error here may say that it had no effect.
+            reply.rows[row][&column] = query.bind(value).fetch_one(&mut self.connection).await.map_err(|error| {
+                Failure::Unknown(format!("cannot read the column `{column}`; select it with to_jsonb(): {error}"))
+            })?;
+        }
+        Ok(reply)
+    }
+}
+
+async fn collect(
+    results: BoxStream<'_, sqlx::Result<sqlx::Either<PgQueryResult, PgRow>>>,
+    zone: &TimeZone,
+) -> Result<(Reply, Vec<Unread>), StepError> {
+    let (mut rows, mut unread) = (0, Vec::new());
+    let read = |row: &PgRow, column| {
+        rows += usize::from(column == 0);
+        Ok(match decode(row, column, zone)? {
+            Decoded::Value(value) => value,
+            Decoded::Binary(value) => {
+                unread.push((rows - 1, row.column(column).name().to_owned(), value));
+                Value::Null
+            }
+        })
+    };
+    let reply = sql::collect(results, PgQueryResult::rows_affected, read).await.map_err(step_error)?;
+    Ok((reply, unread))
 }
 
 #[async_trait]
 impl Connection for PostgresConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
-        if statement.params.is_empty() {
-            return self.plain(&statement.text).await;
-        }
-        let query = sql::query(text_with_types(&statement), &statement.params, |query, param| match param {
-            Param::Json(value) => query.bind(Json(value)),
-            Param::Time(value) => query.bind(sql::chrono_time(*value)),
-            Param::Uuid(value) => query.bind(value),
-            _ => query.bind(UntypedNull),
-        });
-        sql::collect(self.0.fetch_many(query), PgQueryResult::rows_affected, decode).await.map_err(step_error)
+        let effects = Dialect::Postgres.sql_effects(&statement.text);
+        self.is_in_transaction = (self.is_in_transaction || effects.begins) && !effects.ends;
+        let result = match statement.params.is_empty() {
+            true => self.plain(&statement.text).await,
+            false => self.bound(&statement).await,
+        };
+        result.map_err(|error| match error.code.as_deref() {
+            // The server can notice a cancellation just after it has committed.
+            Some(QUERY_CANCELLED) if !self.is_in_transaction && !effects.only_reads => {
+                Failure::Unknown(error.failure.message().to_owned()).into()
+            }
+            _ => error,
+        })
     }
 
     async fn session(&mut self) -> Result<u64, StepError> {
-        Ok(sql::scalar(&self.plain("SELECT pg_backend_pid()").await?).as_u64().unwrap_or_default())
+        Ok(self.scalar("SELECT pg_backend_pid()").await?.as_u64().unwrap_or_default())
     }
-}
-
-fn type_name(param: &Param) -> Option<&'static str> {
-    Some(match param {
-        Param::Null => return None,
-        Param::Bool(_) => "bool",
-        Param::Int(_) => "int8",
-        Param::Float(_) => "float8",
-        Param::Text(_) => "text",
-        Param::Json(_) => "jsonb",
-        Param::Time(_) => "timestamptz",
-        Param::Uuid(_) => "uuid",
-    })
-}
-
-/// sqlx finds a prepared statement by its text alone, and would send a float's bytes to a
-/// parameter that was prepared as an integer. A comment makes the types part of the text.
-fn text_with_types(statement: &SqlStatement) -> String {
-    let mut text = String::with_capacity(statement.text.len() + 8 * statement.params.len() + 4);
-    text.push_str(&statement.text);
-    text.push_str("\n--");
-    for param in &statement.params {
-        text.push(' ');
-        text.push_str(type_name(param).unwrap_or("null"));
-    }
-    text
-}
-
-/// A NULL whose type the server infers, so that it fits any column.
-struct UntypedNull;
-
-impl sqlx::Type<sqlx::Postgres> for UntypedNull {
-    fn type_info() -> PgTypeInfo {
-        const UNKNOWN: Oid = Oid(705);
-        PgTypeInfo::with_oid(UNKNOWN)
-    }
-}
-
-impl sqlx::Encode<'_, sqlx::Postgres> for UntypedNull {
-    fn encode_by_ref(&self, _: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
-        Ok(IsNull::Yes)
-    }
-}
-
-fn decode(row: &PgRow, column: usize) -> sqlx::Result<Value> {
-    let raw = row.try_get_raw(column)?;
-    if raw.is_null() {
-        return Ok(Value::Null);
-    }
-    Ok(match raw.type_info().name() {
-        "JSON" | "JSONB" => row.try_get(column)?,
-        "BOOL" => row.try_get::<bool, _>(column)?.into(),
-        "INT2" => row.try_get::<i16, _>(column)?.into(),
-        "INT4" => row.try_get::<i32, _>(column)?.into(),
-        "INT8" => row.try_get::<i64, _>(column)?.into(),
-        "FLOAT4" => sql::number(row.try_get::<f32, _>(column)?),
-        "FLOAT8" => row.try_get::<f64, _>(column)?.into(),
-        "NUMERIC" => sql::number(row.try_get::<Decimal, _>(column)?),
-        "UUID" => row.try_get::<Uuid, _>(column)?.to_string().into(),
-        "DATE" => row.try_get::<NaiveDate, _>(column)?.to_string().into(),
-        "TIMESTAMP" => sql::time(row.try_get::<NaiveDateTime, _>(column)?.and_utc()),
-        "TIMESTAMPTZ" => sql::time(row.try_get(column)?),
-        "VOID" => Value::Null,
-        name => row.try_get::<String, _>(column).map(Value::from).map_err(|_| {
-            sqlx::Error::Decode(
-                format!("cannot read a column of type {name}; select it with ::text or to_jsonb()").into(),
-            )
-        })?,
-    })
 }
 
 fn step_error(error: sqlx::Error) -> StepError {
@@ -219,7 +261,7 @@ fn step_error(error: sqlx::Error) -> StepError {
         let class: Class = match code.as_str() {
             _ if severity != Some(PgSeverity::Error) => Failure::Unknown,
             "40001" | "40P01" | "55P03" => Failure::Conflict,
-            "57014" | "25006" => Failure::NoEffect,
+            QUERY_CANCELLED | "25006" => Failure::NoEffect,
             // Constraints, a view's CHECK OPTION, a RAISE, and a transaction that an error has ended.
             code if is_in(code, &["23", "44", "P0", "25P02"]) => Failure::NoEffect,
             // No such feature or schema, cardinality, bad data, syntax or privileges, and limits.

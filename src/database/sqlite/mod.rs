@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 
 use super::sql::{self, Class};
 use super::{
-    Backend, Connection, Descriptor, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax, Statement,
+    Backend, Connection, Descriptor, Dialect, Effects, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax, Statement,
     StepError, Tables, wrong_statement,
 };
 use crate::client::Failure;
@@ -29,7 +29,7 @@ const BUSY: &str = "5";
 pub static DESCRIPTOR: Descriptor = Descriptor {
     title: "SQLite",
     names: &["sqlite"],
-    schemes: &["sqlite"],
+    schemes: &["sqlite", "sqlite3"],
     open: |opening| Box::pin(async { Ok(Box::new(Sqlite::open(opening).await?) as _) }),
     make_empty: |_, _, folder| {
         Box::pin(async { Ok(format!("sqlite:///{}", folder.join("database.db").display())) })
@@ -37,7 +37,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     variables: &[],
     sql: Some(&SqlSyntax {
         numbers_placeholders: false,
-        backslash_escapes: false,
+        lexicon: &sqlparser::dialect::SQLiteDialect {},
         literal: Param::literal,
         set_isolation: None,
     }),
@@ -90,7 +90,8 @@ impl Waits {
 impl Sqlite {
     async fn open(Opening { url, tables, .. }: Opening<'_>) -> Result<Self, StepError> {
         let (options, folder) = if tables == Tables::Existing && !url.is_empty() {
-            (url.parse().map_err(step_error)?, None)
+            let path = url.split_once(':').map_or(url, |(_, path)| path);
+            (format!("sqlite:{path}").parse().map_err(step_error)?, None)
         } else {
             let folder = Scratch::new(&std::env::temp_dir(), "sqlite").map_err(Failure::from)?;
             let mut options = SqliteConnectOptions::new()
@@ -164,7 +165,7 @@ impl FileConnection {
                 .await
                 .map_err(step_error)?;
         // After anything but a write, SQLite still reports the last write's count.
-        if !statement.has_word(&["INSERT", "UPDATE", "DELETE"]) && !statement.starts_with("REPLACE") {
+        if !Dialect::Sqlite.sql_effects(&statement.text).changes_rows {
             reply.matched = reply.rows.len() as u64;
         }
         Ok(reply)
@@ -175,10 +176,10 @@ impl FileConnection {
 impl Connection for FileConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
-        let is_last = ["COMMIT", "ROLLBACK"].iter().any(|word| statement.starts_with(word));
+        let Effects { begins, ends: is_last, .. } = Dialect::Sqlite.sql_effects(&statement.text);
         // As in SQLite itself, a transaction that has read does not wait to write: two such would wait for ever.
         let may_wait = self.in_transaction < 2 || is_last;
-        let is_inside = !is_last && (self.in_transaction > 0 || statement.starts_with("BEGIN"));
+        let is_inside = !is_last && (self.in_transaction > 0 || begins);
         loop {
             let ended = self.waits.ended.load(Ordering::SeqCst);
             let result = self.execute(&statement).await;
@@ -211,6 +212,7 @@ fn decode(row: &SqliteRow, column: usize) -> sqlx::Result<Value> {
         }
         "INTEGER" => row.try_get_unchecked::<i64, _>(column)?.into(),
         "REAL" => row.try_get_unchecked::<f64, _>(column)?.into(),
+        "BLOB" => sql::bytes(row.try_get_unchecked(column)?),
         _ => sql::text(row.try_get_unchecked(column)?),
     })
 }

@@ -144,7 +144,7 @@ impl Compiler<'_> {
     fn language(&self) -> Language {
         self.dialect
             .sql()
-            .map_or(Language::Json, |sql| Language::Sql { backslash_escapes: sql.backslash_escapes })
+            .map_or(Language::Json, |sql| Language::Sql(sql.lexicon))
     }
 
     fn begin(&self) -> Result<Option<Statement>> {

@@ -10,7 +10,7 @@ use crate::client::Failure;
 use crate::database::Dialect;
 use crate::guard::file::{Code, ErrorCode, GuardFile, StepFile};
 use crate::guard::http::HttpStep;
-use crate::guard::quoting::second_statement;
+use crate::guard::quoting::first_words;
 use crate::guard::scope::Name;
 use crate::guard::step::{Class, Outcome, Request, Step};
 use crate::guard::template::{Expression, Origin, Template};
@@ -142,16 +142,17 @@ impl Compiler<'_> {
     }
 
     fn check_is_one_statement(&self, origin: &Origin) -> Result<()> {
-        let first_word = words(&origin.text).next().unwrap_or_default();
-        if ["BEGIN", "START", "COMMIT", "ROLLBACK"].contains(&first_word.to_uppercase().as_str()) {
-            let hint = "put `begin = \"BEGIN\"` at the top of the file; lostwrite commits and rolls back";
-            return Err(origin.error_near(first_word, hint));
-        }
-        match second_statement(&origin.text, self.language()) {
-            Some(second) => {
+        let Some(sql) = self.dialect.sql() else { return Ok(()) };
+        match first_words(&origin.text, sql.lexicon)[..] {
+            [first, ..] if ["BEGIN", "START", "COMMIT", "ROLLBACK"].contains(&first.to_uppercase().as_str()) => {
+                let hint = "put `begin = \"BEGIN\"` at the top of the file; lostwrite commits and rolls back";
+                Err(origin.error_near(first, hint))
+            }
+            // The two arms of an `if` are one statement.
+            [_, second, ..] if !origin.text.contains("{% el") => {
                 Err(origin.error_near(second, "a second statement needs a `[[write]]` step of its own"))
             }
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 
