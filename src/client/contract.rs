@@ -136,6 +136,11 @@ pub trait Target: Send + Sync {
         timeout
     }
 
+    /// How far the server's clock is ahead of this machine's.
+    fn clock_lead(&self) -> Duration {
+        Duration::ZERO
+    }
+
     fn server_version(&self) -> Option<String> {
         None
     }

@@ -34,9 +34,12 @@ impl Effects {
             if known.len() >= MOST_TEXTS_TO_KEEP {
                 known.clear();
             }
-            *known.entry(xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), dialect)).or_insert_with(|| {
-                tokens(lexicon, text).map_or(Self { is_compound: true, ..Self::default() }, |it| Self::read(&it))
-            })
+            *known.entry(xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), dialect)).or_insert_with(
+                || {
+                    tokens(lexicon, text)
+                        .map_or(Self { is_compound: true, ..Self::default() }, |it| Self::read(&it))
+                },
+            )
         })
     }
 
@@ -45,14 +48,18 @@ impl Effects {
         let starts_with = |words| all.iter().any(|statement| statement[0].is_any(words));
         let has = |words| tokens.iter().any(|token| token.is_any(words));
         let only_reads = all.len() == 1 && starts_with(&["select"]) && !has(&["(", "into"]);
-        let ends = |last: &&[Token]| last[0].is_any(&["commit", "end", "rollback", "abort"]) && !last.iter().any(|it| it.is("to"));
+        let ends = |last: &&[Token]| {
+            last[0].is_any(&["commit", "end", "rollback", "abort"]) && !last.iter().any(|it| it.is("to"))
+        };
         let is_after_with = |(before, verb): (&Token, &Token)| before.is(")") && verb.is_any(VERBS);
         const VERBS: &[&str] = &["insert", "update", "delete", "replace"];
         Self {
             only_reads,
-            is_plain_read: only_reads && !has(&["for", "lock"]) || matches!(tokens, [only] if only.is("begin")),
+            is_plain_read: only_reads && !has(&["for", "lock"])
+                || matches!(tokens, [only] if only.is("begin")),
             is_compound: all.len() > 1 || starts_with(&["call", "do", "execute"]),
-            changes_rows: starts_with(VERBS) || starts_with(&["with"]) && tokens.iter().tuple_windows().any(is_after_with),
+            changes_rows: starts_with(VERBS)
+                || starts_with(&["with"]) && tokens.iter().tuple_windows().any(is_after_with),
             begins: all.first().is_some_and(|first| first[0].is_any(&["begin", "start"])),
             ends: all.last().is_some_and(ends),
             attaches: starts_with(&["attach"]),
@@ -71,7 +78,9 @@ mod tests {
 
     #[test]
     fn comments_and_strings_hide_no_verb_and_make_none() {
-        for text in ["-- billing\nCALL f()", "/* a /* b */ */ call f()", "DO $$ BEGIN END $$", "SELECT 1; SELECT 2"] {
+        for text in
+            ["-- billing\nCALL f()", "/* a /* b */ */ call f()", "DO $$ BEGIN END $$", "SELECT 1; SELECT 2"]
+        {
             assert!(effects(Dialect::Postgres, text).is_compound, "{text}");
         }
         for text in ["# billing\nCALL f()", "/*!80000 CALL f() */"] {
@@ -80,7 +89,9 @@ mod tests {
         assert!(!effects(Dialect::Postgres, "/* CALL */ UPDATE t SET a = ';DO';").is_compound);
         assert!(effects(Dialect::Postgres, "/* (x) */ SELECT 'for (' FROM t").is_plain_read);
         assert!(!effects(Dialect::Postgres, "SELECT a FROM t FOR/**/UPDATE").is_plain_read);
-        assert!(!effects(Dialect::Sqlite, "SELECT 'update', replace(a, 'x', '') FROM t -- delete").changes_rows);
+        assert!(
+            !effects(Dialect::Sqlite, "SELECT 'update', replace(a, 'x', '') FROM t -- delete").changes_rows
+        );
         assert!(effects(Dialect::Sqlite, "WITH n AS (SELECT 1) REPLACE INTO t SELECT * FROM n").changes_rows);
         assert!(effects(Dialect::Sqlite, "/**/ END").ends && !effects(Dialect::Sqlite, "ROLLBACK TO a").ends);
     }

@@ -20,10 +20,10 @@ use serde_json::{Map, Value};
 pub use self::descriptor::{
     CrashSafe, Descriptor, Launch, PASSWORD_FILE, Pairs, ServerKind, Shell, SqlSyntax,
 };
+pub use self::effects::Effects;
 pub use self::kind::{Database, Dialect};
 pub use self::mongodb::{Members, member_port};
 pub use self::statement::{HttpRequest, Param, SqlStatement, Statement, iso};
-pub use self::effects::Effects;
 pub use self::tokens::{Lexicon, Token, statements, tokens};
 pub use self::url::{UrlParts, parse_url};
 use crate::client::{Failure, Settings};

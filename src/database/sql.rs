@@ -150,7 +150,9 @@ pub fn text(bytes: &[u8]) -> Value {
 /// As [`text`], for a column that is meant for bytes. A UUID's bytes can happen to be valid UTF-8, but never ASCII.
 pub fn bytes(bytes: &[u8]) -> Value {
     match uuid::Uuid::from_slice(bytes) {
-        Ok(id) if id.get_variant() == uuid::Variant::RFC4122 && id.get_version().is_some() => id.to_string().into(),
+        Ok(id) if id.get_variant() == uuid::Variant::RFC4122 && id.get_version().is_some() => {
+            id.to_string().into()
+        }
         _ => text(bytes),
     }
 }

@@ -117,7 +117,8 @@ impl SqlStatement {
             text.replace_range(place.clone(), &literal(param));
         }
         let text = text.trim().trim_end_matches(';');
-        let may_end_in_comment = text.lines().last().is_some_and(|line| line.contains("--") || line.contains('#'));
+        let may_end_in_comment =
+            text.lines().last().is_some_and(|line| line.contains("--") || line.contains('#'));
         format!("{text}{};", if may_end_in_comment { "\n" } else { "" })
     }
 }

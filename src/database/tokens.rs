@@ -39,7 +39,9 @@ impl Token {
 
 /// Leaves out the comments, except that what MySQL or MariaDB would run from a `/*! */` comment counts as code.
 pub fn tokens(lexicon: &Lexicon, text: &str) -> Result<Vec<Token>, String> {
-    let raw = Tokenizer::new(lexicon, &text.replace("/*M!", "/*!")).tokenize().map_err(|error| error.to_string())?;
+    let raw = Tokenizer::new(lexicon, &text.replace("/*M!", "/*!"))
+        .tokenize()
+        .map_err(|error| error.to_string())?;
     let mut unnumbered = 0..;
     let convert = |token| {
         Some(match token {
@@ -53,10 +55,12 @@ pub fn tokens(lexicon: &Lexicon, text: &str) -> Result<Vec<Token>, String> {
             | Raw::NationalStringLiteral(text)
             | Raw::UnicodeStringLiteral(text) => Token::Text(text),
             Raw::Placeholder(name) if name == "?" => Token::Param(unnumbered.next()?),
-            Raw::Placeholder(name) => match name.strip_prefix('$').and_then(|it| it.parse::<usize>().ok()?.checked_sub(1)) {
-                Some(index) => Token::Param(index),
-                None => Token::Symbol(name),
-            },
+            Raw::Placeholder(name) => {
+                match name.strip_prefix('$').and_then(|it| it.parse::<usize>().ok()?.checked_sub(1)) {
+                    Some(index) => Token::Param(index),
+                    None => Token::Symbol(name),
+                }
+            }
             other => Token::Symbol(other.to_string()),
         })
     };

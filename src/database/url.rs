@@ -54,7 +54,11 @@ pub(super) fn is_pool_option(name: &str) -> bool {
 
 /// Hands each option to `apply` by its [`plain_name`], and refuses those for which that gives `false`.
 /// Returns the URL without options.
-pub(super) fn read_options(url: &str, tls_hint: &str, mut apply: impl FnMut(&str, &str) -> bool) -> Result<Url, Failure> {
+pub(super) fn read_options(
+    url: &str,
+    tls_hint: &str,
+    mut apply: impl FnMut(&str, &str) -> bool,
+) -> Result<Url, Failure> {
     let mut url = parse_url(url)?;
     for (name, value) in url.query_pairs().filter(|(name, _)| !is_pool_option(name)) {
         let known = if name.contains('[') { name.to_string() } else { plain_name(&name) };
@@ -62,7 +66,9 @@ pub(super) fn read_options(url: &str, tls_hint: &str, mut apply: impl FnMut(&str
             let is_about_tls = ["ssl", "tls", "cert", "binding"].iter().any(|word| known.contains(word));
             let hint = if is_about_tls { format!("; TLS is set with {tls_hint}") } else { String::new() };
             // The value may be a secret.
-            return Err(Failure::Rejected(format!("lostwrite cannot honour the URL's option `{name}` as it is given{hint}")));
+            return Err(Failure::Rejected(format!(
+                "lostwrite cannot honour the URL's option `{name}` as it is given{hint}"
+            )));
         }
     }
     url.set_query(None);

@@ -90,7 +90,7 @@ impl Driver {
             recorder,
             ids,
             traffic,
-            clock: Clock::default(),
+            clock: Clock::of(&**target),
             stop: stop.child_token(),
             acknowledged: 0.into(),
             errors: 0.into(),

@@ -53,7 +53,8 @@ impl Scheduler {
     ) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
         let (steps, settings) = (target.steps(), under_a_schedule(settings));
-        let (clock, shift, places, log, session_steps) = Default::default();
+        let clock = Clock::of(&*target);
+        let (shift, places, log, session_steps) = Default::default();
         Self {
             steps,
             read_has_steps: false,

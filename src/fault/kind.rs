@@ -16,14 +16,14 @@ use crate::support::source::did_you_mean;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
-    /// Strikes single writes, at random.
-    Request(Mishap),
-    /// Strikes everyone for a while, and is then healed.
+    /// Hits single writes, at random.
+    Request(RequestFault),
+    /// Hits every client for a while, and is then healed.
     Outage(Outage),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum RequestFault {
     Delay,
     Duplicate,
     DropReply,
@@ -55,12 +55,12 @@ pub struct Commands {
     pub heal: String,
     /// A shell command that succeeds while the fault is in force. Without one, clients must notice the fault.
     pub confirm: Option<String>,
-    /// The mean calm before each strike.
+    /// The mean wait before each outage.
     pub every: Option<Span>,
-    /// The mean length of a strike.
+    /// The mean length of an outage.
     #[serde(rename = "for")]
     pub hold: Option<Span>,
-    /// How often it strikes in one round.
+    /// How many outages there are in one round.
     pub times: Option<std::num::NonZeroU32>,
     /// Where the commands run.
     #[serde(skip)]
@@ -69,10 +69,10 @@ pub struct Commands {
 
 /// Each built-in fault's name, kind and description.
 pub const BUILT_IN: [(&str, Kind, &str); 11] = [
-    ("delay", Kind::Request(Mishap::Delay), "A write waits before each of its steps"),
-    ("duplicate", Kind::Request(Mishap::Duplicate), "A write is delivered twice"),
-    ("drop-reply", Kind::Request(Mishap::DropReply), "A write is carried out, and its reply is lost"),
-    ("cut", Kind::Request(Mishap::Cut), "A write's connection is cut between its steps"),
+    ("delay", Kind::Request(RequestFault::Delay), "A write waits before each of its steps"),
+    ("duplicate", Kind::Request(RequestFault::Duplicate), "A write is delivered twice"),
+    ("drop-reply", Kind::Request(RequestFault::DropReply), "A write is carried out, and its reply is lost"),
+    ("cut", Kind::Request(RequestFault::Cut), "A write's connection is cut between its steps"),
     ("latency", Kind::Outage(Outage::Latency), "The network is slow in both directions"),
     ("reset", Kind::Outage(Outage::Reset), "Connections are reset as the server answers"),
     (
@@ -91,15 +91,15 @@ pub struct Fault {
     /// As the user wrote it, options included.
     pub name: String,
     pub kind: Kind,
-    /// The share of attempts that a mishap strikes.
+    /// The share of attempts that a request fault hits.
     pub rate: f64,
     /// How much slower things get.
     pub by: Duration,
-    /// The mean calm before each strike of an outage.
+    /// The mean wait before each outage.
     pub every: Duration,
-    /// The mean length of a strike.
+    /// The mean length of an outage.
     pub hold: Duration,
-    /// How often an outage strikes in one round.
+    /// How many outages there are in one round.
     pub times: u32,
 }
 
@@ -127,7 +127,7 @@ impl Fault {
 
     fn options(&self) -> &'static [&'static str] {
         match self.kind {
-            Kind::Request(Mishap::Delay) => &["rate", "by"],
+            Kind::Request(RequestFault::Delay) => &["rate", "by"],
             Kind::Request(_) => &["rate"],
             Kind::Outage(Outage::Latency | Outage::Lag) => &["every", "for", "times", "by"],
             Kind::Outage(_) => &["every", "for", "times"],

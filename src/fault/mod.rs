@@ -1,16 +1,18 @@
-//! What goes wrong, and when.
+//! Makes things go wrong during a run.
+//!
+//! A *request fault* hits single writes at random. An *outage* hits every client for a while, and is then healed.
 
 mod commands;
 mod conditions;
+mod injector;
 mod kind;
-mod nemesis;
+mod outage;
 mod request;
 mod schedule;
-mod stage;
 mod traffic;
 
 pub use conditions::{Conditions, TargetKind};
-pub use kind::{BUILT_IN, Commands, Fault, Kind, Mishap, Outage};
-pub use nemesis::Nemesis;
-pub use stage::OutageTools;
+pub use injector::Injector;
+pub use kind::{BUILT_IN, Commands, Fault, Kind, Outage, RequestFault};
+pub use outage::OutageTools;
 pub use traffic::Traffic;

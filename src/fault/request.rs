@@ -1,16 +1,16 @@
-//! Mishaps that befall single writes. They wrap the client trait, so they work on any target.
+//! Faults that hit single writes. They wrap the client trait, so they work on any target.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rand::RngExt;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::{Kind, Mishap, Traffic};
+use super::{Kind, RequestFault, Traffic};
 use crate::client::{Ack, Client, Failure, Gate, Sent, Target, Turn, Write};
 use crate::workload::Random;
 
@@ -24,9 +24,9 @@ pub struct FaultyTarget {
 }
 
 impl FaultyTarget {
-    pub fn new(target: Arc<dyn Target>, traffic: Arc<Traffic>, random: Random) -> Self {
-        let state = State { random, struck: Vec::new(), write: None, copies: 0 };
-        Self { target, draws: Arc::new(FaultDraws { traffic, state: Mutex::new(state) }) }
+    pub fn new(target: Arc<dyn Target>, traffic: Arc<Traffic>, random: Random, client: usize) -> Self {
+        let state = State { random, hits: Vec::new(), write: None, copies: 0 };
+        Self { target, draws: Arc::new(FaultDraws { traffic, client, state: Mutex::new(state) }) }
     }
 }
 
@@ -37,18 +37,23 @@ impl Target for FaultyTarget {
         let client = self.draws.traffic.count(self.target.connect(gate).await).await?;
         Ok(Box::new(FaultyClient { client, draws: self.draws.clone(), is_sound: true }))
     }
+
+    fn time_to_connect(&self, timeout: Duration) -> Duration {
+        self.target.time_to_connect(timeout)
+    }
 }
 
-/// One client's fortunes, which outlast its connections.
+/// Which faults hit one client's writes. It outlasts the client's connections.
 struct FaultDraws {
     traffic: Arc<Traffic>,
+    client: usize,
     state: Mutex<State>,
 }
 
 struct State {
     random: Random,
-    /// The faults that strike the attempt under way.
-    struck: Vec<usize>,
+    /// The faults that hit the attempt under way.
+    hits: Vec<usize>,
     /// The document and request of that attempt, and how many of its deliveries may have landed.
     write: Option<(String, u32)>,
     copies: u32,
@@ -56,9 +61,10 @@ struct State {
 
 impl FaultDraws {
     fn draw(&self, write: Write<'_>) {
-        let state = &mut *lock(&self.state);
-        let mishaps = self.traffic.faults.iter().enumerate().filter(|(_, fault)| fault.outage().is_none());
-        state.struck = mishaps
+        let state = &mut *self.state.lock();
+        let request_faults =
+            self.traffic.faults.iter().enumerate().filter(|(_, fault)| fault.outage().is_none());
+        state.hits = request_faults
             .filter(|(_, fault)| state.random.random_bool(fault.rate))
             .map(|(index, _)| index)
             .collect();
@@ -71,14 +77,14 @@ impl FaultDraws {
         }
     }
 
-    fn struck_by(&self, mishap: Mishap) -> Option<usize> {
-        let is_it = |index: &usize| self.traffic.faults[*index].kind == Kind::Request(mishap);
-        lock(&self.state).struck.iter().copied().find(is_it)
+    fn fault_of_kind(&self, kind: RequestFault) -> Option<usize> {
+        let is_it = |index: &usize| self.traffic.faults[*index].kind == Kind::Request(kind);
+        self.state.lock().hits.iter().copied().find(is_it)
     }
 
     async fn delay(&self) {
-        if let Some(fault) = self.struck_by(Mishap::Delay) {
-            let share = lock(&self.state).random.random_range(0.5..1.5);
+        if let Some(fault) = self.fault_of_kind(RequestFault::Delay) {
+            let share = self.state.lock().random.random_range(0.5..1.5);
             sleep(self.traffic.faults[fault].by.mul_f64(share)).await;
             self.traffic.took_effect(fault);
         }
@@ -107,12 +113,12 @@ impl FaultyClient {
     async fn deliver(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
         let draws = self.draws.clone();
         let traffic = &draws.traffic;
-        if lock(&draws.state).copies == MOST_COPIES {
+        if draws.state.lock().copies == MOST_COPIES {
             return Err(Failure::Rejected(format!("fault: already delivered {MOST_COPIES} times")));
         }
-        lock(&draws.state).copies += 1;
+        draws.state.lock().copies += 1;
         self.is_sound = false;
-        let cut = draws.struck_by(Mishap::Cut);
+        let cut = draws.fault_of_kind(RequestFault::Cut);
         if let Some(fault) = cut.filter(|_| !traffic.has_steps.load(Relaxed)) {
             // With no gap between steps to cut in, the cut comes while the request is under way.
             if let Ok(Err(failure @ Failure::BadGuard(_))) =
@@ -127,7 +133,11 @@ impl FaultyClient {
             () = traffic.give_up.notified() => return Err(Failure::Unknown("fault: no reply".to_owned())),
         };
         if result.as_ref().is_err_and(|failure| !failure.may_have_landed()) {
-            lock(&draws.state).copies -= 1;
+            draws.state.lock().copies -= 1;
+        }
+        // Every other client goes on, so that the outage also finds writes that have just been acknowledged.
+        if result.is_ok() && draws.client.is_multiple_of(2) && traffic.holds_reply().await {
+            return Err(Failure::Unknown("fault: the reply was lost in the outage".to_owned()));
         }
         traffic.acknowledged.fetch_add(result.is_ok().into(), Relaxed);
         self.note(if cut.is_some() { result } else { traffic.count(result).await })
@@ -146,7 +156,7 @@ impl Client for FaultyClient {
         self.draws.draw(write);
         self.draws.delay().await;
         let ack = self.deliver(write).await?;
-        if let Some(fault) = self.draws.struck_by(Mishap::Duplicate) {
+        if let Some(fault) = self.draws.fault_of_kind(RequestFault::Duplicate) {
             // The sender hears the first reply, and knows nothing of the copy.
             match self.deliver(write).await {
                 Ok(_) | Err(Failure::Conflict(_) | Failure::NoEffect(_)) => {
@@ -156,7 +166,7 @@ impl Client for FaultyClient {
                 Err(_) => {}
             }
         }
-        if let Some(fault) = self.draws.struck_by(Mishap::DropReply) {
+        if let Some(fault) = self.draws.fault_of_kind(RequestFault::DropReply) {
             self.draws.traffic.took_effect(fault);
             return Err(Failure::Unknown("fault: the reply was dropped".to_owned()));
         }
@@ -173,7 +183,7 @@ impl Client for FaultyClient {
         self.is_sound
     }
 
-    fn pause(&self) -> std::time::Duration {
+    fn pause(&self) -> Duration {
         self.client.pause()
     }
 }
@@ -190,8 +200,8 @@ impl Gate for FaultyGate {
             self.draws.traffic.has_steps.store(true, Relaxed);
             self.draws.delay().await;
             // A toss at each gap lets the cut fall in any of them.
-            if let Some(fault) = self.draws.struck_by(Mishap::Cut)
-                && (turn == Turn::Commit || lock(&self.draws.state).random.random_bool(0.5))
+            if let Some(fault) = self.draws.fault_of_kind(RequestFault::Cut)
+                && (turn == Turn::Commit || self.draws.state.lock().random.random_bool(0.5))
             {
                 return Err(self.draws.cut(fault));
             }
@@ -218,8 +228,4 @@ impl Gate for FaultyGate {
     fn received(&self, result: String) {
         self.gate.received(result);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock()
 }

@@ -1,4 +1,4 @@
-//! What the clients of one round share with its nemesis.
+//! What the clients of one round share with the code that causes its faults.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -25,13 +25,15 @@ pub struct Traffic {
     pub(super) acknowledged: AtomicU64,
     /// Requests that the target answered, in whatever way.
     pub(super) answered: AtomicU64,
-    /// Requests that broke down, through no doing of a mishap.
+    /// Requests that broke down, other than by a request fault.
     pub(super) broken: AtomicU64,
     /// Makes every open write time out now.
     pub(super) give_up: Notify,
+    /// While this is `Some`, so many more replies are to be held back. They are lost when it is `None` again.
+    pub(super) replies_to_hold: watch::Sender<Option<usize>>,
     /// Whether writes have been seen to take more than one step.
     pub(super) has_steps: AtomicBool,
-    /// From the start of a strike until writes are acknowledged again.
+    /// From the start of an outage until writes are acknowledged again.
     pub(super) is_disturbed: AtomicBool,
     /// How often each fault has taken effect.
     effects: Vec<AtomicU64>,
@@ -48,6 +50,7 @@ impl Traffic {
             answered: AtomicU64::new(0),
             broken: AtomicU64::new(0),
             give_up: Notify::new(),
+            replies_to_hold: watch::Sender::new(None),
             has_steps: AtomicBool::new(false),
             is_disturbed: AtomicBool::new(false),
             effects: faults.iter().map(|_| AtomicU64::new(0)).collect(),
@@ -58,7 +61,8 @@ impl Traffic {
 
     /// The target as one client is to see it.
     pub fn wrap(self: &Arc<Self>, target: Arc<dyn Target>, client: usize) -> Arc<dyn Target> {
-        Arc::new(FaultyTarget::new(target, self.clone(), self.random(&format!("mishaps {client}"))))
+        // The label is part of what a seed draws, so it stays as it is.
+        Arc::new(FaultyTarget::new(target, self.clone(), self.random(&format!("mishaps {client}")), client))
     }
 
     /// Whether an outage accounts for the target's errors or silence.
@@ -71,13 +75,13 @@ impl Traffic {
         self.tally().map(|(fault, count)| (fault.name.clone(), count)).collect()
     }
 
-    /// Whether every mishap has struck some write.
-    pub fn has_met_every_mishap(&self) -> bool {
+    /// Whether every request fault has hit some write.
+    pub fn has_met_every_request_fault(&self) -> bool {
         self.tally().all(|(fault, count)| fault.outage().is_some() || count > 0)
     }
 
-    /// Closes the history's span of each mishap, which its first strike opened.
-    pub fn end_mishaps(&self) {
+    /// Closes the history's span of each request fault, which began when it first hit a write.
+    pub fn end_request_faults(&self) {
         for (fault, _) in self.tally().filter(|(fault, count)| fault.outage().is_none() && *count > 0) {
             self.recorder.fault(&fault.name, false);
         }
@@ -112,6 +116,17 @@ impl Traffic {
             }
         };
         matches!(stop.run_until_cancelled(timeout(patience, reached)).await, Some(Ok(())))
+    }
+
+    /// If a reply is to be held back, waits until the outage is over and says so.
+    pub(super) async fn holds_reply(&self) -> bool {
+        let take = |left: &mut Option<usize>| {
+            left.as_mut().filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+        };
+        let is_wanted = self.replies_to_hold.borrow().is_some();
+        is_wanted
+            && self.replies_to_hold.send_if_modified(take)
+            && self.replies_to_hold.subscribe().wait_for(Option::is_none).await.is_ok()
     }
 
     pub(super) async fn count<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use minijinja::Value;
@@ -64,6 +65,7 @@ pub struct GuardTarget {
     instance: Arc<Instance>,
     /// What the set-up steps have named.
     scope: Arc<Scope>,
+    clock_lead: Duration,
 }
 
 impl GuardTarget {
@@ -109,10 +111,12 @@ impl GuardTarget {
         let set_up = async {
             let mut interpreter = Interpreter::connect(instance.clone(), scope, gate).await?;
             interpreter.prepare(&instance.program.setup).await?;
-            Ok(interpreter.scope)
+            let asked = jiff::Timestamp::now().as_microsecond();
+            let theirs = instance.backend.now().await.map_err(|error| error.failure)?.unwrap_or(asked);
+            Ok((interpreter.scope, Duration::from_micros((theirs - asked).max(0) as u64)))
         };
         let failure = match tokio::time::timeout(settings.timeout, set_up).await {
-            Ok(Ok(scope)) => return Ok(Self { instance, scope }),
+            Ok(Ok((scope, clock_lead))) => return Ok(Self { instance, scope, clock_lead }),
             Ok(Err(failure @ Failure::BadGuard(_))) => failure,
             Ok(Err(failure)) => Failure::Rejected(format!("a set-up step failed: {}", failure.message())),
             Err(_) => Failure::Rejected("the set-up steps did not end in time".to_owned()),
@@ -150,6 +154,10 @@ impl GuardTarget {
 impl Target for GuardTarget {
     async fn connect(&self, gate: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure> {
         Ok(Box::new(self.interpreter(gate).await?))
+    }
+
+    fn clock_lead(&self) -> Duration {
+        self.clock_lead
     }
 
     fn server_version(&self) -> Option<String> {

@@ -24,10 +24,13 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     pub fn of(source: &'a str) -> Self {
-        static TAG: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}").expect("the pattern is valid"));
-        let holes = TAG.find_iter(source).map(|tag| tag.as_str()).filter(|tag| tag.starts_with("{{")).collect();
-        let text = TAG.replace_all(source, |tag: &Captures| if tag[0].starts_with("{{") { HOLE } else { " " });
+        static TAG: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?s)\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}").expect("the pattern is valid")
+        });
+        let holes =
+            TAG.find_iter(source).map(|tag| tag.as_str()).filter(|tag| tag.starts_with("{{")).collect();
+        let text =
+            TAG.replace_all(source, |tag: &Captures| if tag[0].starts_with("{{") { HOLE } else { " " });
         Self { text: text.into_owned(), holes }
     }
 }
@@ -35,14 +38,17 @@ impl<'a> Outline<'a> {
 /// The first `{{ }}` inside quotes, where a bound value cannot stand.
 pub fn quoted_placeholder(source: &str, language: Language) -> Option<&str> {
     let Outline { text, holes } = Outline::of(source);
-    let text: String = text.split(HOLE).zip(0..).map(|(piece, number)| format!("{piece}{HOLE}{number} ")).collect();
+    let text: String =
+        text.split(HOLE).zip(0..).map(|(piece, number)| format!("{piece}{HOLE}{number} ")).collect();
     let number = |quoted: &str| quoted.split_once(HOLE)?.1.split(' ').next()?.parse::<usize>().ok();
     let found = match language {
         Language::Sql(lexicon) => tokens(lexicon, &text).ok()?.iter().find_map(|token| match token {
             Token::Text(quoted) | Token::Quoted(quoted) => number(quoted),
             Token::Word(_) | Token::Param(_) | Token::Symbol(_) => None,
         }),
-        Language::Json => text.replace(r"\\", "").replace(r#"\""#, "").split('"').skip(1).step_by(2).find_map(number),
+        Language::Json => {
+            text.replace(r"\\", "").replace(r#"\""#, "").split('"').skip(1).step_by(2).find_map(number)
+        }
     };
     holes.get(found?).copied()
 }

@@ -117,7 +117,8 @@ fn endpoint(url: &str) -> anyhow::Result<(Url, String, u16)> {
     const ONE_HOST: &str = "the proxy needs a URL with one TCP host";
     let url = Url::parse(url).ok().context(ONE_HOST)?;
     // The driver would follow such an option, and go round the proxy.
-    let is_address = |name: &str| ["host", "hostaddr", "port", "socket", "unix_socket", "socketPath"].contains(&name);
+    let is_address =
+        |name: &str| ["host", "hostaddr", "port", "socket", "unix_socket", "socketPath"].contains(&name);
     if url.query_pairs().any(|(name, _)| is_address(&name)) {
         bail!(ONE_HOST);
     }

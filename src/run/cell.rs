@@ -87,8 +87,8 @@ impl CellRun<'_> {
     }
 
     /// The write that is likeliest to work, stamped now.
-    pub fn plainest_change(&self) -> Change {
-        shifted(self.rules.plainest_change(&self.spec.workload), Clock::default().origin())
+    pub fn plainest_change(&self, target: &dyn Target) -> Change {
+        shifted(self.rules.plainest_change(&self.spec.workload), Clock::of(target).origin())
     }
 
     /// One plain write and read-back. False if the time ran out first.
@@ -100,7 +100,9 @@ impl CellRun<'_> {
         let probed = self
             .limits
             .stop
-            .run_until_cancelled(probe(&subject, &*self.rules, target, &self.ids, || self.plainest_change()))
+            .run_until_cancelled(probe(&subject, &*self.rules, target, &self.ids, || {
+                self.plainest_change(&**target)
+            }))
             .await;
         Ok(probed.transpose()?.is_some())
     }

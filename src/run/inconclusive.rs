@@ -46,7 +46,7 @@ impl InconclusiveReasons {
             && (tally.not_created > 0 || last_write.is_some_and(|write| !write.is_ok()))
         {
             let asking = refusal_at_the_end(&running.subject.settings, target, &running.ids, || {
-                running.plainest_change()
+                running.plainest_change(&**target)
             });
             let refusal = running.limits.abandon.run_until_cancelled(asking).await.transpose()?.flatten();
             self.lasting.extend(

@@ -69,6 +69,8 @@ impl Property {
         let sent = match (&self.kind, &*found) {
             _ if !is_from_database => None,
             (Kind::Boolean, number) if *number == 0 || *number == 1 => Some(json!(*number == 1)),
+            // MySQL calls every TINYINT(1) a boolean.
+            (Kind::Integer(_) | Kind::Number, Value::Bool(flag)) => Some(json!(u8::from(*flag))),
             (Kind::Array(_), Value::String(text)) => serde_json::from_str(text).ok(),
             (Kind::Time(digits), Value::String(text)) => {
                 text.parse::<jiff::Timestamp>().ok().map(|time| json!(format!("{time:.digits$}")))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Folder, Ran, eventually, json_lines};
 
 const SAFE_CELL: &str = "--guard per-key-timestamp --workload overlapping";
-const MISHAPS: &str = "--fault delay:by=2ms --fault duplicate --fault drop-reply --fault cut";
+const REQUEST_FAULTS: &str = "--fault delay:by=2ms --fault duplicate --fault drop-reply --fault cut";
 
 fn history(folder: &Folder) -> Vec<Value> {
     json_lines(&folder.read("reports/latest/cells/1/history.jsonl"))
@@ -65,11 +65,13 @@ fn an_add_lands_at_most_three_times() {
 }
 
 #[test]
-fn the_correct_guards_survive_every_mishap() {
+fn the_correct_guards_survive_every_request_fault() {
     let folder = Folder::new();
     let guards = "--guard per-key-timestamp --guard row-lock --guard idempotent-counter";
     let workloads = "--workload overlapping --workload counter";
-    folder.run(&format!("run {guards} {workloads} {MISHAPS} --param retry_unknown=true --seed 1")).exits(0);
+    folder
+        .run(&format!("run {guards} {workloads} {REQUEST_FAULTS} --param retry_unknown=true --seed 1"))
+        .exits(0);
     for cell in folder.cells() {
         let effects = cell["fault_effects"].as_object().unwrap();
         assert_eq!(effects.values().filter(|count| **count != 0).count(), 4, "{effects:?}");
@@ -177,13 +179,16 @@ fn with_no_settings_given_a_correct_guard_survives_every_fault() {
         |kinds: &[&str]| kinds.iter().map(|kind| format!(" --fault {kind}:times=1")).collect::<String>();
     let outages = once(&["latency", "reset", "black-hole", "kill", "pause"]);
     let folder = Folder::new();
-    folder.run(&format!("run --db postgres --db mysql {SAFE_CELL} {MISHAPS} {outages}")).exits(0);
+    folder.run(&format!("run --db postgres --db mysql {SAFE_CELL} {REQUEST_FAULTS} {outages}")).exits(0);
     folder
-        .run(&format!("run --db mongodb {SAFE_CELL} {MISHAPS} {outages} {}", once(&["partition", "lag"])))
+        .run(&format!(
+            "run --db mongodb {SAFE_CELL} {REQUEST_FAULTS} {outages} {}",
+            once(&["partition", "lag"])
+        ))
         .exits(0);
 }
 
-/// The fault has its default options, under which one long strike would use up every retry.
+/// The fault has its default options, under which one long outage would use up every retry.
 fn doubles_only_a_plain_add(database: &str, fault: &str) {
     let folder = Folder::new();
     let options = format!("--db '{database}' --fault {fault} --param retry_unknown=true");

@@ -53,7 +53,7 @@ fn signal_during_a_pause(folder: &Folder, server: &str, signal: Signal) -> (Ran,
     let (mut command, tmp) =
         with_own_tmp(folder, &format!("run --db {server} {ONE_CELL} --fault pause:for=1h"));
     let run = command.spawn().unwrap();
-    // A flicker could end before the signal arrives, so wait for a pause that lasts.
+    // A brief pause could end before the signal arrives, so wait for a pause that lasts.
     let mut looks_in_a_row = 0;
     eventually(|| {
         let is_paused = processes_in(&tmp).contains(&ProcessStatus::Stop);

@@ -132,7 +132,12 @@ impl Connection for MongodbConnection {
     }
 }
 
-async fn run(database: Database, mut command: Document, is_write: bool, is_query: bool) -> Result<Reply, StepError> {
+async fn run(
+    database: Database,
+    mut command: Document,
+    is_write: bool,
+    is_query: bool,
+) -> Result<Reply, StepError> {
     // The driver leaves the URL's concerns and read preference out of raw commands.
     if let Some(concern) =
         database.write_concern().filter(|_| is_write && !command.contains_key("writeConcern"))

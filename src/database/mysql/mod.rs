@@ -84,7 +84,8 @@ impl Backend for Mysql {
     }
 
     async fn now(&self) -> Result<Option<i64>, StepError> {
-        let reply = self.admin.run("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))").await?;
+        let reply =
+            self.admin.run("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))").await?;
         Ok(sql::scalar(&reply).as_i64())
     }
 
@@ -169,7 +170,13 @@ fn decode(row: &MySqlRow, column: usize) -> sqlx::Result<Value> {
         "TIME" => {
             let time: MySqlTime = row.try_get(column)?;
             let sign = if time.sign().is_negative() { "-" } else { "" };
-            let text = format!("{sign}{:02}:{:02}:{:02}.{:06}", time.hours(), time.minutes(), time.seconds(), time.microseconds());
+            let text = format!(
+                "{sign}{:02}:{:02}:{:02}.{:06}",
+                time.hours(),
+                time.minutes(),
+                time.seconds(),
+                time.microseconds()
+            );
             text.trim_end_matches('0').trim_end_matches('.').into()
         }
         "BINARY" => match sql::bytes(row.try_get_unchecked(column)?) {

@@ -18,13 +18,17 @@ pub fn parse(url: &str) -> Result<MySqlConnectOptions, Failure> {
         match (name, value.to_lowercase().as_str()) {
             ("user" | "username", _) => user = Some(value.to_owned()),
             ("password", _) => password = Some(value.to_owned()),
-            ("socket" | "unixsocket" | "socketpath" | "host", path) if path.starts_with('/') => pass("socket"),
+            ("socket" | "unixsocket" | "socketpath" | "host", path) if path.starts_with('/') => {
+                pass("socket")
+            }
             ("sslca" | "sslcert" | "sslkey" | "collation", _) => pass(name),
             ("tlssniservername", _) => pass("tls-sni-servername"),
             ("statementcachecapacity", _) => pass("statement-cache-capacity"),
             ("sslmode", given) => mode = Some(given.to_owned()),
             ("usessl" | "ssl" | "tls", "false" | "0") => imply(0),
-            ("usessl" | "requiressl", "true") | ("tls", "skip-verify") | ("sslaccept", "accept_invalid_certs") => imply(1),
+            ("usessl" | "requiressl", "true")
+            | ("tls", "skip-verify")
+            | ("sslaccept", "accept_invalid_certs") => imply(1),
             ("ssl" | "tls" | "verifyservercertificate", "true" | "1") | ("sslaccept", "strict") => imply(2),
             ("timezone" | "servertimezone" | "loc", "utc" | "z") => zone = Some("+00:00".to_owned()),
             // In a query, an unescaped plus sign reads as a space.
@@ -33,7 +37,15 @@ pub fn parse(url: &str) -> Result<MySqlConnectOptions, Failure> {
             ("charset" | "encoding" | "characterencoding", "utf8mb4" | "utf-8")
             | ("requiressl" | "verifyservercertificate", "false")
             | ("tls", "preferred")
-            | ("autocommit" | "useunicode" | "parsetime" | "allowpublickeyretrieval" | "multistatements" | "allowmultiqueries", "true" | "1") => {}
+            | (
+                "autocommit"
+                | "useunicode"
+                | "parsetime"
+                | "allowpublickeyretrieval"
+                | "multistatements"
+                | "allowmultiqueries",
+                "true" | "1",
+            ) => {}
             ("charset" | "encoding" | "characterencoding", "utf8" | "utf8mb3") => pass("charset"),
             _ => return false,
         }
@@ -60,7 +72,9 @@ mod tests {
         let options = parse("user=app&unix_socket=/run/s&requireSSL=true&useSSL=false&pool=5").unwrap();
         assert_eq!((options.get_username(), options.get_socket().unwrap().to_str()), ("app", Some("/run/s")));
         assert_eq!(format!("{:?}", options.get_ssl_mode()), "Required");
-        for query in ["autocommit=false", "useAffectedRows=true", "charset=latin1", "host=other", "tls=custom"] {
+        for query in
+            ["autocommit=false", "useAffectedRows=true", "charset=latin1", "host=other", "tls=custom"]
+        {
             assert!(parse(query).is_err(), "{query}");
         }
     }

@@ -17,8 +17,8 @@ use self::options::Options;
 use self::types::{Binary, Decoded, UNTYPED_NULL, decode, text_with_types, type_name};
 use super::sql::{self, Class};
 use super::{
-    Backend, Connection, Descriptor, Dialect, Opening, Param, Reply, Shell, SqlSyntax, Statement,
-    StepError, wrong_statement,
+    Backend, Connection, Descriptor, Dialect, Opening, Param, Reply, Shell, SqlSyntax, Statement, StepError,
+    wrong_statement,
 };
 use crate::client::Failure;
 
@@ -76,7 +76,9 @@ impl Postgres {
         if let Some((condition, asked)) = requirement
             && admin.scalar(&format!("SELECT {condition}")).await? != true
         {
-            return Err(Failure::Rejected(format!("the URL asks for a {asked} server, and this is none")).into());
+            return Err(
+                Failure::Rejected(format!("the URL asks for a {asked} server, and this is none")).into()
+            );
         }
         let version = admin.scalar("SHOW server_version").await?;
         let version = version.as_str().and_then(|text| text.split(' ').next()).unwrap_or_default().to_owned();
@@ -87,11 +89,13 @@ impl Postgres {
         settings.push(("TimeZone", zone.clone()));
         // Without `public`, a bare table name cannot reach the user's own tables.
         settings.extend(schema.clone().map(|schema| ("search_path", schema)));
-        let set = |(name, value)| format!("SELECT set_config('{name}', {}, false);", Param::Text(value).literal());
+        let set =
+            |(name, value)| format!("SELECT set_config('{name}', {}, false);", Param::Text(value).literal());
         let configure: String = settings.into_iter().map(set).collect();
         admin.plain(&configure).await?;
         // A zone that only the server knows is taken at its present offset.
-        let offset = admin.scalar("SELECT extract(timezone FROM now())::int").await?.as_i64().unwrap_or_default();
+        let offset =
+            admin.scalar("SELECT extract(timezone FROM now())::int").await?.as_i64().unwrap_or_default();
         let offset = jiff::tz::Offset::from_seconds(offset as i32).map_err(Failure::from)?;
         let zone = TimeZone::get(&zone).unwrap_or(TimeZone::fixed(offset));
         if let Some(schema) = &schema {
@@ -103,13 +107,17 @@ impl Postgres {
 
 /// A pooler in transaction mode lends each statement whichever session is free. Our settings would stay behind on the
 /// application's sessions, and our statements would run without them. So this comes before anything is set.
-async fn refuse_shared_sessions(first: &mut PostgresConnection, options: &PgConnectOptions) -> Result<(), StepError> {
+async fn refuse_shared_sessions(
+    first: &mut PostgresConnection,
+    options: &PgConnectOptions,
+) -> Result<(), StepError> {
     let mut second = PostgresConnection::open(options).await?;
     let own = [first.session().await?, second.session().await?];
     let mut is_stable = own[0] != own[1];
     // Out of turn, so that no way of lending gives each connection the same session by luck.
     for turn in [1, 0, 0, 0, 1, 1, 0, 1, 0, 0, 1, 1] {
-        is_stable = is_stable && own[turn] == if turn == 0 { &mut *first } else { &mut second }.session().await?;
+        is_stable =
+            is_stable && own[turn] == if turn == 0 { &mut *first } else { &mut second }.session().await?;
     }
     sqlx::Connection::close(second.connection).await.map_err(step_error)?;
     let reason = "connections here share their sessions, as behind PgBouncer in transaction mode, where lostwrite's \
@@ -202,9 +210,12 @@ impl PostgresConnection {
         for (row, column, value) in unread {
             let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT to_jsonb($1) -- {}", value.oid.0)));
             // The statement itself has succeeded, so no error here may say that it had no effect.
-            reply.rows[row][&column] = query.bind(value).fetch_one(&mut self.connection).await.map_err(|error| {
-                Failure::Unknown(format!("cannot read the column `{column}`; select it with to_jsonb(): {error}"))
-            })?;
+            reply.rows[row][&column] =
+                query.bind(value).fetch_one(&mut self.connection).await.map_err(|error| {
+                    Failure::Unknown(format!(
+                        "cannot read the column `{column}`; select it with to_jsonb(): {error}"
+                    ))
+                })?;
         }
         Ok(reply)
     }

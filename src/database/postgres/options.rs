@@ -23,7 +23,11 @@ impl Options {
             let mut require = |condition| requirement = Some((condition, value.to_owned()));
             match (name, value.to_lowercase().as_str()) {
                 ("host" | "hostaddr" | "port", list) if list.contains(',') => return false,
-                ("host" | "hostaddr" | "port" | "dbname" | "user" | "password" | "options" | "sslcert" | "sslkey", _) => pass(name),
+                (
+                    "host" | "hostaddr" | "port" | "dbname" | "user" | "password" | "options" | "sslcert"
+                    | "sslkey",
+                    _,
+                ) => pass(name),
                 _ if name.starts_with("options[") => pass(name),
                 ("username", _) => pass("user"),
                 ("applicationname" | "fallbackapplicationname", _) => pass("application_name"),
@@ -33,14 +37,24 @@ impl Options {
                 ("ssl", "false" | "0") => implied_mode = Some("disable"),
                 ("sslmode", "no-verify") => mode = Some("require".to_owned()),
                 ("sslmode" | "ssl", given) => mode = Some(given.to_owned()),
-                ("schema" | "currentschema" | "searchpath", _) => settings.push(("search_path", value.to_owned())),
+                ("schema" | "currentschema" | "searchpath", _) => {
+                    settings.push(("search_path", value.to_owned()))
+                }
                 ("timezone", _) => settings.push(("TimeZone", value.to_owned())),
                 ("statementtimeout", _) => settings.push(("statement_timeout", value.to_owned())),
                 ("locktimeout", _) => settings.push(("lock_timeout", value.to_owned())),
-                ("targetsessionattrs" | "targetservertype", "primary" | "master") => require("NOT pg_is_in_recovery()"),
-                ("targetsessionattrs" | "targetservertype", "standby" | "secondary") => require("pg_is_in_recovery()"),
-                ("targetsessionattrs", "read-write") => require("NOT current_setting('transaction_read_only')::bool"),
-                ("targetsessionattrs", "read-only") => require("current_setting('transaction_read_only')::bool"),
+                ("targetsessionattrs" | "targetservertype", "primary" | "master") => {
+                    require("NOT pg_is_in_recovery()")
+                }
+                ("targetsessionattrs" | "targetservertype", "standby" | "secondary") => {
+                    require("pg_is_in_recovery()")
+                }
+                ("targetsessionattrs", "read-write") => {
+                    require("NOT current_setting('transaction_read_only')::bool")
+                }
+                ("targetsessionattrs", "read-only") => {
+                    require("current_setting('transaction_read_only')::bool")
+                }
                 // These ask for what is so anyway. A pooler is found by trying it.
                 ("targetsessionattrs" | "targetservertype", "any" | "prefer-standby")
                 | ("channelbinding" | "gssencmode", "disable" | "prefer")
@@ -58,8 +72,14 @@ impl Options {
         url.query_pairs_mut().extend_pairs(passed).extend_pairs(mode.map(|mode| ("sslmode", mode)));
         let connect = PgConnectOptions::from_url(&url)?.disable_statement_logging();
         // sqlx sends a time zone of its own, which would win over this one.
-        let given = connect.get_options().into_iter().flat_map(str::split_whitespace).filter_map(|it| it.split_once('='));
-        let zones = given.filter(|(name, _)| name.trim_start_matches("-c").trim_start_matches('-').eq_ignore_ascii_case("timezone"));
+        let given = connect
+            .get_options()
+            .into_iter()
+            .flat_map(str::split_whitespace)
+            .filter_map(|it| it.split_once('='));
+        let zones = given.filter(|(name, _)| {
+            name.trim_start_matches("-c").trim_start_matches('-').eq_ignore_ascii_case("timezone")
+        });
         settings.extend(zones.map(|(_, zone)| ("TimeZone", zone.to_owned())));
         Ok(Self { connect, settings, requirement })
     }
@@ -72,13 +92,30 @@ mod tests {
     #[test]
     fn each_option_is_honoured_or_refused() {
         let parse = |query: &str| Options::parse(&format!("jdbc:postgresql://h/d?{query}"));
-        let options = parse("user=app&ApplicationName=x&currentSchema=test&options=-c%20TimeZone%3DCET&connection_limit=3").unwrap();
-        assert_eq!((options.connect.get_username(), options.connect.get_application_name()), ("app", Some("x")));
+        let options = parse(
+            "user=app&ApplicationName=x&currentSchema=test&options=-c%20TimeZone%3DCET&connection_limit=3",
+        )
+        .unwrap();
+        assert_eq!(
+            (options.connect.get_username(), options.connect.get_application_name()),
+            ("app", Some("x"))
+        );
         assert_eq!(options.settings, [("search_path", "test".to_owned()), ("TimeZone", "CET".to_owned())]);
-        for (query, mode) in [("ssl=true", "VerifyFull"), ("sslmode=require&ssl=true", "Require"), ("sslmode=require&sslrootcert=a", "VerifyCa")] {
+        for (query, mode) in [
+            ("ssl=true", "VerifyFull"),
+            ("sslmode=require&ssl=true", "Require"),
+            ("sslmode=require&sslrootcert=a", "VerifyCa"),
+        ] {
             assert_eq!(format!("{:?}", parse(query).unwrap().connect.get_ssl_mode()), mode);
         }
-        for query in ["channel_binding=require", "sslcrl=a", "host=a,b", "client_encoding=latin1", "service=x", "sslmode=yes"] {
+        for query in [
+            "channel_binding=require",
+            "sslcrl=a",
+            "host=a,b",
+            "client_encoding=latin1",
+            "service=x",
+            "sslmode=yes",
+        ] {
             assert!(parse(query).is_err(), "{query}");
         }
     }

@@ -49,7 +49,9 @@ pub static SERVER: ServerKind = ServerKind {
     url: |launch, port| {
         // A connection cannot see a zone that was set on the command line.
         let zone = launch.settings.iter().find(|(name, _)| name.eq_ignore_ascii_case("timezone"));
-        let zone = zone.map(|(_, zone)| format!("&options=--timezone%3D{}", zone.replace('+', "%2B"))).unwrap_or_default();
+        let zone = zone
+            .map(|(_, zone)| format!("&options=--timezone%3D{}", zone.replace('+', "%2B")))
+            .unwrap_or_default();
         format!("postgres://postgres:{}@127.0.0.1:{port}/postgres?sslmode=disable{zone}", launch.password)
     },
     probe: |launch, port, _| {

@@ -98,7 +98,8 @@ pub fn decode(row: &PgRow, column: usize, zone: &TimeZone) -> sqlx::Result<Decod
         "DATE" if is_finite() => row.try_get::<NaiveDate, _>(column)?.to_string().into(),
         "TIMESTAMP" if is_finite() => {
             let micros = row.try_get::<NaiveDateTime, _>(column)?.and_utc().timestamp_micros();
-            let wall_clock = jiff::Timestamp::from_microsecond(micros).map(|time| TimeZone::UTC.to_datetime(time));
+            let wall_clock =
+                jiff::Timestamp::from_microsecond(micros).map(|time| TimeZone::UTC.to_datetime(time));
             wall_clock.and_then(|time| zone.to_timestamp(time)).map(|time| iso(time, 6)).ok().into()
         }
         "TIMESTAMPTZ" if is_finite() => sql::time(row.try_get(column)?),

@@ -18,8 +18,8 @@ use tokio::sync::Notify;
 
 use super::sql::{self, Class};
 use super::{
-    Backend, Connection, Descriptor, Dialect, Effects, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax, Statement,
-    StepError, Tables, wrong_statement,
+    Backend, Connection, Descriptor, Dialect, Effects, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax,
+    Statement, StepError, Tables, wrong_statement,
 };
 use crate::client::Failure;
 use crate::support::process::Scratch;

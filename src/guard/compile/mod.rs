@@ -142,9 +142,7 @@ impl Compiler<'_> {
     }
 
     fn language(&self) -> Language {
-        self.dialect
-            .sql()
-            .map_or(Language::Json, |sql| Language::Sql(sql.lexicon))
+        self.dialect.sql().map_or(Language::Json, |sql| Language::Sql(sql.lexicon))
     }
 
     fn begin(&self) -> Result<Option<Statement>> {

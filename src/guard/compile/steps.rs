@@ -144,7 +144,9 @@ impl Compiler<'_> {
     fn check_is_one_statement(&self, origin: &Origin) -> Result<()> {
         let Some(sql) = self.dialect.sql() else { return Ok(()) };
         match first_words(&origin.text, sql.lexicon)[..] {
-            [first, ..] if ["BEGIN", "START", "COMMIT", "ROLLBACK"].contains(&first.to_uppercase().as_str()) => {
+            [first, ..]
+                if ["BEGIN", "START", "COMMIT", "ROLLBACK"].contains(&first.to_uppercase().as_str()) =>
+            {
                 let hint = "put `begin = \"BEGIN\"` at the top of the file; lostwrite commits and rolls back";
                 Err(origin.error_near(first, hint))
             }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::commands::Breakage;
@@ -15,14 +15,18 @@ use crate::proxy::{Callers, Link, Proxy};
 use crate::server::{ReplicaSet, Server};
 use crate::support::exit::Unreachable;
 
-/// A strike catches only the writes of one instant, and may outlast their retries. So it opens with
-/// this many flickers, each short enough that a client whose reply was lost can try again.
-const FLICKERS: usize = 8;
-const FLICKER: Duration = Duration::from_millis(10);
+/// An outage catches only the writes of one instant, and may outlast their retries. So it begins with
+/// this many brief ones, each short enough that a client whose reply was lost can try again.
+const BRIEF_OUTAGES: usize = 8;
+const BRIEF: Duration = Duration::from_millis(10);
 
-/// Between flickers the clients get back to work: for this many writes, or at most this long.
-const WRITES_PER_LULL: u64 = 32;
-const LONGEST_LULL: Duration = Duration::from_millis(600);
+/// After a brief outage the clients get back to work: for this many writes, or at most this long.
+const WRITES_PER_GAP: u64 = 32;
+const LONGEST_GAP: Duration = Duration::from_millis(600);
+
+/// A crash or a failover cannot be brief, and seldom falls between a commit and its reply. So this
+/// many replies are held back just before it, and are lost in it.
+const REPLIES_TO_HOLD: usize = 3;
 
 /// What outages have to work with.
 pub struct OutageTools<'a> {
@@ -33,8 +37,8 @@ pub struct OutageTools<'a> {
 }
 
 /// One outage, from its cause to its healing.
-pub(super) struct Scene<'a> {
-    pub stage: &'a OutageTools<'a>,
+pub(super) struct Episode<'a> {
+    pub tools: &'a OutageTools<'a>,
     pub traffic: &'a Traffic,
     /// Cuts the outage short.
     pub stop: &'a CancellationToken,
@@ -71,9 +75,9 @@ impl OutageTools<'_> {
     }
 }
 
-impl Scene<'_> {
+impl Episode<'_> {
     /// The outer error is a target that could not be healed. The inner one says why the outage had no effect.
-    pub async fn play(&self, outage: &Outage) -> Result<Result<()>> {
+    pub async fn run(&self, outage: &Outage) -> Result<Result<()>> {
         let caused = match outage {
             Outage::Commands(commands) => return self.break_and_heal(commands).await,
             Outage::Latency => self.on_the_wire(Link::Slow(self.by)).await,
@@ -83,7 +87,9 @@ impl Scene<'_> {
                 self.on_the_server(outage).await
             }
         };
-        let hits = self.stage.restore().await?;
+        let restored = self.tools.restore().await;
+        self.traffic.replies_to_hold.send_replace(None);
+        let hits = restored?;
         Ok(caused.and_then(|()| {
             ensure!(
                 hits > 0 || matches!(outage, Outage::Kill | Outage::Pause),
@@ -94,8 +100,8 @@ impl Scene<'_> {
     }
 
     async fn on_the_wire(&self, link: Link) -> Result<()> {
-        let set = |link| self.stage.proxies().for_each(|proxy| proxy.set(link, Callers::Clients));
-        let strike = async |length| {
+        let set = |link| self.tools.proxies().for_each(|proxy| proxy.set(link, Callers::Clients));
+        let impair = async |length| {
             set(link);
             self.wait(length).await;
             if link == Link::BlackHole {
@@ -103,33 +109,36 @@ impl Scene<'_> {
             }
         };
         if !matches!(link, Link::Slow(_)) {
-            for _ in self.flickers() {
-                strike(FLICKER).await;
+            for _ in self.brief_outages() {
+                impair(BRIEF).await;
                 set(Link::Clear);
-                self.lull().await;
+                self.let_clients_work().await;
             }
         }
-        strike(self.hold).await;
+        impair(self.hold).await;
         Ok(())
     }
 
     async fn on_the_server(&self, outage: &Outage) -> Result<()> {
-        let server = self.stage.server.context("lostwrite did not start this server")?;
+        let server = self.tools.server.context("lostwrite did not start this server")?;
         let (nodes, set) = (server.nodes(), server.replica_set());
         let primary = match set {
             Some(set) => set.members.primary().await?,
             None => 0,
         };
+        if matches!(outage, Outage::Kill | Outage::Partition) {
+            self.hold_replies().await;
+        }
         match (outage, set) {
             (Outage::Partition, Some(set)) => set.isolate(primary, Link::BlackHole),
             (Outage::Lag, Some(set)) => set.isolate((primary + 1) % nodes.len(), Link::Slow(self.by)),
             (Outage::Pause, _) => {
-                for _ in self.flickers() {
+                for _ in self.brief_outages() {
                     nodes[primary].pause().await?;
-                    self.wait(FLICKER).await;
+                    self.wait(BRIEF).await;
                     self.time_out_open_writes().await;
                     nodes[primary].revive().await?;
-                    self.lull().await;
+                    self.let_clients_work().await;
                 }
                 nodes[primary].pause().await?;
             }
@@ -146,7 +155,7 @@ impl Scene<'_> {
     }
 
     async fn break_and_heal(&self, commands: &Commands) -> Result<Result<()>> {
-        let breakage = Breakage::new(commands, &self.stage.log)?;
+        let breakage = Breakage::new(commands, &self.tools.log)?;
         let effect = async {
             let broken = self.traffic.broken.load(Relaxed);
             breakage.cause().await?;
@@ -170,6 +179,16 @@ impl Scene<'_> {
         Ok(effect)
     }
 
+    /// Returns soon after the first is held. Other clients may be waiting for it, and the outage must find them at work.
+    async fn hold_replies(&self) {
+        let mut left = self.traffic.replies_to_hold.subscribe();
+        self.traffic.replies_to_hold.send_replace(Some(REPLIES_TO_HOLD));
+        for (goal, limit) in [(REPLIES_TO_HOLD - 1, LONGEST_GAP * 5), (0, BRIEF * 2)] {
+            self.stop.run_until_cancelled(timeout(limit, left.wait_for(|left| *left <= Some(goal)))).await;
+        }
+        self.traffic.replies_to_hold.send_replace(Some(0));
+    }
+
     /// A silence matters when it outlasts the clients' timeout, since what they sent can then land
     /// after they have moved on. This brings that about without waiting for as long.
     async fn time_out_open_writes(&self) {
@@ -177,12 +196,12 @@ impl Scene<'_> {
         self.wait(Duration::from_millis(50)).await;
     }
 
-    fn flickers(&self) -> impl Iterator<Item = usize> {
-        (0..FLICKERS).take_while(|_| !self.stop.is_cancelled())
+    fn brief_outages(&self) -> impl Iterator<Item = usize> {
+        (0..BRIEF_OUTAGES).take_while(|_| !self.stop.is_cancelled())
     }
 
-    async fn lull(&self) {
-        self.traffic.acknowledges(WRITES_PER_LULL, LONGEST_LULL, self.stop).await;
+    async fn let_clients_work(&self) {
+        self.traffic.acknowledges(WRITES_PER_GAP, LONGEST_GAP, self.stop).await;
     }
 
     async fn wait(&self, time: Duration) {

@@ -1,4 +1,4 @@
-//! Plays one round's schedule of outages while its clients work.
+//! Causes one round's outages, one after another, while its clients work.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,60 +8,60 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::outage::Episode;
 use super::schedule::schedule;
-use super::stage::Scene;
 use super::{OutageTools, Traffic};
 
 /// Lets the schema reach the disk, even under settings that do not wait for it.
 const WARM_UP: Duration = Duration::from_millis(500);
 
-const WRITES_PER_CALM: u64 = 100;
+const WRITES_BETWEEN_OUTAGES: u64 = 100;
 
 /// How long a healed target may take to acknowledge a write.
 const RECOVERY: Duration = Duration::from_secs(60);
 
-pub struct Nemesis<'a> {
-    stage: &'a OutageTools<'a>,
+pub struct Injector<'a> {
+    tools: &'a OutageTools<'a>,
     traffic: &'a Traffic,
     /// When the round should be over, if its time is limited.
     until: Option<Instant>,
-    /// Why a fault's last strike had no effect, by its name.
+    /// Why a fault's last outage had no effect, by its name.
     misses: BTreeMap<&'a str, String>,
 }
 
-impl<'a> Nemesis<'a> {
-    pub fn new(stage: &'a OutageTools<'a>, traffic: &'a Traffic, until: Option<Instant>) -> Self {
-        Self { stage, traffic, until, misses: BTreeMap::new() }
+impl<'a> Injector<'a> {
+    pub fn new(tools: &'a OutageTools<'a>, traffic: &'a Traffic, until: Option<Instant>) -> Self {
+        Self { tools, traffic, until, misses: BTreeMap::new() }
     }
 
     /// Returns with everything healed. Tells whether the target is working, which it has
-    /// `patience` to show before the first strike.
-    pub async fn play(&mut self, patience: Duration, stop: &CancellationToken) -> Result<bool> {
+    /// `patience` to show before the first outage.
+    pub async fn run(&mut self, patience: Duration, stop: &CancellationToken) -> Result<bool> {
         let traffic = self.traffic;
         let mut longest = Duration::ZERO;
-        for (number, strike) in schedule(&traffic.faults, traffic.random("outages")).enumerate() {
-            let fault = &traffic.faults[strike.fault];
+        for (number, planned) in schedule(&traffic.faults, traffic.random("outages")).enumerate() {
+            let fault = &traffic.faults[planned.fault];
             let Some(outage) = fault.outage() else { continue };
             // A fault that has done its work must leave time for the final reads.
             let is_late = self
                 .until
-                .is_some_and(|until| Instant::now() + strike.calm + longest * 2 + WARM_UP * 4 > until);
+                .is_some_and(|until| Instant::now() + planned.wait + longest * 2 + WARM_UP * 4 > until);
             if is_late && traffic.effects()[&fault.name] > 0 {
                 continue;
             }
-            let calm = strike.calm + if number == 0 { WARM_UP } else { Duration::ZERO };
-            // A slow target gets a longer calm, so that every strike has something to undo.
-            let writes = traffic.acknowledges(WRITES_PER_CALM, calm * 4, stop);
-            tokio::join!(stop.run_until_cancelled(sleep(calm)), writes);
+            let wait = planned.wait + if number == 0 { WARM_UP } else { Duration::ZERO };
+            // A slow target gets a longer wait, so that every outage has something to undo.
+            let writes = traffic.acknowledges(WRITES_BETWEEN_OUTAGES, wait * 4, stop);
+            tokio::join!(stop.run_until_cancelled(sleep(wait)), writes);
             if !traffic.acknowledges(1, patience, stop).await {
                 return Ok(stop.is_cancelled());
             }
             let began = Instant::now();
             traffic.is_disturbed.store(true, Relaxed);
             traffic.recorder.fault(&fault.name, true);
-            let scene = Scene { stage: self.stage, traffic, stop, hold: strike.hold, by: fault.by };
-            match scene.play(outage).await? {
-                Ok(()) => traffic.took_effect(strike.fault),
+            let episode = Episode { tools: self.tools, traffic, stop, hold: planned.hold, by: fault.by };
+            match episode.run(outage).await? {
+                Ok(()) => traffic.took_effect(planned.fault),
                 Err(miss) => drop(self.misses.insert(&fault.name, format!("{miss:#}"))),
             }
             traffic.recorder.fault(&fault.name, false);
@@ -75,8 +75,8 @@ impl<'a> Nemesis<'a> {
         Ok(true)
     }
 
-    /// Why the round is no pass, even without a violation.
-    pub fn doubts(&self) -> Vec<String> {
+    /// A sentence for each. With any, the round is no pass, even without a violation.
+    pub fn faults_without_effect(&self) -> Vec<String> {
         let idle = self.traffic.tally().filter(|(_, count)| *count == 0);
         idle.map(|(fault, _)| {
             let cause =
