@@ -1,6 +1,6 @@
 //! What this crate's own binary, tests and benchmarks reach. It may change in any release.
 
-pub use crate::check::{Anomaly, AnomalyKind, Findings, Model, Role};
+pub use crate::check::{Anomaly, AnomalyKind, Findings, Model, Operation, Role};
 pub use crate::cli::main;
 pub use crate::client::Params;
 pub use crate::database::Database;
@@ -14,7 +14,7 @@ pub use crate::results::compare::{CellChange, Comparison};
 pub use crate::results::cost::{Cost, CostMeter, Timeline};
 pub use crate::results::counterexample::Counterexample;
 pub use crate::results::store::RunFolder;
-pub use crate::results::summary::{Cell, CounterexampleEntry, Shard, Summary, Sweep, Verdict};
+pub use crate::results::summary::{Cell, CounterexampleEntry, Shard, Skipped, Summary, Sweep, Verdict};
 pub use crate::results::trend::{Run, Trend};
 pub use crate::server::{Request, Server, client_program};
 pub use crate::suite::file::Suite;

@@ -6,7 +6,9 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::doc::{Doc, OpId};
-use super::{Anomaly, AnomalyKind, Operation, Role};
+use super::loss::Trace;
+use super::{Anomaly, AnomalyKind, Loss, Operation, Role};
+use crate::history::FaultSpan;
 
 /// A document with at most this many operations is shown whole.
 const WHOLE_DOC_OPS: usize = 12;
@@ -14,30 +16,45 @@ const WHOLE_DOC_OPS: usize = 12;
 /// In a longer one, this many writes are added to those of the proof.
 const NEIGHBOURS: usize = 6;
 
+const SUSPECTS_NAMED: usize = 4;
+const FAULTS_NAMED: usize = 4;
+
 const MAX_QUOTED_CHARS: usize = 80;
 
 pub struct ShownOperations<'a> {
     doc: &'a Doc<'a>,
     members: BTreeMap<OpId, (Role, String)>,
+    trace: Option<Trace>,
 }
 
 impl<'a> ShownOperations<'a> {
     /// An operation that is named twice keeps its first role.
     pub fn new(doc: &'a Doc<'a>, named: impl IntoIterator<Item = (Option<OpId>, Role)>) -> Self {
+        Self::with_loss(doc, named, None)
+    }
+
+    /// Also shows the reads that tell when a write was lost, and the writes that can have undone it.
+    pub fn with_loss(
+        doc: &'a Doc<'a>,
+        named: impl IntoIterator<Item = (Option<OpId>, Role)>,
+        trace: Option<Trace>,
+    ) -> Self {
         let mut roles = BTreeMap::new();
-        for (id, role) in named {
+        let reads = trace.iter().flat_map(|trace| [trace.last_seen_by, Some(trace.first_missed_by)]);
+        for (id, role) in named.into_iter().chain(reads.map(|read| (read, Role::Link))) {
             if let Some(id) = id {
                 roles.entry(id).or_insert(role);
             }
         }
-        for id in context(doc, &roles) {
+        for id in context(doc, &roles, trace.as_ref().map_or(&[], named_suspects)) {
             roles.entry(id).or_insert(Role::Context);
         }
         let (reads, mut writes): (Vec<OpId>, Vec<OpId>) = roles.keys().partition(|&&id| doc.op(id).is_read());
         writes.sort_by_key(|&id| doc.op(id).ts());
         let reads = reads.into_iter().zip(1..).map(|(id, number)| (id, format!("r{number}")));
         let writes = writes.into_iter().zip(0..).map(|(id, number)| (id, letters(number)));
-        Self { doc, members: reads.chain(writes).map(|(id, label)| (id, (roles[&id], label))).collect() }
+        let members = reads.chain(writes).map(|(id, label)| (id, (roles[&id], label))).collect();
+        Self { doc, members, trace }
     }
 
     pub fn label(&self, id: OpId) -> &str {
@@ -53,7 +70,10 @@ impl<'a> ShownOperations<'a> {
         expected: Value,
         found: Value,
     ) -> Anomaly {
+        let faults = self.faults();
         Anomaly {
+            loss: self.trace.as_ref().map(|trace| self.loss(trace, &faults)),
+            faults,
             kind,
             doc: self.doc.name().to_owned(),
             path: Vec::new(),
@@ -69,6 +89,33 @@ impl<'a> ShownOperations<'a> {
                 .map(|(&id, (role, label))| self.operation(id, *role, label))
                 .collect(),
         }
+    }
+
+    fn loss(&self, trace: &Trace, faults: &[FaultSpan]) -> Loss {
+        let label = |id: OpId| self.label(id).to_owned();
+        let suspects = named_suspects(trace).iter().map(|&id| label(id)).sorted().collect_vec();
+        let only_suspect = trace.suspects.iter().exactly_one().ok();
+        Loss {
+            write: label(trace.write),
+            effect: trace.effect.clone(),
+            last_seen_by: trace.last_seen_by.map(label),
+            first_missed_by: label(trace.first_missed_by),
+            other_suspects: (trace.suspects.len() - suspects.len()) as u64,
+            suspects,
+            culprit: only_suspect.filter(|_| trace.was_undone && faults.is_empty()).map(|&id| label(id)),
+        }
+    }
+
+    /// The last few faults in force while the write was lost, or else during the operations of the proof.
+    fn faults(&self) -> Vec<FaultSpan> {
+        let named = self.members.iter().filter(|(_, (role, _))| *role != Role::Context);
+        let times = named.flat_map(|(&id, _)| [self.doc.op(id).invoked, self.doc.op(id).completed]);
+        let (start, end) = match &self.trace {
+            Some(trace) => trace.window.clone().into_inner(),
+            None => times.minmax().into_option().unwrap_or_default(),
+        };
+        let in_force = self.doc.history.faults.iter().filter(|fault| fault.start <= end && start <= fault.end);
+        in_force.tail(FAULTS_NAMED).cloned().collect()
     }
 
     fn operation(&self, id: OpId, role: Role, label: &str) -> Operation {
@@ -91,8 +138,12 @@ impl<'a> ShownOperations<'a> {
     }
 }
 
-/// The writes sent nearest to those of the proof are the likeliest to have had a hand in it.
-fn context(doc: &Doc, named: &BTreeMap<OpId, Role>) -> Vec<OpId> {
+fn named_suspects(trace: &Trace) -> &[OpId] {
+    &trace.suspects[..trace.suspects.len().min(SUSPECTS_NAMED)]
+}
+
+/// After the suspects, the writes sent nearest to those of the proof are the likeliest to have had a hand in it.
+fn context(doc: &Doc, named: &BTreeMap<OpId, Role>, suspects: &[OpId]) -> Vec<OpId> {
     if doc.ops.len() <= WHOLE_DOC_OPS {
         return doc.numbered().map(|(id, _)| id).collect();
     }
@@ -103,8 +154,8 @@ fn context(doc: &Doc, named: &BTreeMap<OpId, Role>) -> Vec<OpId> {
     }
     let others = doc.writes().filter(|(id, write)| Some(write.invoked) <= end && !named.contains_key(id));
     let distance = |id: OpId| anchors.iter().map(|anchor| anchor.abs_diff(id)).min();
-    let nearest = others.map(|(id, write)| (write.failed(), distance(id), id)).k_smallest(NEIGHBOURS);
-    nearest.map(|(_, _, id)| id).collect()
+    let nearest = others.map(|(id, write)| (!suspects.contains(&id), write.failed(), distance(id), id));
+    nearest.k_smallest(NEIGHBOURS).map(|(.., id)| id).collect()
 }
 
 /// A to Z, then AA, AB and so on.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::AnomalyKind;
-use crate::history::Outcome;
+use crate::history::{FaultSpan, Outcome};
 
 pub const EXAMPLES_PER_KIND: usize = 3;
 const WORST_KEYS: usize = 20;
@@ -54,6 +54,40 @@ pub struct Operation {
     pub error: Option<String>,
 }
 
+impl Operation {
+    pub fn is_read(&self) -> bool {
+        self.f == "read"
+    }
+
+    /// Whether its value is a patch of keys, as opposed to an amount or a register's value.
+    pub fn is_patch(&self) -> bool {
+        self.f == "write" && (self.ts.is_some() || self.value.is_object())
+    }
+
+    /// Whether the two were in flight together. Equal times overlap.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_before = |a: &Self, b: &Self| a.completed.is_some_and(|completed| completed < b.invoked);
+        !is_before(self, other) && !is_before(other, self)
+    }
+}
+
+/// What the reads say of a write that is missing at the end. Operations go by their labels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub write: String,
+    /// What it did, in words that follow its label: `set it to 3`.
+    pub effect: String,
+    /// The last read that shows it.
+    pub last_seen_by: Option<String>,
+    /// The first read after that which lacks it.
+    pub first_missed_by: String,
+    /// The first few of the writes that can have undone it, and how many more there are.
+    pub suspects: Vec<String>,
+    pub other_suspects: u64,
+    /// The write that undid it, if nothing else can explain the loss.
+    pub culprit: Option<String>,
+}
+
 /// One broken rule on one document, with its proof.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Anomaly {
@@ -73,6 +107,11 @@ pub struct Anomaly {
     pub found_doc: Value,
     /// The operations that the proof names and a few neighbours, in order of invocation.
     pub operations: Vec<Operation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loss: Option<Loss>,
+    /// The faults that were in force while it came about, on the clock of the operations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<FaultSpan>,
 }
 
 /// How much a history put to the test.

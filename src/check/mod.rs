@@ -4,9 +4,10 @@ mod checks;
 pub mod doc;
 pub mod explain;
 pub mod findings;
+pub mod loss;
 mod names;
 pub mod tally;
 
 pub use checks::{Checks, Refusal, document_refusals, mostly_unread};
-pub use findings::{Anomaly, Evidence, Findings, Operation, Role};
+pub use findings::{Anomaly, Evidence, Findings, Loss, Operation, Role};
 pub use names::{AnomalyKind, Model};

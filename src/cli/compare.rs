@@ -1,8 +1,8 @@
 //! `lostwrite compare`: the release gate.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::output::{print, to_json};
 use crate::report::{changes, html, markdown, terminal};
@@ -36,6 +36,13 @@ fn percentage(text: &str) -> Result<f64> {
     Ok(percent)
 }
 
+/// Links such as `latest` are followed, so that the path still leads to this run after the next one.
+fn path_between(from: &Path, to: &Path) -> Result<PathBuf> {
+    let real = |path: &Path| path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+    let (from, to) = (real(from)?, real(to)?);
+    Ok(pathdiff::diff_paths(&to, from).unwrap_or(to))
+}
+
 pub fn run(args: Args) -> Result<Exit> {
     let (base, new) = (Summary::load(&args.base)?, Summary::load(&args.new)?);
     let comparison = Comparison::new(&base, &new, args.max_slowdown)?;
@@ -45,7 +52,8 @@ pub fn run(args: Args) -> Result<Exit> {
         let _folder = RunFolder::create(args.out.as_deref())?;
         write_file(&page.with_extension("json"), &json)?;
         write_file(&page.with_extension("md"), &markdown::comparison(&comparison))?;
-        write_file(page, &html::comparison(&comparison)?)?;
+        let [base, new] = [&args.base, &args.new].map(|run| path_between(&folder_of(page), &folder_of(run)));
+        write_file(page, &html::comparison(&comparison, [&base?, &new?])?)?;
     }
     print(&if args.json {
         json

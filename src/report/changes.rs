@@ -2,17 +2,20 @@
 
 use itertools::Itertools;
 use serde_json::{Value, json};
+use similar::TextDiff;
 
+use super::explanation::Example;
 use super::matrix::{group, target_of};
 use super::words::{self, count, figure, look};
 use crate::results::compare::{CellChange, Comparison, Pair};
 use crate::results::summary::{Cell, FORMAT, Standing};
 use crate::support::exit::Exit;
 
+const DIFF_LINES: usize = 80;
+
 /// Whether goodput moved by more than it does between two runs of the same code.
 pub fn is_notable(pair: &Pair) -> bool {
-    let long_enough = pair.costs().is_some_and(|costs| costs.iter().all(|cost| cost.seconds >= 1.0));
-    long_enough && pair.goodput_change().is_some_and(|percent| percent.abs() >= 25.0)
+    pair.goodput_change().is_some_and(|percent| percent.abs() >= 25.0)
 }
 
 /// Follows a number of cells.
@@ -20,6 +23,7 @@ fn told(change: CellChange) -> &'static str {
     match change {
         CellChange::NewFailure => "newly failing",
         CellChange::NewAnomaly => "with a new kind of anomaly",
+        CellChange::Worse => "several times worse",
         CellChange::Vanished => "no longer run",
         CellChange::BecameInconclusive => "no longer conclusive",
         CellChange::Slower => "slower than allowed",
@@ -40,6 +44,32 @@ pub struct Section<'a> {
     /// Whose colour it takes.
     pub tone: Standing,
     pub pairs: Vec<&'a Pair<'a>>,
+}
+
+impl Section<'_> {
+    /// Whether it is worth listing. A cell that still has no verdict is, since it lets any change through.
+    pub fn is_news(&self) -> bool {
+        !matches!(self.change, CellChange::StillFailing | CellChange::Unchanged)
+    }
+}
+
+/// What shows a regression: the best example of each kind that is new, or else of the cell.
+pub fn examples<'a>(pair: &Pair<'a>) -> Vec<Example<'a>> {
+    let all = Example::all(pair.cell).into_iter().filter(|_| pair.change <= CellChange::Worse);
+    let news = all.filter(|example| pair.change != CellChange::NewAnomaly || pair.new_kinds.contains(&example.kind()));
+    news.filter(|example| !pair.cell.allowed.contains(&example.kind())).unique_by(Example::kind).collect()
+}
+
+/// Each guard whose text differs between the runs, with the lines of a unified diff.
+pub fn edits<'a>(comparison: &Comparison<'a>) -> Vec<(&'a str, Vec<String>)> {
+    let edit = |(name, new): (&'a String, &String)| {
+        let old = comparison.base.guards.get(name).filter(|old| *old != new)?;
+        let diff = TextDiff::from_lines(old, new).unified_diff().context_radius(2).missing_newline_hint(false).to_string();
+        let more = diff.lines().count().checked_sub(DIFF_LINES).filter(|more| *more > 0);
+        let lines = diff.lines().take(DIFF_LINES).map(|line| words::shorten(line, 400));
+        Some((name.as_str(), lines.chain(more.map(|more| format!("and {}", count(more as u64, "more line")))).collect()))
+    };
+    comparison.new.guards.iter().filter_map(edit).collect()
 }
 
 pub fn sections<'a>(comparison: &'a Comparison) -> Vec<Section<'a>> {
@@ -92,6 +122,13 @@ pub fn detail(pair: &Pair) -> String {
     let was = pair.base.map_or("not run", |base| look(base.standing()).name);
     match pair.change {
         CellChange::NewAnomaly => pair.new_kinds.iter().map(|&kind| words::extent(cell, kind)).join(", "),
+        CellChange::Worse => {
+            let share = |cell: &Cell| {
+                let findings = &cell.findings;
+                format!("{} of {}", words::number(findings.violating_docs.len() as u64), count(findings.evidence.docs, "document"))
+            };
+            format!("{} went wrong (was: {})", share(cell), pair.base.map(share).unwrap_or_default())
+        }
         CellChange::Vanished => format!("was: {was}"),
         CellChange::Slower => format!(
             "writes a second: {}",
@@ -118,10 +155,10 @@ fn cost_columns(pair: &Pair) -> Option<[String; 3]> {
 }
 
 /// The wanted cells with their figures. The greatest loss is first.
-pub fn costs(comparison: &Comparison, wanted: fn(&Pair) -> bool) -> Vec<(String, [String; 3])> {
+pub fn costs<'a>(comparison: &'a Comparison, wanted: fn(&Pair) -> bool) -> Vec<(&'a Pair<'a>, [String; 3])> {
     let moved = comparison.pairs.iter().filter_map(|pair| Some((pair, pair.goodput_change()?)));
     let moved = moved.filter(|(pair, _)| wanted(pair)).sorted_by(|a, b| a.1.total_cmp(&b.1));
-    moved.filter_map(|(pair, _)| Some((title(pair), cost_columns(pair)?))).collect()
+    moved.filter_map(|(pair, _)| Some((pair, cost_columns(pair)?))).collect()
 }
 
 pub fn cost_sentence(comparison: &Comparison) -> Option<String> {
@@ -159,9 +196,7 @@ pub fn notes(comparison: &Comparison) -> Vec<String> {
             count(cells as u64, "cell")
         )
     }));
-    let edited =
-        new.guards.iter().filter(|(name, text)| base.guards.get(*name).is_some_and(|old| old != *text));
-    notes.extend(edited.map(|(name, _)| format!("The guard {name} was edited.")));
+    notes.extend(edits(comparison).iter().map(|(name, _)| format!("The guard {name} was edited.")));
     let both = pairs.iter().filter_map(|pair| pair.base.zip(pair.new));
     for cells in group(both, |(base, new)| (&base.target, &new.target)).into_values() {
         let (base, new): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
@@ -176,6 +211,7 @@ pub fn json(comparison: &Comparison) -> Value {
         json!({
             "number": cell.number, "target": cell.target, "server_version": cell.server_version,
             "verdict": cell.verdict, "expected": cell.expected, "anomalies": cell.findings.anomalies,
+            "why_inconclusive": (!cell.is_conclusive()).then(|| words::gist(cell)),
             "goodput": cell.cost.as_ref().map(|cost| cost.goodput),
         })
     };

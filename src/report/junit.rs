@@ -22,6 +22,15 @@ pub fn run(summary: &Summary) -> Result<String> {
         suite.add_test_cases(cells.into_iter().map(case));
         report.add_test_suite(suite);
     }
+    if !summary.skipped.is_empty() {
+        let mut suite = TestSuite::new("skipped");
+        suite.add_test_cases(summary.skipped.iter().map(|skipped| {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(printable(&skipped.reason));
+            TestCase::new(printable(&words::skipped_name(skipped)), status)
+        }));
+        report.add_test_suite(suite);
+    }
     if summary.interrupted || (summary.cells.is_empty() && summary.exit() != Exit::Success) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_type("inconclusive").set_message(words::headline(summary));

@@ -4,15 +4,16 @@ use itertools::Itertools;
 
 use super::changes::{self, COST_HEADINGS, is_notable};
 use super::matrix::{Matrix, matrices};
-use super::sweep::{Sweep, sweeps};
+use super::sweep::{BEST, Sweep, sweeps};
 use super::terminal;
 use super::words::{self, count, look, printable, shorten};
-use crate::results::compare::{CellChange, Comparison};
+use crate::results::compare::Comparison;
 use crate::results::summary::{Cell, Standing, Summary};
 
 /// Job pages limit their size, and nobody reads further.
 const LISTED: usize = 50;
 const EXPLAINED: usize = 5;
+const WHY_CHARS: usize = 2000;
 
 pub fn run(summary: &Summary) -> String {
     let verdict = words::verdict(summary);
@@ -22,7 +23,7 @@ pub fn run(summary: &Summary) -> String {
         words::worst_first(summary).into_iter().filter(|cell| words::is_surprise(cell)).collect_vec();
     if !surprises.is_empty() {
         let rows = surprises.iter().take(LISTED).map(|cell| {
-            vec![badge(cell.standing()), text(&words::title(cell)), text(&shorten(&words::gist(cell), 300))]
+            vec![badge(cell.standing()), text(&words::title(cell)), text(&shorten(&words::gist(cell), WHY_CHARS))]
         });
         blocks.push(table(["Verdict", "Cell", "Why"].map(String::from), rows));
     }
@@ -48,6 +49,7 @@ pub fn run(summary: &Summary) -> String {
         blocks.push("</details>".to_owned());
     }
     blocks.push(format!("Tested: {}.", words::evidence_line(&summary.cells.iter().collect_vec())));
+    blocks.extend(words::skipped(summary).iter().map(|sentence| text(sentence)));
     blocks.extend(summary.notes.iter().map(|note| format!("Note: {}", text(note))));
     if !summary.command.is_empty() {
         let seed =
@@ -63,15 +65,19 @@ pub fn comparison(comparison: &Comparison) -> String {
     let mut blocks =
         vec![format!("## {} lostwrite compare: {verdict}", icon(tone)), changes::headline(comparison)];
     for section in
-        changes::sections(comparison).iter().filter(|section| section.change < CellChange::StillFailing)
+        changes::sections(comparison).iter().filter(|section| section.is_news())
     {
         let rows = section
             .pairs
             .iter()
             .take(LISTED)
-            .map(|pair| vec![text(&changes::title(pair)), text(&shorten(&changes::detail(pair), 300))]);
+            .map(|pair| vec![text(&changes::title(pair)), text(&shorten(&changes::detail(pair), WHY_CHARS))]);
         blocks.push(format!("### {} {}", icon(section.tone), section.title));
         blocks.push(table(["Cell", "What happened"].map(String::from), rows));
+    }
+    for (guard, lines) in changes::edits(comparison) {
+        blocks.push(format!("### The edit to {}", text(guard)));
+        blocks.push(code(&lines.iter().map(|line| printable(line)).join("\n")));
     }
     blocks.extend(changes::cost_sentence(comparison));
     let costs = changes::costs(comparison, is_notable);
@@ -79,7 +85,7 @@ pub fn comparison(comparison: &Comparison) -> String {
         let rows = costs
             .into_iter()
             .take(LISTED)
-            .map(|(title, columns)| [text(&title)].into_iter().chain(columns).collect());
+            .map(|(pair, columns)| [text(&changes::title(pair))].into_iter().chain(columns).collect());
         blocks.push(table(["cell"].into_iter().chain(COST_HEADINGS).map(String::from), rows));
     }
     blocks.extend(changes::notes(comparison).iter().map(|note| format!("Note: {}", text(note))));
@@ -100,6 +106,8 @@ fn sweep(sweep: &Sweep) -> Vec<String> {
     let rows = sweep.policies.iter().map(|policy| {
         let entry = |load: usize| {
             let goodput = policy.cost(load).map(|cost| words::figure(cost.goodput)).unwrap_or_default();
+            let given_up = policy.given_up(load).filter(|percent| *percent > 0.0);
+            let goodput = goodput + &given_up.map(|percent| format!(" ({}% given up)", words::figure(percent))).unwrap_or_default();
             match policy.cells[load].map(Cell::standing) {
                 _ if sweep.is_best(policy, load) => {
                     format!("**{goodput}**")
@@ -113,6 +121,7 @@ fn sweep(sweep: &Sweep) -> Vec<String> {
     let table = table(["Writes a second".to_owned()].into_iter().chain(loads), rows);
     [format!("#### {}", text(&sweep.title)), table]
         .into_iter()
+        .chain((sweep.policies.len() > 1).then(|| format!("In bold: {BEST}.")))
         .chain(sweep.lessons().iter().map(|lesson| text(lesson)))
         .collect()
 }

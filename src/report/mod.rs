@@ -1,7 +1,7 @@
 //! Views of a summary: terminal, HTML, JUnit and Markdown. Each is a pure function of it.
 
-mod account;
 pub mod changes;
+mod explanation;
 pub mod html;
 pub mod junit;
 pub mod markdown;

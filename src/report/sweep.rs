@@ -10,6 +10,13 @@ use crate::results::summary::{Cell, Summary, Verdict};
 /// Figures closer than this are called level, since two runs of one policy differ as much.
 const NOISE: f64 = 0.1;
 
+/// A policy that gives up this percentage of its writes, or more, does not finish them.
+const GIVES_UP: f64 = 1.0;
+
+/// What the mark on a figure means.
+pub const BEST: &str =
+    "the most acknowledged writes at that load, among policies that lose no write and give up under 1%";
+
 /// One workload on one target, at one share of writes.
 pub struct Sweep<'a> {
     pub title: String,
@@ -63,6 +70,10 @@ impl Policy<'_> {
         (failed + acknowledged > 0.0).then(|| 100.0 * failed / (failed + acknowledged))
     }
 
+    fn finishes(&self, load: usize) -> bool {
+        self.given_up(load).unwrap_or(0.0) < GIVES_UP
+    }
+
     /// A policy that loses writes at any load is no choice, however fast.
     fn is_correct(&self) -> bool {
         self.cells.iter().flatten().all(|cell| cell.verdict != Verdict::Fail)
@@ -75,10 +86,10 @@ impl Policy<'_> {
 }
 
 impl<'a> Sweep<'a> {
-    /// Whether this is the correct policy with the most goodput, at the load with this index.
+    /// Whether this policy has the most goodput at the load with this index, of those that are correct and finish.
     pub fn is_best(&self, policy: &Policy, load: usize) -> bool {
         self.policies.len() > 1
-            && self.best_among(load, |_| true).is_some_and(|(best, _)| best.name == policy.name)
+            && self.best_among(load, |policy| policy.finishes(load)).is_some_and(|(best, _)| best.name == policy.name)
     }
 
     fn best_among(&self, load: usize, wanted: impl Fn(&Policy) -> bool) -> Option<(&Policy<'a>, f64)> {
@@ -102,7 +113,7 @@ impl<'a> Sweep<'a> {
     /// finishing them, so policies that finish nearly all are preferred for the comparison.
     fn crossover(&self) -> Option<String> {
         let loads = 0..self.clients.len();
-        let finishes = |policy: &Policy| loads.clone().all(|load| policy.given_up(load).unwrap_or(0.0) < 1.0);
+        let finishes = |policy: &Policy| loads.clone().all(|load| policy.finishes(load));
         let fair = self
             .policies
             .iter()
@@ -145,7 +156,7 @@ impl<'a> Sweep<'a> {
             let &(best_load, peak) = measured.iter().max_by(|a, b| a.1.goodput.total_cmp(&b.1.goodput))?;
             let wasteful = |cost: &Cost| cost.attempts_per_success >= 2.0 && cost.goodput < peak.goodput * (1.0 - 2.0 * NOISE);
             let &(turn, _) = measured.iter().rev().take_while(|(_, cost)| wasteful(cost)).last()?;
-            let (_, best) = self.best_among(most, |_| true)?;
+            let (_, best) = self.best_among(most, |policy| policy.finishes(most))?;
             let retries = last.attempts.keys().any(|&attempts| attempts > 1);
             (retries && last.goodput < best * (1.0 - 2.0 * NOISE)).then(|| {
                 format!(

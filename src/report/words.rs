@@ -4,10 +4,13 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use crate::check::{AnomalyKind, Model};
-use crate::results::summary::{Cell, Standing, Summary, Verdict};
+use crate::check::AnomalyKind;
+use crate::results::summary::{Cell, Skipped, Standing, Summary, Verdict};
 use crate::results::trend::{Course, Run, Trend};
 use crate::support::exit::Exit;
+
+const MINUTE: &str = "%Y-%m-%d %H:%M UTC";
+const SECOND: &str = "%Y-%m-%d %H:%M:%S UTC";
 
 pub const STANDINGS: [Standing; 6] = [
     Standing::Failed,
@@ -101,6 +104,21 @@ pub fn load(cell: &Cell) -> String {
     [cell.workload.clone()].into_iter().chain(clients).chain(share).join(", ")
 }
 
+/// A guard that was left out, named as its cells would be.
+pub fn skipped_name(skipped: &Skipped) -> String {
+    format!("{}{}", skipped.guard, skipped.label.iter().map(|label| format!(" ({label})")).join(""))
+}
+
+/// The guards that were left out, a sentence for each reason.
+pub fn skipped(summary: &Summary) -> Vec<String> {
+    let reasons = summary.skipped.iter().map(|skipped| &skipped.reason).unique();
+    let sentence = |reason: &String| {
+        let alike = summary.skipped.iter().filter(|skipped| skipped.reason == *reason);
+        format!("Skipped {}: {}.", list(alike.map(skipped_name).unique()), reason.trim_end_matches('.'))
+    };
+    reasons.map(sentence).collect()
+}
+
 pub fn write_share(share: f64) -> String {
     format!("{}% writes", figure(share * 100.0).trim_end_matches(".0"))
 }
@@ -109,10 +127,21 @@ pub fn title(cell: &Cell) -> String {
     [variant(cell), load(cell), target(cell)].iter().filter(|part| !part.is_empty()).join(" · ")
 }
 
-/// The kinds that a cell shows: those that count against it first, the unforeseen before all.
+/// The kinds that a cell's history and counterexamples show: those without an excuse first, and then the worst.
 pub fn kinds(cell: &Cell) -> Vec<AnomalyKind> {
-    let rank = |kind: &AnomalyKind| (cell.allowed.contains(kind), cell.expected_kinds.contains(kind), *kind);
-    cell.findings.anomalies.keys().copied().sorted_by_key(rank).collect()
+    let saved = cell.counterexamples.iter().map(|saved| saved.kind);
+    let rank = |kind: &AnomalyKind| (excuses(cell, *kind), is_of_one_read(*kind), *kind);
+    cell.findings.anomalies.keys().copied().chain(saved).sorted_by_key(rank).dedup().collect()
+}
+
+/// Whether a kind is allowed in this cell, and whether the suite expects it by name.
+pub fn excuses(cell: &Cell, kind: AnomalyKind) -> (bool, bool) {
+    (cell.allowed.contains(&kind), cell.expected_kinds.contains(&kind))
+}
+
+/// Whether it is only a read that is wrong, while the stored document may be right.
+pub fn is_of_one_read(kind: AnomalyKind) -> bool {
+    matches!(kind, AnomalyKind::StaleRead | AnomalyKind::TornRead)
 }
 
 /// How far one kind of anomaly reaches.
@@ -125,7 +154,8 @@ pub fn extent(cell: &Cell, kind: AnomalyKind) -> String {
         }
         _ => match findings.anomalies.get(&kind) {
             Some(&times) if times > 1 => format!("{kind} {} times{allowed}", number(times)),
-            _ => format!("{kind}{allowed}"),
+            Some(_) => format!("{kind}{allowed}"),
+            None => format!("{kind} in a counterexample{allowed}"),
         },
     }
 }
@@ -170,18 +200,16 @@ pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
     let sum = |field: fn(&crate::check::Evidence) -> u64| {
         cells.iter().map(|cell| field(&cell.findings.evidence)).fold(0, u64::saturating_add)
     };
-    let stamped = cells.iter().any(|cell| cell.model == Model::Properties);
-    let register = cells.iter().all(|cell| cell.model == Model::CasRegister);
     let strikes =
         cells.iter().flat_map(|cell| cell.fault_effects.values().copied()).fold(0, u64::saturating_add);
     let has_faults = cells.iter().any(|cell| !cell.faults.is_empty());
     // The last field says whether a count of zero is worth telling.
     [
-        (sum(|e| e.docs), "document", "documents", !register),
+        (sum(|e| e.docs), "document", "documents", true),
         (sum(|e| e.acknowledged_writes), "acknowledged write", "acknowledged writes", true),
-        (sum(|e| e.writes_read_afterwards), "read afterwards", "read afterwards", !register),
-        (sum(|e| e.late_arrivals), "late arrival", "late arrivals", stamped),
-        (sum(|e| e.overlaps), "overlap", "overlaps", !register),
+        (sum(|e| e.writes_read_afterwards), "read afterwards", "read afterwards", true),
+        (sum(|e| e.late_arrivals), "late arrival", "late arrivals", false),
+        (sum(|e| e.overlaps), "overlap", "overlaps", true),
         (sum(|e| e.reads), "read", "reads", true),
         (strikes, "fault that took effect", "faults that took effect", has_faults),
         (sum(|e| e.failed_writes), "failed write", "failed writes", false),
@@ -233,13 +261,28 @@ pub fn trend(trend: &Trend) -> String {
     )
 }
 
-pub fn run_name(run: &Run) -> String {
-    moment(run.started).unwrap_or_else(|| run.name.clone())
+/// When a run began, as exactly as it takes to tell it from the others.
+pub fn run_name(trend: &Trend, run: &Run) -> String {
+    let spelled = |format| {
+        let spell = |run: &Run| run.started.strftime(format).to_string();
+        let alike = trend.runs.iter().filter(|other| spell(other) == spell(run)).count();
+        (alike == 1).then(|| spell(run))
+    };
+    match moment(run.started) {
+        Some(minute) => [MINUTE, SECOND].into_iter().find_map(spelled).unwrap_or_else(|| format!("{minute} ({})", run.name)),
+        None => run.name.clone(),
+    }
 }
 
 /// When a cell first failed, and whether it still does.
 pub fn course(trend: &Trend, course: &Course) -> String {
-    let when = |run: usize| run_name(&trend.runs[run]);
+    let cell = &course.cell;
+    let doubt = (!cell.is_conclusive()).then(|| format!("Its last run has no verdict: {}", gist(cell)));
+    [failures(trend, course)].into_iter().chain(doubt).join(" ")
+}
+
+fn failures(trend: &Trend, course: &Course) -> String {
+    let when = |run: usize| run_name(trend, &trend.runs[run]);
     let runs = count(course.results.len() as u64, "run");
     let Some(first) = course.first_failure() else { return format!("No failure in {runs}.") };
     let failures = course.failures();
@@ -255,7 +298,7 @@ pub fn course(trend: &Trend, course: &Course) -> String {
 }
 
 pub fn moment(time: jiff::Timestamp) -> Option<String> {
-    (time != jiff::Timestamp::default()).then(|| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
+    (time != jiff::Timestamp::default()).then(|| time.strftime(MINUTE).to_string())
 }
 
 pub fn replay_command(folder: Option<&Path>, file: &str) -> String {
@@ -297,10 +340,19 @@ pub fn duration(nanoseconds: f64) -> String {
 
 /// `a, b and c`.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    joined(items, "and")
+}
+
+/// `a, b or c`.
+pub fn either(items: impl IntoIterator<Item = String>) -> String {
+    joined(items, "or")
+}
+
+fn joined(items: impl IntoIterator<Item = String>, conjunction: &str) -> String {
     match items.into_iter().collect_vec().as_slice() {
         [] => String::new(),
         [only] => only.clone(),
-        [most @ .., last] => format!("{} and {last}", most.join(", ")),
+        [most @ .., last] => format!("{} {conjunction} {last}", most.join(", ")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The release gate: what changed between two runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -9,6 +10,12 @@ use super::cost::Cost;
 use super::summary::{Cell, Standing, Summary, Verdict};
 use crate::check::AnomalyKind;
 use crate::support::exit::Exit;
+
+/// In a shorter cell, goodput says more about the machine than about the guard.
+const SECONDS_TO_MEASURE: f64 = 1.0;
+
+/// How many times as large a cell's share of wrong documents must become to be a regression.
+const MUCH_WORSE: f64 = 3.0;
 
 /// What makes two cells the same test, whatever the server's version or the guard's text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +52,8 @@ impl Cell {
 pub enum CellChange {
     NewFailure,
     NewAnomaly,
+    /// It failed before, and now does in several times as many of its documents.
+    Worse,
     Vanished,
     BecameInconclusive,
     Slower,
@@ -98,7 +107,7 @@ impl<'a> Comparison<'a> {
             let matched = pairs.iter().any(|pair| pair.base.and(pair.new).is_some_and(Cell::is_conclusive));
             ensure!(
                 !matched || pairs.iter().any(|pair| pair.goodput_change().is_some()),
-                "--max-slowdown has nothing to judge: no cell has a measured cost in both runs"
+                "--max-slowdown has nothing to judge: no cell was measured for a second or more in both runs; give both a --duration"
             );
             for pair in
                 pairs.iter_mut().filter(|pair| pair.goodput_change().is_some_and(|change| change < -limit))
@@ -163,9 +172,10 @@ impl<'a> Pair<'a> {
         Self { change: change(base, new, &new_kinds), base, new: Some(new), cell: new, new_kinds }
     }
 
+    /// The old cost and the new, if both cells ran long enough to show a change.
     pub fn costs(&self) -> Option<[&'a Cost; 2]> {
         let cost = |cell: Option<&'a Cell>| cell.filter(|cell| cell.is_conclusive())?.cost.as_ref();
-        Some([cost(self.base)?, cost(self.new)?])
+        Some([cost(self.base)?, cost(self.new)?]).filter(|costs| costs.iter().all(|cost| cost.seconds >= SECONDS_TO_MEASURE))
     }
 
     /// In percent. Negative is slower.
@@ -193,6 +203,7 @@ fn change(base: Option<&Cell>, new: &Cell, new_kinds: &[AnomalyKind]) -> CellCha
         (false, true) => CellChange::NewFailure,
         (true, true) if !new_kinds.iter().all(known) => CellChange::NewAnomaly,
         _ if base.is_conclusive() && !new.is_conclusive() => CellChange::BecameInconclusive,
+        (true, true) if is_much_worse(base, new) => CellChange::Worse,
         (true, true) => CellChange::StillFailing,
         (true, false) if base.violations().any(|kind| new.findings.anomalies.contains_key(&kind)) => {
             CellChange::NowAllowed
@@ -200,6 +211,22 @@ fn change(base: Option<&Cell>, new: &Cell, new_kinds: &[AnomalyKind]) -> CellCha
         (true, false) => CellChange::Fixed,
         (false, false) => CellChange::Unchanged,
     }
+}
+
+/// Whether the share of wrong documents grew several times, and by more than chance would move it.
+fn is_much_worse(base: &Cell, new: &Cell) -> bool {
+    let [(before, likely_before), (after, likely_after)] = [base, new].map(share_wrong);
+    before > 0.0 && after >= MUCH_WORSE * before && likely_after.start > likely_before.end
+}
+
+/// The share of a cell's documents that went wrong, and its Wilson interval at three standard deviations.
+fn share_wrong(cell: &Cell) -> (f64, Range<f64>) {
+    const Z: f64 = 3.0;
+    let docs = cell.findings.evidence.docs as f64;
+    let share = cell.findings.violating_docs.len() as f64 / docs;
+    let margin = Z * (share * (1.0 - share) / docs + Z * Z / (4.0 * docs * docs)).sqrt();
+    let (middle, scale) = (share + Z * Z / (2.0 * docs), 1.0 + Z * Z / docs);
+    (share, (middle - margin) / scale..(middle + margin) / scale)
 }
 
 /// A guard that ends with wrong documents also shows them to the odd reader on the way, and whether a run

@@ -104,6 +104,9 @@ pub struct Cell {
     pub clients: usize,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub params: BTreeMap<String, Value>,
+    /// What a fresh document holds. A history has `null` for each such value.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub defaults: Value,
     pub verdict: Verdict,
     #[serde(default)]
     pub expected: Verdict,

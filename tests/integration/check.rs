@@ -2,6 +2,7 @@
 
 mod anomalies;
 mod arrival;
+mod blame;
 mod command;
 mod exhaustive;
 mod reading;

@@ -160,3 +160,36 @@ fn a_guard_changed_to_the_key_set_hash_is_a_regression_and_the_reverse_is_a_fix(
         );
     }
 }
+
+#[test]
+fn a_cell_that_gets_several_times_worse_beyond_chance_is_a_regression() {
+    let wrong_in = |wrong: usize, docs: u64| {
+        let mut cell = losing("g", "w");
+        cell.findings.violating_docs = (0..wrong).map(|doc| doc.to_string()).collect();
+        cell.findings.evidence.docs = docs;
+        [cell]
+    };
+    for (before, after, change) in [
+        ((2, 60), (59, 60), Worse),
+        ((10, 1000), (60, 1000), Worse),
+        ((2, 60), (8, 60), StillFailing),
+        ((300, 1000), (600, 1000), StillFailing),
+        ((59, 60), (2, 60), StillFailing),
+        ((20, 60), (200, 600), StillFailing),
+        ((1, 1), (1, 1), StillFailing),
+    ] {
+        assert_eq!(changes(wrong_in(before.0, before.1), wrong_in(after.0, after.1)), [change], "{before:?} {after:?}");
+    }
+}
+
+#[test]
+fn cells_too_short_to_measure_show_no_change_in_goodput() {
+    let brief = |goodput| {
+        let mut cell = costing(goodput, passing("g", "w"));
+        cell.cost.as_mut().unwrap().seconds = 0.2;
+        summary([cell])
+    };
+    let (fast, slow) = (brief(1000.0), brief(100.0));
+    assert_eq!(Comparison::new(&fast, &slow, None).unwrap().pairs[0].goodput_change(), None);
+    assert!(Comparison::new(&fast, &slow, Some(30.0)).unwrap_err().to_string().contains("--duration"));
+}

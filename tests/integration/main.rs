@@ -28,4 +28,5 @@ mod services;
 mod store;
 mod suites;
 mod support;
+mod terminal;
 mod tutorial;

@@ -54,7 +54,7 @@ fn views(run: &Summary, other: &Summary) -> Vec<String> {
     let trend = Trend::of(nights.into());
     vec![
         html::run(run).unwrap(),
-        html::comparison(&comparison).unwrap(),
+        html::comparison(&comparison, [Path::new("../base"), Path::new("../new")]).unwrap(),
         html::trend(&trend, 30).unwrap(),
         junit::run(run).unwrap(),
         markdown::run(run),
@@ -63,24 +63,6 @@ fn views(run: &Summary, other: &Summary) -> Vec<String> {
         terminal::comparison(&comparison, Path::new("."), None),
         terminal::trend(&trend, Path::new(".")),
     ]
-}
-
-#[test]
-fn a_failure_is_told_by_its_counterexample() {
-    let told = printed(&summary([furnished(3, failing("keyset-md5", "overlapping"))]));
-    let story = r#"
-    1. B  t+2ms  {"fanMode":"new"}  applied
-    2. A  t+0ms  {"fanMode":"old"}  applied
-
-    expected  fanMode = "new" (B)
-    found     fanMode = "old" (A)
-
-  replay: lostwrite replay 'my runs/1/cells/3/counterexample-1.json'
-"#;
-    assert!(
-        told.starts_with("FAIL  keyset-md5 · overlapping · sqlite    stale-value\n") && told.contains(story),
-        "{told}"
-    );
 }
 
 #[test]
@@ -113,6 +95,36 @@ fn a_sweep_says_where_optimism_stops_paying() {
         "Retrying backfires for retry from 16 clients",
     ] {
         assert!(told.contains(claim), "{claim}\n{told}");
+    }
+}
+
+#[test]
+fn a_policy_that_gives_up_writes_is_not_the_best() {
+    let mut hasty = swept("hasty", 8, 900.0, 1.4);
+    (hasty.findings.evidence.acknowledged_writes, hasty.findings.evidence.failed_writes) = (72, 28);
+    let run = summary([hasty, swept("lock", 8, 500.0, 1.0)]);
+    assert!(printed(&run).split_whitespace().collect::<Vec<_>>().join(" ").contains("hasty 900 lock *500"));
+    assert!(html::run(&run).unwrap().contains("<figcaption>Writes given up"));
+}
+
+#[test]
+fn a_counterexample_leads_even_if_the_history_lacks_its_kind() {
+    let counterexamples = furnished(1, losing("g", "w")).counterexamples;
+    let run = summary([Cell { counterexamples, ..failing("g", "w") }]);
+    assert!(html::run(&run).unwrap().contains(r#"data-kind="lost-key" open"#));
+    let told = printed(&run);
+    assert!(told.find("replay:").unwrap() < told.find("In document").unwrap(), "{told}");
+}
+
+#[test]
+fn runs_of_one_minute_have_names_of_their_own() {
+    let run = |name: &str, second: i64| {
+        let started = jiff::Timestamp::from_second(1_800_000_000 + second).unwrap();
+        (Run { name: name.into(), started }, summary([passing("g", "w")]).cells)
+    };
+    let page = html::trend(&Trend::of(vec![run("a", 1), run("b", 2), run("c", 2), run("d", 60)]), 30).unwrap();
+    for name in ["08:00:01 UTC<", "08:00 UTC (b)<", "08:00 UTC (c)<", "08:01 UTC<"] {
+        assert!(page.contains(name), "{name}");
     }
 }
 

@@ -22,7 +22,7 @@ fn the_key_set_hash_loses_a_write_and_the_run_says_which() {
     folder
         .run("run --guard keyset-md5 --workload overlapping")
         .exits(1)
-        .says("must end at its newest timestamp")
+        .says("with a newer timestamp and was acknowledged")
         .says("lostwrite replay");
     let cell = &folder.cells()[0];
     assert_eq!((&cell["verdict"], &cell["expected"]), (&"fail".into(), &"pass".into()));

@@ -1,46 +1,53 @@
 //! Pages across runs: a comparison, and a trend.
 
+use std::path::Path;
+
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::conflict::Conflict;
-use super::{Pages, badge, facts, filters, href};
+use super::conflict;
+use super::parts::{Pages, badge, facts, filters, href};
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::words::{self, moment, shorten};
-use crate::results::compare::{CellChange, Comparison};
-use crate::results::summary::Summary;
+use crate::results::compare::Comparison;
+use crate::results::summary::{Cell, Summary};
 use crate::results::trend::{Course, Trend};
 
 /// The new run's own report has the rest.
 const CONFLICTS_SHOWN: usize = 40;
 
-/// `compare.html`.
-pub fn comparison(comparison: &Comparison) -> Result<String> {
+/// `compare.html`. `folders` lead from the page to the base run and to the new one.
+pub fn comparison(comparison: &Comparison, folders: [&Path; 2]) -> Result<String> {
     let pages = Pages::new()?;
-    let (mut sections, mut conflicts) = (Vec::new(), 0);
+    let reports = folders.map(|folder| href(&folder.join("report.html").to_string_lossy()));
+    let (mut sections, mut shown) = (Vec::new(), 0);
     for section in changes::sections(comparison) {
         let mut rows = Vec::new();
         for pair in &section.pairs {
-            let explained = pair.change <= CellChange::NewAnomaly && conflicts < CONFLICTS_SHOWN;
-            let conflict = Conflict::all(pair.cell)
-                .into_iter()
-                .find(|conflict| explained && pair.new_kinds.contains(&conflict.account.anomaly.kind));
-            conflicts += usize::from(conflict.is_some());
+            let mut conflicts = Vec::new();
+            for example in changes::examples(pair).iter().take(CONFLICTS_SHOWN - shown) {
+                conflicts.push(pages.render("conflict.html", &conflict::view(example, folders[1], shown == 0))?);
+                shown += 1;
+            }
+            let side = |cell: Option<&Cell>, report: &str| {
+                cell.map(|cell| json!({ "badge": badge(cell.standing()), "href": format!("{report}#cell-{}", cell.number) }))
+            };
             rows.push(json!({
                 "facts": facts(pair.cell),
+                "number": pair.new.map(|cell| cell.number),
                 "title": changes::title(pair),
-                "sides": ([pair.base, pair.new].map(|cell| cell.map(|cell| badge(cell.standing())))),
-                "detail": shorten(&changes::detail(pair), 600),
-                "conflict": conflict.map(|conflict| pages.render("conflict.html", &conflict.view_apart(conflicts == 1))).transpose()?,
+                "sides": [side(pair.base, &reports[0]), side(pair.new, &reports[1])],
+                "detail": shorten(&changes::detail(pair), 2000),
+                "conflicts": conflicts,
             }));
         }
-        sections.push(json!({ "title": section.title, "badge": badge(section.tone), "open": section.change < CellChange::StillFailing, "rows": rows }));
+        sections.push(json!({ "title": section.title, "badge": badge(section.tone), "open": section.is_news(), "rows": rows }));
     }
     let (name, tone) = changes::verdict(comparison);
     let mut verdict = badge(tone);
     verdict["name"] = name.into();
-    let run = |run: &Summary| json!({ "started": moment(run.started), "seed": run.seed, "command": run.command, "lostwrite": run.lostwrite });
+    let run = |run: &Summary, report: &str| json!({ "report": report, "started": moment(run.started), "seed": run.seed, "command": run.command, "lostwrite": run.lostwrite });
     pages.render(
         "compare.html",
         &json!({
@@ -49,11 +56,12 @@ pub fn comparison(comparison: &Comparison) -> Result<String> {
             "notes": changes::notes(comparison),
             "filters": filters(comparison.pairs.iter().map(|pair| pair.cell)),
             "sections": sections,
+            "edits": changes::edits(comparison).iter().map(|(guard, lines)| json!({ "guard": guard, "lines": lines })).collect_vec(),
             "cost": changes::cost_sentence(comparison),
             "cost_headings": COST_HEADINGS,
-            "costs": changes::costs(comparison, |_| true),
+            "costs": changes::costs(comparison, |_| true).into_iter().map(|(pair, columns)| (changes::title(pair), pair.cell.number, columns)).collect_vec(),
             "notable_costs": changes::costs(comparison, is_notable).len(),
-            "runs": [("Base", run(comparison.base)), ("New", run(comparison.new))],
+            "runs": [("Base", run(comparison.base, &reports[0])), ("New", run(comparison.new, &reports[1]))],
         }),
     )
 }
@@ -64,7 +72,7 @@ pub fn trend(trend: &Trend, last: usize) -> Result<String> {
     let runs = trend.runs[shown.clone()]
         .iter()
         .rev()
-        .map(|run| json!({ "href": href(&run.name), "name": words::run_name(run) }));
+        .map(|run| json!({ "href": href(&run.name), "name": words::run_name(trend, run) }));
     let row = |course: &Course| {
         let results = shown
             .clone()

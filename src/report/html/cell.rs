@@ -7,7 +7,8 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::chart::{self, Chart, Line, Scale};
-use super::{Extras, advice, badge, facts, href};
+use super::parts::{badge, facts, href};
+use crate::report::explanation::meaning;
 use crate::report::words::{self, duration, figure, shorten};
 use crate::results::cost::Cost;
 use crate::results::store::stays_inside;
@@ -16,11 +17,20 @@ use crate::results::summary::{Cell, Standing, Summary};
 const KEYS_SHOWN: usize = 8;
 const POINTS: usize = 120;
 
+/// The parts of a cell's view that a large run has no room for.
+#[derive(Default)]
+pub struct Extras {
+    /// The counterexamples, and the first of each kind.
+    pub conflicts: Vec<String>,
+    pub further_conflicts: Vec<String>,
+    pub charts: String,
+}
+
 pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
     let findings = &cell.findings;
-    let kinds = words::kinds(cell).into_iter().map(|kind| {
+    let kinds = words::kinds(cell).into_iter().filter_map(|kind| {
         let name = if cell.allowed.contains(&kind) { format!("{kind} (allowed)") } else { kind.to_string() };
-        (name, findings.anomalies[&kind])
+        Some((name, *findings.anomalies.get(&kind)?))
     });
     let keys = findings.anomalies_by_key.iter().sorted_by_key(|&(_, times)| Reverse(times)).take(KEYS_SHOWN);
     let scripts =
@@ -37,7 +47,7 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         "title": words::title(cell),
         "facts": facts(cell),
         "gist": shorten(&words::gist(cell), 2000),
-        "meaning": words::kinds(cell).first().filter(|_| extras.conflicts.is_empty()).map(|&kind| advice::meaning(kind)),
+        "meaning": words::kinds(cell).first().filter(|_| extras.conflicts.is_empty()).map(|&kind| meaning(kind)),
         "expectation": words::expectation(cell),
         "error": cell.error.as_ref().filter(|_| cell.standing() != Standing::Unreachable).map(|error| shorten(error, 2000)),
         "settings": clients.into_iter().chain(rounds).chain(params).join(" · "),
@@ -121,7 +131,7 @@ pub fn charts(cell: &Cell) -> Result<Value> {
         .collect_vec();
     let draw = |lines: Vec<Line>| {
         let label = |time: f64| format!("{} {unit}", chart::tick(time));
-        chart::draw(&Chart {
+        chart::layers(&Chart {
             size: (520, 170),
             x: 0.0..slice * slices as f64,
             x_ticks: 6,

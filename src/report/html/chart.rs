@@ -78,7 +78,13 @@ fn bounded(value: f64, least: f64) -> f64 {
     if value.is_nan() { least } else { value.clamp(least, 1e12) }
 }
 
-pub fn draw(chart: &Chart) -> Result<String> {
+/// The axes, and then each line, as pictures of one size to be laid over each other. So a filter can hide a line.
+pub fn layers(chart: &Chart) -> Result<Vec<String>> {
+    [None].into_iter().chain((0..chart.lines.len()).map(Some)).map(|line| draw(chart, line)).collect()
+}
+
+/// The line with this index, or else the axes.
+fn draw(chart: &Chart, line: Option<usize>) -> Result<String> {
     let logarithmic = chart.scale == Scale::Logarithmic;
     let height = |y: f64| if logarithmic { bounded(y, 1e-3).log10() } else { bounded(y, 0.0) };
     let heights = chart.lines.iter().flatten().filter(|(_, y)| !y.is_nan()).map(|&(_, y)| height(y));
@@ -101,6 +107,7 @@ pub fn draw(chart: &Chart) -> Result<String> {
         let mut plot = builder.build_cartesian_2d(x.clone(), y.clone())?;
         // Plotters divides a font's size by 1.24.
         let font = ("sans-serif", 12.4).into_font();
+        if line.is_none() {
         plot.configure_mesh()
             .disable_x_mesh()
             .max_light_lines(0)
@@ -121,11 +128,8 @@ pub fn draw(chart: &Chart) -> Result<String> {
             ]
         };
         plot.draw_series(chart.shaded.iter().map(|span| Rectangle::new(band(span), shade)))?;
-        let pieces = chart
-            .lines
-            .iter()
-            .enumerate()
-            .flat_map(|(index, line)| line.split(|(_, y)| y.is_nan()).map(move |piece| (index, piece)));
+        }
+        let pieces = line.into_iter().flat_map(|index| chart.lines[index].split(|(_, y)| y.is_nan()).map(move |piece| (index, piece)));
         for (index, line) in pieces {
             let (colour, shape) = series(index);
             let points = line.iter().map(|&(x, y)| (along(x), height(y)));

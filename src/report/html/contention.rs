@@ -4,11 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::badge;
 use super::chart::{self, Chart, Scale};
-use crate::report::sweep::{Sweep, sweeps};
+use super::parts::badge;
+use crate::report::sweep::{BEST, Policy, Sweep, sweeps};
 use crate::report::words::figure;
-use crate::results::cost::Cost;
 use crate::results::summary::{Standing, Summary};
 
 pub fn views(summary: &Summary) -> Result<Vec<Value>> {
@@ -29,35 +28,42 @@ fn view(sweep: &Sweep) -> Result<Value> {
                 "attempts": policy.cost(load).map(|cost| figure(cost.attempts_per_success)),
             }))
         });
-        json!({ "name": policy.name, "key": chart::key(line), "cells": cells.collect_vec() })
+        let numbers = policy.cells.iter().flatten().map(|cell| cell.number).join(" ");
+        json!({ "name": policy.name, "numbers": numbers, "key": chart::key(line), "cells": cells.collect_vec() })
     });
+    let chart = |title, scale, pick| against_clients(sweep, scale, pick).map(|layers| (title, layers));
+    let mut charts = vec![
+        chart("Acknowledged writes a second", Scale::Linear, |policy, load| Some(policy.cost(load)?.goodput))?,
+        chart("Attempts for each success", Scale::Linear, |policy, load| Some(policy.cost(load)?.attempts_per_success))?,
+        chart("99th percentile of latency, ms", Scale::Logarithmic, |policy, load| Some(policy.cost(load)?.latency_ms.p99))?,
+    ];
+    if sweep.gives_up() {
+        charts.insert(1, chart("Writes given up, %", Scale::Linear, |policy, load| policy.given_up(load))?);
+    }
     Ok(json!({
+        "best": BEST,
         "title": sweep.title,
         "lessons": sweep.lessons(),
         "clients": sweep.clients,
         "policies": policies.collect_vec(),
-        "charts": [
-            ("Acknowledged writes a second", against_clients(sweep, Scale::Linear, |cost| cost.goodput)?),
-            ("Attempts for each success", against_clients(sweep, Scale::Linear, |cost| cost.attempts_per_success)?),
-            ("99th percentile of latency, ms", against_clients(sweep, Scale::Logarithmic, |cost| cost.latency_ms.p99)?),
-        ],
+        "charts": charts,
     }))
 }
 
 /// Loads are evenly spaced, since a sweep usually doubles them.
-fn against_clients(sweep: &Sweep, scale: Scale, pick: fn(&Cost) -> f64) -> Result<String> {
+fn against_clients(sweep: &Sweep, scale: Scale, pick: fn(&Policy, usize) -> Option<f64>) -> Result<Vec<String>> {
     let loads = sweep.clients.len();
     let lines = sweep
         .policies
         .iter()
-        .map(|policy| (0..loads).filter_map(|load| Some((load as f64, pick(policy.cost(load)?)))).collect());
+        .map(|policy| (0..loads).filter_map(|load| Some((load as f64, pick(policy, load)?))).collect());
     let label = |place: f64| {
         let clients =
             sweep.clients.get(place.round() as usize).filter(|_| (place - place.round()).abs() < 1e-6);
         clients.map(ToString::to_string).unwrap_or_default()
     };
     let x = -0.3..loads as f64 - 0.7;
-    chart::draw(&Chart {
+    chart::layers(&Chart {
         size: (360, 240),
         x,
         x_ticks: loads + 1,

@@ -4,8 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::conflict::Conflict;
-use super::{badge, contention, filters};
+use super::parts::{badge, filters};
+use super::{conflict, contention};
+use crate::check::AnomalyKind;
+use crate::report::explanation::Example;
 use crate::report::matrix::{Matrix, group, matrices, target_of};
 use crate::report::words::{self, STANDINGS, moment};
 use crate::results::summary::{Cell, Standing, Summary};
@@ -19,6 +21,14 @@ pub fn view(summary: &Summary) -> Result<Value> {
         .guards
         .iter()
         .map(|(name, text)| json!({ "name": name, "text": words::shorten(text, 40_000) }));
+    // The filter by anomaly shows findings of that kind in place of the usual ones.
+    let kinds = cells.iter().flat_map(|cell| words::kinds(cell)).sorted().dedup();
+    let findings_of = |kind: Option<AnomalyKind>| {
+        let shown = cells.iter().copied().filter(|cell| kind.is_none_or(|kind| words::kinds(cell).contains(&kind)));
+        let (surprises, others): (Vec<_>, Vec<_>) = shown.partition(|cell| words::is_surprise(cell));
+        let known = others.into_iter().filter(|cell| cell.standing() == Standing::ExpectedFailure);
+        json!({ "kind": kind, "surprises": findings(surprises, kind), "known": findings(known.collect(), kind) })
+    };
     Ok(json!({
         "verdict": badge(words::verdict(summary)),
         "headline": words::headline(summary),
@@ -29,8 +39,9 @@ pub fn view(summary: &Summary) -> Result<Value> {
         "operations": cells.iter().map(|cell| cell.findings.operations).fold(0, u64::saturating_add),
         "tally": tally.iter().filter(|(_, cells)| *cells > 0).collect_vec(),
         "notes": summary.notes,
-        "surprises": findings(cells.iter().copied().filter(|cell| words::is_surprise(cell))),
-        "known": findings(cells.iter().copied().filter(|cell| cell.standing() == Standing::ExpectedFailure)),
+        "skipped": words::skipped(summary),
+        "has_surprises": cells.iter().any(|cell| words::is_surprise(cell)),
+        "findings": std::iter::once(None).chain(kinds.map(Some)).map(findings_of).collect_vec(),
         "matrices": matrices(summary).iter().map(matrix).collect_vec(),
         "sweeps": contention::views(summary)?,
         "filters": filters(summary.cells.iter()),
@@ -42,26 +53,37 @@ pub fn view(summary: &Summary) -> Result<Value> {
     }))
 }
 
-/// Cells that went wrong in the same way are one finding.
-fn findings<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<Value> {
-    let alike = group(cells, |cell| {
+/// Cells that went wrong in the same way are one finding. It is told by `kind`, or else by what leads in each cell.
+fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
+    let has_failed = |cell: &Cell| matches!(cell.standing(), Standing::Failed | Standing::ExpectedFailure);
+    let example = |cell| match kind {
+        Some(kind) => Example::of(cell, kind),
+        None => Example::all(cell).into_iter().next().filter(|_| has_failed(cell)),
+    };
+    let kind_of = |cell| {
+        let leading = || example(cell).map(|example| example.kind()).or(words::kinds(cell).first().copied());
+        kind.or_else(|| leading().filter(|_| has_failed(cell)))
+    };
+    let alike = group(cells, |&cell| {
         let (subject, cause) = match cell.standing() {
             Standing::ExpectedFailure if cell.expected_reason.is_some() => {
                 (words::variant(cell), cell.expected_reason.clone())
             }
-            Standing::Failed | Standing::ExpectedFailure => {
-                (words::variant(cell), words::kinds(cell).first().map(ToString::to_string))
-            }
             Standing::Unreachable => (cell.target.clone(), cell.error.clone()),
-            _ => (words::variant(cell), None),
+            _ => (words::variant(cell), kind_of(cell).map(|kind| kind.to_string())),
         };
         (cell.standing() as u8, subject, cause)
     });
-    let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&Cell>)| {
-        let conflicts = cells.iter().filter_map(|cell| Conflict::all(cell).into_iter().next());
-        let clearest = conflicts.min_by_key(|conflict| conflict.account.difficulty());
-        let cell = clearest.as_ref().map_or(cells[0], |conflict| conflict.cell);
-        let failed = matches!(cell.standing(), Standing::Failed | Standing::ExpectedFailure);
+    let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&'a Cell>)| {
+        let examples = cells.iter().filter_map(|cell| example(cell));
+        let clearest = examples.min_by_key(|example| (words::is_of_one_read(example.kind()), example.difficulty()));
+        let cell = clearest.map_or(cells[0], |example| example.cell);
+        // Each inconclusive cell has reasons of its own, with the error that it quotes.
+        let reasons = group(cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive), |cell| words::gist(cell));
+        let reasons = reasons.into_iter().map(|(reason, cells)| {
+            json!({ "text": words::shorten(&reason, 2000), "numbers": cells.iter().map(|cell| cell.number).join(" "),
+                    "loads": cells.iter().map(|cell| words::load(cell)).unique().join(", ") })
+        });
         let places = group(cells.iter().copied(), |cell| &cell.target).into_values().map(|cells| {
             let links = cells.iter().map(|cell| {
                 let name = if cell.standing() == Standing::Unreachable {
@@ -76,10 +98,11 @@ fn findings<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<Value> {
         json!({
             "badge": badge(cell.standing()),
             "subject": subject,
-            "kind": words::kinds(cell).first().filter(|_| failed),
+            "kind": kind_of(cell),
             "gist": words::shorten(&words::gist(cell), 2000),
             "expectation": words::expectation(cell),
-            "conflict": clearest.map(|conflict| conflict.brief()),
+            "conflict": clearest.as_ref().map(conflict::brief),
+            "reasons": reasons.collect_vec(),
             "count": cells.len(),
             "places": places.collect_vec(),
         })
@@ -95,10 +118,19 @@ fn matrix(matrix: &Matrix) -> Value {
 }
 
 fn tile(cell: &Cell) -> Value {
-    let (broken, docs) = (cell.findings.violating_docs.len() as f64, cell.findings.evidence.docs as f64);
-    let share = (broken > 0.0 && docs > 1.0).then(|| match 100.0 * broken / docs {
-        ..1.0 => "<1%".to_owned(),
-        share => format!("{}%", share.floor().min(100.0)),
-    });
-    json!({ "number": cell.number, "badge": badge(cell.standing()), "share": share, "gist": words::shorten(&words::gist(cell), 120) })
+    let docs = cell.findings.evidence.docs as f64;
+    let share = |wrong: u64| {
+        (wrong > 0 && docs > 1.0).then(|| match 100.0 * wrong as f64 / docs {
+            ..1.0 => "<1%".to_owned(),
+            share => format!("{}%", share.floor().min(100.0)),
+        })
+    };
+    let by_kind = cell.findings.docs_by_kind.iter().map(|(kind, &wrong)| (Some(kind), share(wrong)));
+    let shares = [(None, share(cell.findings.violating_docs.len() as u64))].into_iter().chain(by_kind);
+    json!({
+        "number": cell.number,
+        "badge": badge(cell.standing()),
+        "shares": shares.filter(|(_, share)| share.is_some()).collect_vec(),
+        "gist": words::shorten(&words::gist(cell), 600),
+    })
 }

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::explain::explain;
+use super::explain::{explain, heading};
 use super::screen::{BOLD, DIM, Screen, plain, style};
-use crate::report::account::Account;
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
+use crate::report::explanation::Example;
 use crate::report::words::{self, count, look};
-use crate::results::compare::{CellChange, Comparison};
+use crate::results::compare::Comparison;
 use crate::results::trend::Trend;
 
 /// Of cells that are no regression.
@@ -19,7 +19,7 @@ const LISTED: usize = 10;
 pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path>) -> String {
     let mut screen = Screen::default();
     for section in
-        changes::sections(comparison).iter().filter(|section| section.change < CellChange::StillFailing)
+        changes::sections(comparison).iter().filter(|section| section.is_news())
     {
         screen.gap();
         screen.spans(0, [(style(section.tone), section.title.clone())]);
@@ -30,20 +30,22 @@ pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path
         }
         more(&mut screen, section.pairs.len().saturating_sub(listed));
     }
-    let regressed = comparison.pairs.iter().filter(|pair| pair.change <= CellChange::NewAnomaly);
-    let accounts = regressed.flat_map(|pair| {
-        pair.new_kinds.iter().filter_map(|&kind| Some((pair.cell, Account::of(pair.cell, kind)?)))
-    });
-    for (cell, account) in accounts.unique_by(|(_, account)| account.anomaly.kind) {
-        super::heading(&mut screen, cell, &words::extent(cell, account.anomaly.kind));
-        explain(&mut screen, &account, Some(new_folder));
+    let examples = comparison.pairs.iter().filter_map(|pair| changes::examples(pair).into_iter().next());
+    for example in examples.unique_by(Example::kind) {
+        heading(&mut screen, example.cell, &words::extent(example.cell, example.kind()));
+        explain(&mut screen, &example, Some(new_folder));
+    }
+    for (guard, lines) in changes::edits(comparison) {
+        screen.gap();
+        screen.spans(0, [(BOLD, format!("The edit to {guard}"))]);
+        lines.into_iter().for_each(|line| screen.line(2, line));
     }
     if let Some(sentence) = changes::cost_sentence(comparison) {
         screen.gap();
         screen.paragraph(0, &sentence);
         let costs = changes::costs(comparison, is_notable);
-        for (title, columns) in costs.iter().take(LISTED) {
-            screen.line(2, title);
+        for (pair, columns) in costs.iter().take(LISTED) {
+            screen.line(2, changes::title(pair));
             screen.spans(
                 4,
                 COST_HEADINGS

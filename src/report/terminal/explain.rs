@@ -4,18 +4,62 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::screen::{Screen, plain};
-use crate::check::{Anomaly, Operation, Role};
-use crate::explore::FailedTrial;
-use crate::report::account::{self, Account};
-use crate::report::words::{self, shorten};
+use super::screen::{BOLD, DIM, Screen, WIDTH, plain, style, width, wrap};
+use crate::report::explanation::{Example, Explanation, Step};
+use crate::report::words::{self, look, shorten};
+use crate::results::summary::{Cell, Standing};
 
-pub fn explain(screen: &mut Screen, account: &Account, folder: Option<&Path>) {
-    match account.story {
-        Some(told) => story(screen, told),
-        None => proof(screen, account.anomaly),
+/// Results line up after the statements that are no wider than this.
+const STATEMENT_WIDTH: usize = 64;
+const RESULT_CHARS: usize = 48;
+
+pub fn heading(screen: &mut Screen, cell: &Cell, gist: &str) {
+    let standing = cell.standing();
+    let (name, title) = (look(standing).name.to_uppercase(), words::title(cell));
+    let fits = name.len() + width(&title) + width(gist) + 6 <= WIDTH;
+    screen.gap();
+    screen.spans(
+        0,
+        [
+            (style(standing), name),
+            plain("  "),
+            (BOLD, title),
+            plain(if fits { format!("    {gist}") } else { String::new() }),
+        ],
+    );
+    if !fits {
+        screen.paragraph(2, gist);
     }
-    if let Some(saved) = account.saved {
+}
+
+pub fn explain(screen: &mut Screen, example: &Example, folder: Option<&Path>) {
+    let explanation = Explanation::of(example);
+    screen.gap();
+    screen.paragraph(2, &explanation.headline);
+    match (&explanation.burst, example.trial) {
+        (Some(burst), _) => screen.paragraph(2, burst),
+        (None, None) => screen.line(2, format!("In {}:", explanation.origin)),
+        (None, Some(_)) => {}
+    }
+    // Where each request is one step, the requests say it all.
+    let shown = explanation.steps.iter().filter(|step| !step.is_final_read).collect_vec();
+    let has_steps = !shown.iter().map(|step| &step.label).all_unique();
+    events(screen, &explanation, !has_steps);
+    if has_steps {
+        steps(screen, &shown);
+    }
+    if example.trial.is_none() || example.anomaly.loss.is_none() {
+        explanation.reasoning.iter().for_each(|sentence| screen.paragraph(4, sentence));
+        screen.gap();
+    }
+    if let Some([expected, found]) = &explanation.contrast {
+        screen.line(4, format!("expected  {expected}"));
+        screen.line(4, format!("found     {found}"));
+    }
+    screen.gap();
+    explanation.reproduction.iter().for_each(|sentence| screen.paragraph(2, sentence));
+    screen.paragraph(2, &format!("The usual fix: {}", explanation.fix));
+    if let Some(saved) = example.saved {
         screen.gap();
         screen.line(2, format!("replay: {}", words::replay_command(folder, &saved.file)));
         if let Some(script) = &saved.script {
@@ -25,79 +69,52 @@ pub fn explain(screen: &mut Screen, account: &Account, folder: Option<&Path>) {
     screen.gap();
 }
 
-pub fn story(screen: &mut Screen, story: &FailedTrial) {
-    let anomaly = &story.anomaly;
-    let contrast = account::expected_and_found(anomaly);
-    screen.gap();
-    screen.paragraph(2, &anomaly.rule);
-    // Where a key's two values tell it all, the last read adds nothing.
-    let self_evident = contrast.is_some() && !anomaly.path.is_empty();
-    let mut shown = anomaly.operations.iter().collect_vec();
-    if self_evident && shown.iter().filter(|operation| operation.f == "read").count() == 1 {
-        shown.pop_if(|last| last.f == "read");
-    }
-    let interleaved = account::interleaves(story);
-    operations(screen, anomaly, &shown, !interleaved);
-    if interleaved {
-        let steps = story.steps.iter().enumerate().map(|(place, step)| {
-            let statement = shorten(&step.statement.split_whitespace().join(" "), 56);
-            vec![
-                plain(format!("{}.", place + 1)),
-                plain(&step.request),
-                plain(statement),
-                plain(shorten(&step.result, 28)),
-            ]
-        });
-        screen.table(4, usize::MAX, &steps.collect_vec());
-        screen.gap();
-    }
-    if !self_evident {
-        reasoning(screen, anomaly);
-    }
-    values(screen, contrast);
-    if let Some(reproduction) = account::reproduction(story) {
-        screen.gap();
-        screen.paragraph(2, &reproduction);
-    }
-}
-
-fn proof(screen: &mut Screen, anomaly: &Anomaly) {
-    screen.gap();
-    screen.paragraph(2, &anomaly.rule);
-    if let Some(document) = account::document(anomaly) {
-        screen.line(2, format!("On {document}:"));
-    }
-    let named = anomaly.operations.iter().filter(|operation| operation.role != Role::Context).collect_vec();
-    operations(screen, anomaly, &named, true);
-    reasoning(screen, anomaly);
-    values(screen, account::expected_and_found(anomaly));
-}
-
-fn operations(screen: &mut Screen, anomaly: &Anomaly, operations: &[&Operation], numbered: bool) {
-    let rows = operations.iter().enumerate().map(|(place, operation)| {
-        let label = &operation.label;
-        vec![
-            plain(if numbered { format!("{}. {label}", place + 1) } else { label.clone() }),
-            plain(account::stamp(anomaly, operation)),
-            plain(account::short_action(anomaly, operation, 56)),
-            plain(account::outcome(operation)),
-        ]
+fn events(screen: &mut Screen, explanation: &Explanation, is_numbered: bool) {
+    let rows = explanation.events.iter().map(|event| {
+        let number = event.number.filter(|_| is_numbered).map(|number| format!("{number}. "));
+        let name = number.unwrap_or_default() + &event.label;
+        [&name, &event.stamp, &event.action, &event.outcome].map(plain).to_vec()
     });
     screen.gap();
     screen.table(4, usize::MAX, &rows.collect_vec());
     screen.gap();
 }
 
-fn reasoning(screen: &mut Screen, anomaly: &Anomaly) {
-    for sentence in &anomaly.proof {
-        screen.paragraph(4, sentence);
+/// A statement that is too long for its line goes on in the next, so that none is cut off.
+fn steps(screen: &mut Screen, steps: &[&Step]) {
+    let digits = steps.iter().filter_map(|step| step.number).max().map_or(0, |last| last.to_string().len() + 2);
+    let labels = steps.iter().map(|step| width(&step.label)).max().unwrap_or(0);
+    let margin = 4 + digits + labels + 2;
+    let room = WIDTH.saturating_sub(margin).max(STATEMENT_WIDTH);
+    let texts = steps.iter().map(|step| statement_lines(&step.statement.brief, room)).collect_vec();
+    let last_lines = texts.iter().filter_map(|lines| lines.last()).map(|line| width(line));
+    let column = last_lines.filter(|&wide| wide <= STATEMENT_WIDTH).max().unwrap_or(0);
+    let mut is_ordered = true;
+    for (step, lines) in steps.iter().zip(&texts) {
+        if step.number.is_none() && std::mem::take(&mut is_ordered) {
+            screen.line(4, if digits == 0 { "At once:" } else { "Then at once:" });
+        }
+        let number = step.number.map(|number| format!("{number}. ")).unwrap_or_default();
+        let gap = " ".repeat(labels - width(&step.label) + 2);
+        let mut lead = format!("{number:>digits$}{}{gap}", step.label);
+        let mut indent = || std::mem::replace(&mut lead, " ".repeat(margin - 4));
+        let result = shorten(&step.result, RESULT_CHARS);
+        let mark = step.mark.as_ref().map(|mark| format!("  <- {mark}")).unwrap_or_default();
+        let tail = width(&result) + width(&mark) + 2;
+        let (mut last, most) = lines.split_last().map_or(("", &[][..]), |(last, most)| (last.as_str(), most));
+        most.iter().for_each(|line| screen.line(4, indent() + line));
+        let mut padding = " ".repeat(column.min(room.saturating_sub(tail)).saturating_sub(width(last)) + 2);
+        if width(last) + tail > room {
+            screen.line(4, indent() + last);
+            (last, padding) = ("  →", " ".to_owned());
+        }
+        screen.spans(4, [plain(indent() + last + &padding), (DIM, result), (style(Standing::Failed), mark)]);
     }
     screen.gap();
 }
 
-fn values(screen: &mut Screen, contrast: Option<[String; 2]>) {
-    if let Some([expected, found]) = contrast {
-        screen.line(4, format!("expected  {expected}"));
-        screen.line(4, format!("found     {found}"));
-    }
+/// The condition of a long statement gets a line of its own.
+fn statement_lines(text: &str, room: usize) -> Vec<String> {
+    let (action, condition) = text.split_at(text.rfind(" WHERE ").filter(|_| width(text) > room).unwrap_or(text.len()));
+    [wrap(action, room), wrap(condition.trim_start(), room)].concat()
 }

@@ -11,8 +11,9 @@ use std::path::Path;
 use itertools::Itertools;
 
 pub use self::across::{comparison, trend};
-use self::screen::{BOLD, Screen, WIDTH, plain, style, width};
-use super::account::Account;
+use self::explain::{explain, heading};
+use self::screen::{BOLD, Screen, plain, style};
+use super::explanation::Example;
 use super::matrix::group;
 use super::words::{self, count, look};
 use crate::results::summary::{Cell, Standing, Summary};
@@ -40,17 +41,17 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
     let (mut kinds_told, mut causes_told) = (HashSet::new(), HashSet::new());
     for cells in alike.values() {
         let cell = cells[0];
-        let mut accounts = accounts(cell);
-        let leading = accounts.first().map(|account| account.anomaly.kind);
-        accounts.retain(|account| {
-            let (kind, has_story) = (account.anomaly.kind, account.story.is_some());
+        let mut examples = examples(cell);
+        let leading = examples.first().map(|example| example.kind());
+        examples.retain(|example| {
+            let (kind, has_trial) = (example.kind(), example.trial.is_some());
             let new_kind = kinds_told.insert(kind);
             // Another guard fails the same way for reasons of its own.
             let new_cause =
-                (has_story || leading == Some(kind)) && causes_told.insert((&cell.guard, kind, has_story));
+                (has_trial || leading == Some(kind)) && causes_told.insert((&cell.guard, kind, has_trial));
             new_kind || new_cause || !cell.coverage.is_empty()
         });
-        tell(&mut screen, cell, &accounts, folder);
+        tell(&mut screen, cell, &examples, folder);
         if cells.len() > 1 {
             screen.line(
                 2,
@@ -91,54 +92,39 @@ pub fn replay(summary: &Summary) -> String {
 /// One cell in full, as plain text.
 pub(super) fn cell(cell: &Cell) -> String {
     let mut screen = Screen::default();
-    tell(&mut screen, cell, &accounts(cell), None);
+    tell(&mut screen, cell, &examples(cell), None);
     screen.unstyled()
 }
 
-/// Every counterexample that exploring found; otherwise one account of each kind that counts.
-fn accounts(cell: &Cell) -> Vec<Account<'_>> {
-    let explored = cell.counterexamples.iter().filter_map(Account::told_by).collect_vec();
+/// Every counterexample that exploring found; otherwise one example of each kind that counts. A wrong end state
+/// also makes reads go wrong, so a wrong read from the history is told only if it comes first.
+fn examples(cell: &Cell) -> Vec<Example<'_>> {
+    let all = Example::all(cell).into_iter().filter(|example| !cell.allowed.contains(&example.kind()));
+    let explored = all.clone().filter(|example| example.trial.is_some()).collect_vec();
     if !cell.coverage.is_empty() && !explored.is_empty() {
         return explored;
     }
-    let kinds = words::kinds(cell).into_iter().filter(|kind| !cell.allowed.contains(kind));
-    kinds.filter_map(|kind| Account::of(cell, kind)).collect()
+    let is_told = |(place, example): &(usize, Example)| {
+        *place == 0 || example.trial.is_some() || !words::is_of_one_read(example.kind())
+    };
+    all.unique_by(Example::kind).enumerate().filter(is_told).map(|(_, example)| example).collect()
 }
 
-fn heading(screen: &mut Screen, cell: &Cell, gist: &str) {
-    let standing = cell.standing();
-    let (name, title) = (look(standing).name.to_uppercase(), words::title(cell));
-    let fits = name.len() + width(&title) + width(gist) + 6 <= WIDTH;
-    screen.gap();
-    screen.spans(
-        0,
-        [
-            (style(standing), name),
-            plain("  "),
-            (BOLD, title),
-            plain(if fits { format!("    {gist}") } else { String::new() }),
-        ],
-    );
-    if !fits {
-        screen.paragraph(2, gist);
-    }
-}
-
-fn tell(screen: &mut Screen, cell: &Cell, accounts: &[Account], folder: Option<&Path>) {
+fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&Path>) {
     let standing = cell.standing();
     heading(screen, cell, &words::gist(cell));
     let cut_short = cell.error.as_ref().filter(|_| standing != Standing::Unreachable);
     for remark in words::expectation(cell).iter().chain(cut_short) {
         screen.paragraph(2, remark);
     }
-    for account in accounts {
-        if accounts.len() > 1 {
+    for example in examples {
+        if examples.len() > 1 {
             screen.gap();
-            screen.spans(2, [(BOLD, account.anomaly.kind.to_string())]);
+            screen.spans(2, [(BOLD, example.kind().to_string())]);
         }
-        explain::explain(screen, account, folder);
+        explain(screen, example, folder);
     }
-    for saved in cell.counterexamples.iter().take(1).filter(|_| accounts.is_empty()) {
+    for saved in cell.counterexamples.iter().take(1).filter(|_| examples.is_empty()) {
         screen.line(2, format!("replay: {}", words::replay_command(folder, &saved.file)));
     }
     if matches!(standing, Standing::Passed | Standing::UnexpectedPass | Standing::Inconclusive) {
@@ -153,12 +139,10 @@ fn tell(screen: &mut Screen, cell: &Cell, accounts: &[Account], folder: Option<&
 
 /// One expected failure of each kind, by a counterexample where any cell has one.
 fn samples(screen: &mut Screen, cells: &[&Cell], folder: Option<&Path>) {
-    let accounts =
-        cells.iter().flat_map(|&cell| accounts(cell).into_iter().map(move |account| (cell, account)));
-    let accounts = accounts.sorted_by_key(|(_, account)| (account.anomaly.kind, account.difficulty()));
-    for (cell, account) in accounts.unique_by(|(_, account)| account.anomaly.kind) {
-        heading(screen, cell, &words::extent(cell, account.anomaly.kind));
-        explain::explain(screen, &account, folder);
+    let all = cells.iter().flat_map(|&cell| examples(cell));
+    for example in all.sorted_by_key(|example| (example.kind(), example.difficulty())).unique_by(Example::kind) {
+        heading(screen, example.cell, &words::extent(example.cell, example.kind()));
+        explain(screen, &example, folder);
     }
 }
 
@@ -184,6 +168,8 @@ fn passes(screen: &mut Screen, cells: &[&Cell]) {
 }
 
 fn closing(screen: &mut Screen, summary: &Summary, folder: Option<&Path>) {
+    screen.gap();
+    words::skipped(summary).iter().for_each(|sentence| screen.paragraph(0, sentence));
     screen.notes(&summary.notes);
     let verdict = words::verdict(summary);
     screen.verdict(verdict, look(verdict).name, &words::headline(summary));

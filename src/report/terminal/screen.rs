@@ -32,6 +32,22 @@ pub fn width(text: &str) -> usize {
     printable(text).width()
 }
 
+/// Breaks text between words, into lines of at most `room` columns. Its own lines are kept.
+pub fn wrap(text: &str, room: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for source in text.lines() {
+        let mut line = String::new();
+        for word in source.split_inclusive(' ') {
+            if !line.is_empty() && width(&line) + width(word.trim_end()) > room {
+                lines.push(std::mem::take(&mut line).trim_end().to_owned());
+            }
+            line += word;
+        }
+        lines.push(line);
+    }
+    lines
+}
+
 #[derive(Default)]
 pub struct Screen(String);
 
@@ -50,16 +66,7 @@ impl Screen {
 
     /// Prose, broken between words. Its own lines are kept.
     pub fn paragraph(&mut self, indent: usize, text: &str) {
-        for source in text.lines() {
-            let mut line = String::new();
-            for word in source.split_inclusive(' ') {
-                if !line.is_empty() && indent + width(&line) + width(word.trim_end()) > WIDTH {
-                    self.line(indent, std::mem::take(&mut line));
-                }
-                line += word;
-            }
-            self.line(indent, line);
-        }
+        wrap(text, WIDTH - indent).into_iter().for_each(|line| self.line(indent, line));
     }
 
     /// One empty line, however often it is asked for.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, Span, WIDTH, plain, style, width};
 use crate::report::matrix::{Matrix, matrices};
-use crate::report::sweep::{Policy, Sweep, sweeps};
+use crate::report::sweep::{BEST, Policy, Sweep, sweeps};
 use crate::report::words::{STANDINGS, figure, look};
 use crate::results::summary::{Cell, Standing, Summary};
 
@@ -112,7 +112,7 @@ pub fn costs(screen: &mut Screen, summary: &Summary) {
             2,
             [(
                 DIM,
-                "* the most acknowledged writes at that load, among policies that never failed".to_owned(),
+                format!("* {BEST}"),
             )],
         );
     }

@@ -3,8 +3,9 @@
 use serde_json::{Number, Value};
 
 use super::{Cause, Violation};
-use crate::check::doc::Doc;
+use crate::check::doc::{Doc, OpId};
 use crate::check::explain::{ShownOperations, quote};
+use crate::check::loss::{Missing, Trace};
 use crate::check::{Anomaly, AnomalyKind, Role};
 
 pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
@@ -23,7 +24,7 @@ pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
             ]
         }
     };
-    let cast = ShownOperations::new(doc, named);
+    let cast = ShownOperations::with_loss(doc, named, trace(doc, violation));
     let label = |id| cast.label(id);
     let value = |id| doc.history.value(doc.op(id));
     let (name, mut found) = (label(witness), value(witness));
@@ -98,6 +99,19 @@ pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
         }
     };
     cast.anomaly(kind, rule(kind).to_owned(), proof, expected, found)
+}
+
+/// When the add that the end state lacks was undone. Its amount is a power of 4, so one digit of a read counts it.
+fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
+    let Violation { kind: AnomalyKind::LostUpdate, witness, cause: Cause::Lacks { add, .. } } = *violation else {
+        return None;
+    };
+    let amount = doc.history.integer(doc.op(add))?;
+    let holds = |id: OpId| {
+        let read = Some(doc.op(id)).filter(|op| op.is_read())?;
+        Some(doc.history.integer(read).unwrap_or_default().checked_div(amount)? % 4 != 0)
+    };
+    Some(Trace::of(doc, Missing { write: add, effect: format!("added {amount}"), witness, found: None }, holds))
 }
 
 fn rule(kind: AnomalyKind) -> &'static str {

@@ -9,6 +9,7 @@
 //! has just one source.
 
 mod arrival;
+mod effects;
 mod floors;
 mod index;
 mod keys;

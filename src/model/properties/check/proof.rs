@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
+use super::effects::{Effects, held_at, outdated_keys};
 use super::{Due, Link, Violation};
 use crate::check::doc::{Doc, OpId};
 use crate::check::explain::{ShownOperations, quote};
+use crate::check::loss::{Missing, Trace};
 use crate::check::{Anomaly, AnomalyKind, Role};
+use crate::history::{Op, Order};
 use crate::support::patch;
 
 pub fn explain(doc: &Doc, violation: &Violation, same_read: &[Violation]) -> Anomaly {
@@ -25,17 +30,62 @@ pub fn explain(doc: &Doc, violation: &Violation, same_read: &[Violation]) -> Ano
     ];
     let parts = doc.history.path(path);
     let key = if parts.is_empty() { "the document".to_owned() } else { patch::dotted(&parts) };
-    let words = Words { doc, cast: ShownOperations::new(doc, named), parts, key, read };
+    let words = Words { doc, cast: ShownOperations::with_loss(doc, named, is_stamped(doc).then(|| trace(doc, violation)).flatten()), parts, key, read };
 
     let found_doc = doc.history.value(doc.op(read));
     let found_value = patch::at(&found_doc, &words.parts).clone();
     let proof = words.proof(violation, &found_value);
     Anomaly {
         path: words.parts.iter().map(|&part| part.to_owned()).collect(),
-        expected_doc: corrected(doc, found_doc.clone(), same_read),
+        expected_doc: corrected(doc, read, found_doc.clone(), same_read),
         found_doc,
         ..words.cast.anomaly(kind, rule(kind, &words.key), proof, due_value(doc, violation), found_value)
     }
+}
+
+/// When the write that the end state lacks was undone.
+pub fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
+    use AnomalyKind::{LostKey, ResurrectedKey, StaleValue};
+    let Violation { kind, read: witness, path, due, .. } = *violation;
+    let write = due.filter(|_| matches!(kind, LostKey | StaleValue | ResurrectedKey))?.write;
+    let effects = Effects::on(doc, [path]);
+    let left_by = |id| effects.of(id).next().map(|(_, left)| left);
+    let mut writers = FxHashMap::<_, Vec<OpId>>::default();
+    for &(_, id) in doc.newest_first() {
+        left_by(id).into_iter().for_each(|left| writers.entry(left).or_default().push(id));
+    }
+    let writers_of = |held| writers.get(&held).map_or(&[][..], Vec::as_slice);
+    let (lost, value) = (doc.op(write), left_by(write)?);
+    let is_unique = value.is_some() && writers_of(value).len() == 1;
+    // By value: when the first write was sent that may rightly replace the lost one with it.
+    let may_win = |other: &&Op| match doc.history.order() {
+        Order::Timestamp => other.ts() >= lost.ts(),
+        Order::Arrival => !other.acknowledged_before(lost.invoked),
+    };
+    let first_sent = |ids: &[OpId]| ids.iter().map(|&id| doc.op(id)).filter(may_win).map(|other| other.invoked).min();
+    let rivals: FxHashMap<_, _> = writers.iter().filter_map(|(held, ids)| Some((*held, first_sent(ids)?))).collect();
+    let holds = |id| {
+        if !doc.op(id).is_read() {
+            return Some(left_by(id) == Some(value));
+        }
+        let (held, read) = (held_at(doc, id, path), doc.op(id));
+        if held == value {
+            return (is_unique || lost.acknowledged_before(read.invoked)).then_some(true);
+        }
+        rivals.get(&held).is_none_or(|&sent| sent > read.completed).then_some(false)
+    };
+    let found = held_at(doc, witness, path).and_then(|digest| writers_of(Some(digest)).iter().exactly_one().ok());
+    let effect = match due_value(doc, violation) {
+        Value::Null => "removed it".to_owned(),
+        value => format!("set it to {}", quote(&value)),
+    };
+    let is_older = is_stamped(doc) && violation.found.is_some();
+    let effect = if is_older { format!("{effect} with a newer timestamp") } else { effect };
+    Some(Trace::of(doc, Missing { write, effect, witness, found: found.copied() }, holds))
+}
+
+fn is_stamped(doc: &Doc) -> bool {
+    doc.history.order() == Order::Timestamp
 }
 
 fn rule(kind: AnomalyKind, key: &str) -> String {
@@ -76,14 +126,22 @@ fn due_value(doc: &Doc, violation: &Violation) -> Value {
 }
 
 /// What was read, with each wrong key put right. Keys that may rightly differ stay as they were read.
-fn corrected(doc: &Doc, mut read: Value, violations: &[Violation]) -> Value {
+fn corrected(doc: &Doc, witness: OpId, mut read: Value, violations: &[Violation]) -> Value {
+    let mut wrong: BTreeMap<u32, Option<OpId>> =
+        violations.iter().map(|wrong| (wrong.path, wrong.due.map(|due| due.write))).collect();
+    // Of any read but the final one, the checker names only the first wrong key.
+    if is_stamped(doc) {
+        for (path, write) in outdated_keys(doc, witness, &wrong.values().flatten().copied().collect_vec()) {
+            wrong.entry(path).or_insert(Some(write));
+        }
+    }
     let mut writes = BTreeMap::new();
-    let fix = |wrong: &Violation| {
-        let (write, parts) = (wrong.due.map(|due| due.write), doc.history.path(wrong.path));
+    let fix = |(path, write): (u32, Option<OpId>)| {
+        let parts = doc.history.path(path);
         let value = patch::at(writes.entry(write).or_insert_with(|| written(doc, write)), &parts).clone();
         (parts, value)
     };
-    let mut fixes: Vec<_> = violations.iter().map(fix).collect();
+    let mut fixes: Vec<_> = wrong.into_iter().map(fix).collect();
     fixes.sort_by_key(|(_, value)| !value.is_null());
     for (parts, value) in fixes {
         *patch::place(&mut read, &parts) = value;

@@ -1,32 +1,6 @@
 "use strict";
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// An item describes itself, or else links to the cell that does. A group with no match is hidden.
-for (const form of all(".filters")) {
-  const factsOf = (item) => (item.hash ? document.getElementById(item.hash.slice(1)) : item).dataset;
-  const items = all("[data-item]").map((item) => [item, factsOf(item)]);
-  const total = new Set(items.map(([, facts]) => facts)).size;
-  const apply = () => {
-    const wanted = [...new FormData(form)].filter(([, value]) => value);
-    const holds = (facts, name, value) => {
-      if (name === "surprise") return name in facts;
-      return name === "anomaly" ? facts.anomaly.split(" ").includes(value) : facts[name] === value;
-    };
-    const matched = new Set();
-    for (const [item, facts] of items) {
-      const matches = wanted.every(([name, value]) => holds(facts, name, value));
-      item.classList.toggle("unmatched", !matches);
-      if (matches) matched.add(facts);
-    }
-    for (const group of all("[data-group]")) group.hidden = !group.querySelector("[data-item]:not(.unmatched)");
-    if (wanted.length) for (const rest of all(".rest")) rest.open = true;
-    form.querySelector("output").value = wanted.length ? `${matched.size} of ${total} cells` : "";
-  };
-  form.hidden = false;
-  form.addEventListener("change", apply);
-  addEventListener("pageshow", apply);
-}
-
 // An operation's detail, under the pointer or the keyboard's focus.
 const tip = document.getElementById("tip");
 function showDetail({ target }) {
@@ -47,30 +21,30 @@ addEventListener("keydown", ({ key }) => { if (key === "Escape") tip.hidden = tr
 
 // A page opened from disk knows where its files are, so its commands can work from any folder.
 if (location.protocol === "file:") {
-  const folder = decodeURIComponent(new URL(".", location).pathname);
   const quoted = (path) => (/^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`);
-  for (const code of all("code[data-file]")) code.textContent = `lostwrite replay ${quoted(folder + code.dataset.file)}`;
+  for (const code of all("code[data-href]")) {
+    code.textContent = `lostwrite replay ${quoted(decodeURIComponent(new URL(code.dataset.href, location).pathname))}`;
+  }
 }
 
-for (const command of navigator.clipboard ? all(".command") : []) {
+// A page that is served over plain HTTP has no clipboard API, but may still copy what is selected.
+async function copy(code) {
+  getSelection().selectAllChildren(code);
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    return true;
+  } catch {
+    return document.execCommand("copy");
+  }
+}
+for (const command of all(".command")) {
   const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Copy" });
-  const say = (text) => () => { button.textContent = text; };
-  button.onclick = () => navigator.clipboard.writeText(command.firstChild.textContent).then(say("Copied"), say("Not allowed"));
-  button.onblur = say("Copy");
+  button.onclick = async () => { button.textContent = (await copy(command.firstChild)) ? "Copied" : "Press Ctrl+C"; };
+  button.onblur = () => { button.textContent = "Copy"; };
   command.append(button);
 }
 
-// Coming back to the overview returns to the link that was followed.
-let followed;
-addEventListener("click", ({ target }) => { followed = target.closest(".home a") ?? followed; });
-function arrive() {
-  tip.hidden = true;
-  const place = document.getElementById(location.hash.slice(1));
-  for (const fold of all("details")) if (fold.contains(place)) fold.open = true;
-  if (place?.id === "overview" && followed) {
-    followed.focus({ preventScroll: true });
-    followed.scrollIntoView({ block: "center" });
-  }
-}
-addEventListener("hashchange", arrive);
-arrive();
+// A browser leaves a focused link where it is if any of it shows, even from under the column of names.
+addEventListener("focusin", ({ target }) => {
+  if (target.matches(".scroll a:focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
+});

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::super::proof::written;
+use super::super::proof::{trace, written};
 use super::{Cause, Violation};
 use crate::check::doc::{Doc, OpId};
 use crate::check::explain::{ShownOperations, quote};
@@ -25,10 +25,10 @@ pub fn explain(doc: &Doc, Violation { at, cause }: &Violation, values: Anomaly) 
     };
     let due = at.due.map(|due| due.write).filter(|&due| !doc.op(due).is_read());
     let named = [(Some(at.read), Role::Witness), (due, Role::Expected), (at.found, Role::Found)];
-    let shown = ShownOperations::new(
-        doc,
-        named.into_iter().chain(links.into_iter().map(|id| (Some(id), Role::Link))),
-    );
+    // Only where one write had to win can another be said to have undone it.
+    let loss = due.filter(|_| matches!(cause, Cause::Replaced { .. })).and_then(|_| trace(doc, at));
+    let links = links.into_iter().map(|id| (Some(id), Role::Link));
+    let shown = ShownOperations::with_loss(doc, named.into_iter().chain(links), loss);
     let words = Words { doc, shown: &shown, path: at.path };
     let (key, read) = (words.key(at.path), shown.label(at.read));
     let end = format!("Yet {}.", words.shows(at.read, &[at.path]));
