@@ -114,7 +114,8 @@ impl<'a> ShownOperations<'a> {
             Some(trace) => trace.window.clone().into_inner(),
             None => times.minmax().into_option().unwrap_or_default(),
         };
-        let in_force = self.doc.history.faults.iter().filter(|fault| fault.start <= end && start <= fault.end);
+        let in_force =
+            self.doc.history.faults.iter().filter(|fault| fault.start <= end && start <= fault.end);
         in_force.tail(FAULTS_NAMED).cloned().collect()
     }
 

@@ -56,7 +56,8 @@ impl Section<'_> {
 /// What shows a regression: the best example of each kind that is new, or else of the cell.
 pub fn examples<'a>(pair: &Pair<'a>) -> Vec<Example<'a>> {
     let all = Example::all(pair.cell).into_iter().filter(|_| pair.change <= CellChange::Worse);
-    let news = all.filter(|example| pair.change != CellChange::NewAnomaly || pair.new_kinds.contains(&example.kind()));
+    let news = all
+        .filter(|example| pair.change != CellChange::NewAnomaly || pair.new_kinds.contains(&example.kind()));
     news.filter(|example| !pair.cell.allowed.contains(&example.kind())).unique_by(Example::kind).collect()
 }
 
@@ -64,10 +65,17 @@ pub fn examples<'a>(pair: &Pair<'a>) -> Vec<Example<'a>> {
 pub fn edits<'a>(comparison: &Comparison<'a>) -> Vec<(&'a str, Vec<String>)> {
     let edit = |(name, new): (&'a String, &String)| {
         let old = comparison.base.guards.get(name).filter(|old| *old != new)?;
-        let diff = TextDiff::from_lines(old, new).unified_diff().context_radius(2).missing_newline_hint(false).to_string();
+        let diff = TextDiff::from_lines(old, new)
+            .unified_diff()
+            .context_radius(2)
+            .missing_newline_hint(false)
+            .to_string();
         let more = diff.lines().count().checked_sub(DIFF_LINES).filter(|more| *more > 0);
         let lines = diff.lines().take(DIFF_LINES).map(|line| words::shorten(line, 400));
-        Some((name.as_str(), lines.chain(more.map(|more| format!("and {}", count(more as u64, "more line")))).collect()))
+        Some((
+            name.as_str(),
+            lines.chain(more.map(|more| format!("and {}", count(more as u64, "more line")))).collect(),
+        ))
     };
     comparison.new.guards.iter().filter_map(edit).collect()
 }
@@ -125,7 +133,11 @@ pub fn detail(pair: &Pair) -> String {
         CellChange::Worse => {
             let share = |cell: &Cell| {
                 let findings = &cell.findings;
-                format!("{} of {}", words::number(findings.violating_docs.len() as u64), count(findings.evidence.docs, "document"))
+                format!(
+                    "{} of {}",
+                    words::number(findings.violating_docs.len() as u64),
+                    count(findings.evidence.docs, "document")
+                )
             };
             format!("{} went wrong (was: {})", share(cell), pair.base.map(share).unwrap_or_default())
         }

@@ -23,7 +23,11 @@ pub fn run(summary: &Summary) -> String {
         words::worst_first(summary).into_iter().filter(|cell| words::is_surprise(cell)).collect_vec();
     if !surprises.is_empty() {
         let rows = surprises.iter().take(LISTED).map(|cell| {
-            vec![badge(cell.standing()), text(&words::title(cell)), text(&shorten(&words::gist(cell), WHY_CHARS))]
+            vec![
+                badge(cell.standing()),
+                text(&words::title(cell)),
+                text(&shorten(&words::gist(cell), WHY_CHARS)),
+            ]
         });
         blocks.push(table(["Verdict", "Cell", "Why"].map(String::from), rows));
     }
@@ -64,14 +68,11 @@ pub fn comparison(comparison: &Comparison) -> String {
     let (verdict, tone) = changes::verdict(comparison);
     let mut blocks =
         vec![format!("## {} lostwrite compare: {verdict}", icon(tone)), changes::headline(comparison)];
-    for section in
-        changes::sections(comparison).iter().filter(|section| section.is_news())
-    {
-        let rows = section
-            .pairs
-            .iter()
-            .take(LISTED)
-            .map(|pair| vec![text(&changes::title(pair)), text(&shorten(&changes::detail(pair), WHY_CHARS))]);
+    for section in changes::sections(comparison).iter().filter(|section| section.is_news()) {
+        let rows =
+            section.pairs.iter().take(LISTED).map(|pair| {
+                vec![text(&changes::title(pair)), text(&shorten(&changes::detail(pair), WHY_CHARS))]
+            });
         blocks.push(format!("### {} {}", icon(section.tone), section.title));
         blocks.push(table(["Cell", "What happened"].map(String::from), rows));
     }
@@ -107,7 +108,10 @@ fn sweep(sweep: &Sweep) -> Vec<String> {
         let entry = |load: usize| {
             let goodput = policy.cost(load).map(|cost| words::figure(cost.goodput)).unwrap_or_default();
             let given_up = policy.given_up(load).filter(|percent| *percent > 0.0);
-            let goodput = goodput + &given_up.map(|percent| format!(" ({}% given up)", words::figure(percent))).unwrap_or_default();
+            let goodput = goodput
+                + &given_up
+                    .map(|percent| format!(" ({}% given up)", words::figure(percent)))
+                    .unwrap_or_default();
             match policy.cells[load].map(Cell::standing) {
                 _ if sweep.is_best(policy, load) => {
                     format!("**{goodput}**")

@@ -89,7 +89,9 @@ impl<'a> Sweep<'a> {
     /// Whether this policy has the most goodput at the load with this index, of those that are correct and finish.
     pub fn is_best(&self, policy: &Policy, load: usize) -> bool {
         self.policies.len() > 1
-            && self.best_among(load, |policy| policy.finishes(load)).is_some_and(|(best, _)| best.name == policy.name)
+            && self
+                .best_among(load, |policy| policy.finishes(load))
+                .is_some_and(|(best, _)| best.name == policy.name)
     }
 
     fn best_among(&self, load: usize, wanted: impl Fn(&Policy) -> bool) -> Option<(&Policy<'a>, f64)> {

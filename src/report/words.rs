@@ -269,7 +269,10 @@ pub fn run_name(trend: &Trend, run: &Run) -> String {
         (alike == 1).then(|| spell(run))
     };
     match moment(run.started) {
-        Some(minute) => [MINUTE, SECOND].into_iter().find_map(spelled).unwrap_or_else(|| format!("{minute} ({})", run.name)),
+        Some(minute) => [MINUTE, SECOND]
+            .into_iter()
+            .find_map(spelled)
+            .unwrap_or_else(|| format!("{minute} ({})", run.name)),
         None => run.name.clone(),
     }
 }

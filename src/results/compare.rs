@@ -175,7 +175,8 @@ impl<'a> Pair<'a> {
     /// The old cost and the new, if both cells ran long enough to show a change.
     pub fn costs(&self) -> Option<[&'a Cost; 2]> {
         let cost = |cell: Option<&'a Cell>| cell.filter(|cell| cell.is_conclusive())?.cost.as_ref();
-        Some([cost(self.base)?, cost(self.new)?]).filter(|costs| costs.iter().all(|cost| cost.seconds >= SECONDS_TO_MEASURE))
+        Some([cost(self.base)?, cost(self.new)?])
+            .filter(|costs| costs.iter().all(|cost| cost.seconds >= SECONDS_TO_MEASURE))
     }
 
     /// In percent. Negative is slower.

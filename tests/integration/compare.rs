@@ -178,7 +178,11 @@ fn a_cell_that_gets_several_times_worse_beyond_chance_is_a_regression() {
         ((20, 60), (200, 600), StillFailing),
         ((1, 1), (1, 1), StillFailing),
     ] {
-        assert_eq!(changes(wrong_in(before.0, before.1), wrong_in(after.0, after.1)), [change], "{before:?} {after:?}");
+        assert_eq!(
+            changes(wrong_in(before.0, before.1), wrong_in(after.0, after.1)),
+            [change],
+            "{before:?} {after:?}"
+        );
     }
 }
 

@@ -122,7 +122,8 @@ fn runs_of_one_minute_have_names_of_their_own() {
         let started = jiff::Timestamp::from_second(1_800_000_000 + second).unwrap();
         (Run { name: name.into(), started }, summary([passing("g", "w")]).cells)
     };
-    let page = html::trend(&Trend::of(vec![run("a", 1), run("b", 2), run("c", 2), run("d", 60)]), 30).unwrap();
+    let page =
+        html::trend(&Trend::of(vec![run("a", 1), run("b", 2), run("c", 2), run("d", 60)]), 30).unwrap();
     for name in ["08:00:01 UTC<", "08:00 UTC (b)<", "08:00 UTC (c)<", "08:01 UTC<"] {
         assert!(page.contains(name), "{name}");
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use insta::assert_snapshot;
 use lostwrite::internal::{
-    Cell, Comparison, CounterexampleEntry, FailedTrial, Skipped, Summary, TrialStep, html, junit, markdown, terminal,
+    Cell, Comparison, CounterexampleEntry, FailedTrial, Skipped, Summary, TrialStep, html, junit, markdown,
+    terminal,
 };
 use serde_json::{Value, json};
 
@@ -25,7 +26,11 @@ fn cell_of(operations: &[(Value, (i64, i64), Value)], more_lines: &[Value]) -> C
         lostwrite::internal::merge(&mut invoke, fields);
         [invoke, json!({ "type": "ok", "process": process, "time": end, "value": read })]
     });
-    checked("orders", "disjoint", &lines.chain(more_lines.iter().cloned()).map(|line| format!("{line}\n")).collect::<String>())
+    checked(
+        "orders",
+        "disjoint",
+        &lines.chain(more_lines.iter().cloned()).map(|line| format!("{line}\n")).collect::<String>(),
+    )
 }
 
 fn write(patch: Value, span: (i64, i64)) -> (Value, (i64, i64), Value) {
@@ -56,7 +61,10 @@ fn saved_back(burst: Option<usize>, reproduced: Option<(u32, u32)>) -> Cell {
         ("r1", load, json!([7])),
     ];
     let step = |(request, statement, params)| -> TrialStep {
-        serde_json::from_value(json!({ "request": request, "statement": statement, "params": params, "result": "1 row" })).unwrap()
+        serde_json::from_value(
+            json!({ "request": request, "statement": statement, "params": params, "result": "1 row" }),
+        )
+        .unwrap()
     };
     let anomaly = cell.findings.examples[0].clone();
     let saved = CounterexampleEntry {
@@ -71,7 +79,8 @@ fn saved_back(burst: Option<usize>, reproduced: Option<(u32, u32)>) -> Cell {
 
 fn refused() -> Cell {
     let mut cell = passing("orders", "disjoint");
-    cell.findings.inconclusive = vec!["40 of 60 writes failed".into(), "the commonest error was `503 pool exhausted`".into()];
+    cell.findings.inconclusive =
+        vec!["40 of 60 writes failed".into(), "the commonest error was `503 pool exhausted`".into()];
     cell.judge();
     cell
 }
@@ -95,7 +104,10 @@ fn a_write_that_is_saved_over() {
 fn a_burst() {
     let run = summary([saved_back(Some(1), Some((7, 10)))]);
     for view in views(&run) {
-        assert!(view.contains("sent at once") && !view.contains("undoes 2") && !view.contains("2. B"), "{view}");
+        assert!(
+            view.contains("sent at once") && !view.contains("undoes 2") && !view.contains("2. B"),
+            "{view}"
+        );
     }
     assert_snapshot!(printed(run.cells));
 }
@@ -103,7 +115,10 @@ fn a_burst() {
 #[test]
 fn a_write_that_a_crash_undid() {
     let kill = |active, time| json!({ "type": "fault", "kind": "kill", "active": active, "time": time });
-    let cell = cell_of(&[write(json!({ "x": 1 }), (0, 1)), read(json!({}), (4, 5))], &[kill(true, 2), kill(false, 3)]);
+    let cell = cell_of(
+        &[write(json!({ "x": 1 }), (0, 1)), read(json!({}), (4, 5))],
+        &[kill(true, 2), kill(false, 3)],
+    );
     let params = [("server.synchronous_commit".into(), json!("off"))].into();
     let run = summary([on("postgres", "18", Cell { faults: vec!["kill".into()], params, ..cell })]);
     assert!(html::run(&run).unwrap().contains("The fault kill, from when it struck"));
@@ -142,14 +157,21 @@ fn an_inconclusive_cell() {
 
 #[test]
 fn an_unreachable_target() {
-    assert_snapshot!(printed(["disjoint", "ties"].map(|workload| on("mysql", "9.1", unreachable("orders", workload)))));
+    assert_snapshot!(printed(["disjoint", "ties"].map(|workload| on(
+        "mysql",
+        "9.1",
+        unreachable("orders", workload)
+    ))));
 }
 
 #[test]
 fn a_skipped_guard() {
-    let skipped = vec![Skipped { guard: "carts".into(), label: None, reason: "it does not run on sqlite".into() }];
+    let skipped =
+        vec![Skipped { guard: "carts".into(), label: None, reason: "it does not run on sqlite".into() }];
     let run = Summary { skipped, ..summary([passing("orders", "ties")]) };
-    assert!(views(&run).iter().all(|view| view.contains("carts") && view.contains("it does not run on sqlite")));
+    assert!(
+        views(&run).iter().all(|view| view.contains("carts") && view.contains("it does not run on sqlite"))
+    );
     assert!(junit::run(&run).unwrap().contains("<skipped "));
 }
 
@@ -168,11 +190,19 @@ fn a_replay() {
 
 #[test]
 fn a_comparison() {
-    let run = |cells: [Cell; 3], guard: &str| Summary { guards: [("mine".into(), guard.into())].into(), ..summary(cells) };
+    let run = |cells: [Cell; 3], guard: &str| Summary {
+        guards: [("mine".into(), guard.into())].into(),
+        ..summary(cells)
+    };
     let (fast, slow) = (costing(1000.0, passing("mine", "ties")), costing(600.0, passing("mine", "ties")));
-    let base = run([passing("mine", "overlapping"), losing("mine", "disjoint"), fast], "a = 1\nwrite = 'old'\n");
+    let base =
+        run([passing("mine", "overlapping"), losing("mine", "disjoint"), fast], "a = 1\nwrite = 'old'\n");
     let new = [furnished(1, failing("mine", "overlapping")), passing("mine", "disjoint"), slow];
     let new = run(new, "a = 1\nwrite = 'new'\n");
     let comparison = Comparison::new(&base, &new, None).unwrap();
-    assert_snapshot!(plain(&terminal::comparison(&comparison, Path::new("new"), Some(Path::new("gate/compare.html")))));
+    assert_snapshot!(plain(&terminal::comparison(
+        &comparison,
+        Path::new("new"),
+        Some(Path::new("gate/compare.html"))
+    )));
 }

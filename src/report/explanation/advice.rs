@@ -37,7 +37,13 @@ const UNSAFE_SETTINGS: [UnsafeSetting; 5] = [
         allows: BEFORE_THE_DISK,
         safe_value: "1",
     },
-    UnsafeSetting { name: "journal", values: &["false"], faults: &["kill"], allows: BEFORE_THE_DISK, safe_value: "true" },
+    UnsafeSetting {
+        name: "journal",
+        values: &["false"],
+        faults: &["kill"],
+        allows: BEFORE_THE_DISK,
+        safe_value: "true",
+    },
     UnsafeSetting {
         name: "w",
         values: &["0", "1"],
@@ -56,7 +62,8 @@ const UNSAFE_SETTINGS: [UnsafeSetting; 5] = [
 
 const LOCK_OR_VERSION: &str = "Or lock the row from the read to the write, or put the version that was read in the \
     WHERE and retry when no row matches.";
-const VERSION_IN_FILTER: &str = "Or put the version that was read in the filter, and retry when nothing matches.";
+const VERSION_IN_FILTER: &str =
+    "Or put the version that was read in the filter, and retry when nothing matches.";
 const EACH_KEY: &str = "Keep a timestamp for each key, at the precision that requests carry, and compare and write it \
     in one statement.";
 
@@ -69,13 +76,19 @@ struct Seen<'a> {
 
 impl<'a> Seen<'a> {
     fn in_steps(example: &Example, steps: &'a [Step]) -> Option<Self> {
-        let is_suspect = |step: &Step| example.anomaly.loss.iter().any(|loss| loss.suspects.contains(&step.label));
+        let is_suspect =
+            |step: &Step| example.anomaly.loss.iter().any(|loss| loss.suspects.contains(&step.label));
         let writes = steps.iter().enumerate().filter(|(_, step)| step.statement.writes());
         let (place, step) = writes.max_by_key(|(_, step)| {
             (step.mark.is_some(), is_suspect(step), step.statement.effect == Effect::Changes)
         })?;
-        let is_own_read = |earlier: &Step| earlier.label == step.label && earlier.statement.effect == Effect::Reads;
-        Some(Self { sender: &step.label, write: &step.statement, follows_read: steps[..place].iter().any(is_own_read) })
+        let is_own_read =
+            |earlier: &Step| earlier.label == step.label && earlier.statement.effect == Effect::Reads;
+        Some(Self {
+            sender: &step.label,
+            write: &step.statement,
+            follows_read: steps[..place].iter().any(is_own_read),
+        })
     }
 }
 
@@ -144,7 +157,8 @@ fn of_the_server(example: &Example) -> Option<String> {
         let value = example.cell.params.get(&format!("server.{name}"))?;
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         values.iter().find(|known| value.eq_ignore_ascii_case(known))?;
-        let applies = if faults.is_empty() { words::is_of_one_read(anomaly.kind) } else { faults.iter().any(struck) };
+        let applies =
+            if faults.is_empty() { words::is_of_one_read(anomaly.kind) } else { faults.iter().any(struck) };
         applies.then(|| format!("With {name}={value} the server {allows}. Set {name}={safe_value}."))
     });
     let no_write_is_suspected = anomaly.loss.as_ref().is_some_and(|loss| loss.suspects.is_empty());
@@ -188,33 +202,46 @@ fn for_a_key(example: &Example, seen: Option<&Seen>, blame: Option<&Blame>) -> S
 
 fn for_saving_back(path: &[String], seen: Option<&Seen>) -> String {
     const ONLY_CHANGES: &str = "Write only what a request changes, since saving all that it loaded undoes what others wrote meanwhile.";
-    let Some(Seen { sender, write, follows_read }) = seen else { return format!("{ONLY_CHANGES} {LOCK_OR_VERSION}") };
+    let Some(Seen { sender, write, follows_read }) = seen else {
+        return format!("{ONLY_CHANGES} {LOCK_OR_VERSION}");
+    };
     let column = path.last().filter(|name| write.sets_column(name));
     let overwritten = write.sets.iter().filter(|(_, is_relative)| !is_relative).map(|(column, _)| column);
     let holder = overwritten.clone().find(|column| path.contains(column)).or(overwritten.exactly_one().ok());
     match (write.language, column, holder) {
         (Language::Sql, Some(column), _) => {
-            format!("Write only the columns that a request changes: {sender} also sets {column}. {LOCK_OR_VERSION}")
+            format!(
+                "Write only the columns that a request changes: {sender} also sets {column}. {LOCK_OR_VERSION}"
+            )
         }
         (Language::Sql, None, Some(holder)) => format!(
             "{sender} replaces the whole of {holder}. Merge in SQL, so that only the keys that a request changes are written. {LOCK_OR_VERSION}"
         ),
-        (Language::Command, ..) => format!("$set only the fields that a request changes, by their dotted paths. {VERSION_IN_FILTER}"),
-        (Language::Http, ..) if *follows_read => "Send only the fields that change. Or send If-Match, and have the \
+        (Language::Command, ..) => {
+            format!("$set only the fields that a request changes, by their dotted paths. {VERSION_IN_FILTER}")
+        }
+        (Language::Http, ..) if *follows_read => {
+            "Send only the fields that change. Or send If-Match, and have the \
             service compare it in the very statement that writes."
-            .to_owned(),
-        (Language::Sql | Language::Http | Language::Unknown, ..) => format!("{ONLY_CHANGES} {LOCK_OR_VERSION}"),
+                .to_owned()
+        }
+        (Language::Sql | Language::Http | Language::Unknown, ..) => {
+            format!("{ONLY_CHANGES} {LOCK_OR_VERSION}")
+        }
     }
 }
 
 fn for_a_sum(seen: Option<&Seen>) -> String {
-    let overwritten = seen.into_iter().flat_map(|seen| &seen.write.sets).filter(|(_, is_relative)| !is_relative);
+    let overwritten =
+        seen.into_iter().flat_map(|seen| &seen.write.sets).filter(|(_, is_relative)| !is_relative);
     let column = overwritten.exactly_one().map_or("n", |(column, _)| column);
     match seen.map_or(Language::Unknown, |seen| seen.write.language) {
         Language::Sql => format!("Add in SQL: SET {column} = {column} + amount. {LOCK_OR_VERSION}"),
         Language::Command => format!("Add in the database, with $inc. {VERSION_IN_FILTER}"),
         Language::Http | Language::Unknown => {
-            format!("Add in the database, in one statement, and not to a value that was read earlier. {LOCK_OR_VERSION}")
+            format!(
+                "Add in the database, in one statement, and not to a value that was read earlier. {LOCK_OR_VERSION}"
+            )
         }
     }
 }
@@ -224,7 +251,9 @@ fn for_a_read(example: &Example, otherwise: &str) -> String {
     use AnomalyKind::{LostKey, LostUpdate, ResurrectedKey, StaleValue};
     let mut kinds = words::kinds(example.cell).into_iter();
     match kinds.find(|kind| matches!(kind, LostKey | StaleValue | ResurrectedKey | LostUpdate)) {
-        Some(kind) => format!("Cure this cell's {kind} first: a write that is undone also makes reads look like this."),
+        Some(kind) => {
+            format!("Cure this cell's {kind} first: a write that is undone also makes reads look like this.")
+        }
         None => otherwise.to_owned(),
     }
 }

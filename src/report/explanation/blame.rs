@@ -37,24 +37,32 @@ impl<'a> Blame<'a> {
     pub fn sentence(&self, example: &Example, loss: &Loss) -> String {
         let Loss { write, first_missed_by, .. } = loss;
         let faults = example.anomaly.faults.iter().map(|fault| fault.kind.clone()).unique().collect_vec();
-        let others = (loss.other_suspects > 0).then(|| format!("one of {}", count(loss.other_suspects, "more write")));
+        let others =
+            (loss.other_suspects > 0).then(|| format!("one of {}", count(loss.other_suspects, "more write")));
         let writes = either(loss.suspects.iter().cloned().chain(others));
         match (self, &loss.last_seen_by) {
             (Self::Dismissed, _) => format!("The guard dismissed {write} as stale."),
             (Self::Write(culprit), _) => format!("{culprit} undid it."),
-            (Self::NoEffect, None) => format!("No read shows {write}, and no other write can have undone it."),
+            (Self::NoEffect, None) => {
+                format!("No read shows {write}, and no other write can have undone it.")
+            }
             (Self::NoEffect, Some(read)) => {
-                format!("{read} shows {write} and {first_missed_by} does not, though no write came between them.")
+                format!(
+                    "{read} shows {write} and {first_missed_by} does not, though no write came between them."
+                )
             }
             (Self::Candidates, _) if !faults.is_empty() => {
-                let too = if writes.is_empty() { writes } else { format!(" {writes} may also have undone it.") };
+                let too =
+                    if writes.is_empty() { writes } else { format!(" {writes} may also have undone it.") };
                 let event = match faults.as_slice() {
                     [only] if fault_name(only) == "kill" => "the server was killed".to_owned(),
                     _ => format!("the fault {} struck", list(faults)),
                 };
                 format!("Then {event}, and {first_missed_by} found it gone.{too}")
             }
-            (Self::Candidates, Some(read)) => format!("{writes} undid it, between {read} and {first_missed_by}."),
+            (Self::Candidates, Some(read)) => {
+                format!("{writes} undid it, between {read} and {first_missed_by}.")
+            }
             (Self::Candidates, None) => format!("Either {write} was never stored, or {writes} undid it."),
         }
     }
@@ -87,14 +95,17 @@ pub struct Arrow {
 pub fn arrows(example: &Example, blame: Option<&Blame>) -> Vec<Arrow> {
     use AnomalyKind::{MissedConflict, NotLinearizable, TornRead};
     let anomaly = example.anomaly;
-    let writes = |role| example.writes().filter(move |write| write.role == role).map(|write| write.label.as_str());
+    let writes =
+        |role| example.writes().filter(move |write| write.role == role).map(|write| write.label.as_str());
     let mut arrows = Vec::new();
     let mut draw = |meaning, from: Vec<&str>, to: &str| {
         let arrow = |from: &str| Arrow { meaning, from: from.to_owned(), to: to.to_owned() };
         arrows.extend(from.into_iter().take(ARROWS_OF_A_MEANING).map(arrow));
     };
     let witness = anomaly.operations.iter().rfind(|operation| operation.role == Role::Witness);
-    if let Some(read) = witness.filter(|_| !matches!(anomaly.kind, MissedConflict | NotLinearizable | TornRead)) {
+    if let Some(read) =
+        witness.filter(|_| !matches!(anomaly.kind, MissedConflict | NotLinearizable | TornRead))
+    {
         draw(Meaning::Shown, writes(Role::Found).collect(), &read.label);
         draw(Meaning::Missed, writes(Role::Expected).collect(), &read.label);
     }

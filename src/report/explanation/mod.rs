@@ -72,12 +72,15 @@ impl Explanation {
         let mut anomaly = example.anomaly.clone();
         values::restore_defaults(&mut anomaly, defaults);
         let is_default = values::is_default(&anomaly.path, &anomaly.found, defaults);
-        let (contrast, wrong_keys) = (values::contrast(&anomaly, defaults), WrongKeys::of(&anomaly, defaults));
+        let (contrast, wrong_keys) =
+            (values::contrast(&anomaly, defaults), WrongKeys::of(&anomaly, defaults));
 
         let mut steps = steps::of(example);
         let blame = Blame::of(example, &steps);
         let headline = match anomaly.loss.as_ref().zip(blame.as_ref()) {
-            Some((loss, blame)) => format!("{}\n{}", lost(&anomaly, loss, is_default), blame.sentence(example, loss)),
+            Some((loss, blame)) => {
+                format!("{}\n{}", lost(&anomaly, loss, is_default), blame.sentence(example, loss))
+            }
             None => anomaly.rule.clone(),
         };
         give_roles(&mut anomaly, example, blame.as_ref());
@@ -86,7 +89,11 @@ impl Explanation {
             step.role = sender.map_or(Role::Context, |operation| operation.role);
         }
         let default = is_default.then(|| {
-            format!("{} is the default of {}, which counts as no value.", anomaly.found, patch::dotted(&anomaly.path))
+            format!(
+                "{} is the default of {}, which counts as no value.",
+                anomaly.found,
+                patch::dotted(&anomaly.path)
+            )
         });
         let reasoning = anomaly.proof.iter().take(SENTENCES_SHOWN).chain(&default);
         Self {
@@ -111,14 +118,20 @@ fn origin(example: &Example) -> String {
     match example.trial.and(example.saved) {
         Some(saved) => format!("counterexample of {}", count(saved.writes as u64, "write")),
         // The checker calls the one register of a history without documents so.
-        None if anomaly.kind == AnomalyKind::NotLinearizable && anomaly.doc == "register" => "the history".to_owned(),
+        None if anomaly.kind == AnomalyKind::NotLinearizable && anomaly.doc == "register" => {
+            "the history".to_owned()
+        }
         None => format!("document {}", shorten(&anomaly.doc, 80)),
     }
 }
 
 /// `note is absent, but A set it to "n1" and was acknowledged.`
 fn lost(anomaly: &Anomaly, loss: &Loss, is_default: bool) -> String {
-    let subject = if anomaly.path.is_empty() { "The value".to_owned() } else { shorten(&patch::dotted(&anomaly.path), 120) };
+    let subject = if anomaly.path.is_empty() {
+        "The value".to_owned()
+    } else {
+        shorten(&patch::dotted(&anomaly.path), 120)
+    };
     let found = shorten(&anomaly.found.to_string(), 80);
     let state = match anomaly.found {
         Value::Null => "is absent at the end".to_owned(),
@@ -126,15 +139,18 @@ fn lost(anomaly: &Anomaly, loss: &Loss, is_default: bool) -> String {
         _ => format!("ends at {found}"),
     };
     let is_acknowledged = |write: &Operation| write.label == loss.write && write.outcome == Outcome::Ok;
-    let evidence = if anomaly.operations.iter().any(is_acknowledged) { "was acknowledged" } else { "took effect" };
+    let evidence =
+        if anomaly.operations.iter().any(is_acknowledged) { "was acknowledged" } else { "took effect" };
     format!("{subject} {state}, but {} {} and {evidence}.", loss.write, loss.effect)
 }
 
 /// Suspects are no bystanders. Nor is any write of a counterexample, which is as small as it can be.
 fn give_roles(anomaly: &mut Anomaly, example: &Example, blame: Option<&Blame>) {
     let is_blamed = matches!(blame, Some(Blame::Write(_) | Blame::Candidates));
-    let suspects = example.anomaly.loss.iter().filter(|_| is_blamed).flat_map(|loss| &loss.suspects).collect_vec();
-    for write in anomaly.operations.iter_mut().filter(|write| write.role == Role::Context && !write.is_read()) {
+    let suspects =
+        example.anomaly.loss.iter().filter(|_| is_blamed).flat_map(|loss| &loss.suspects).collect_vec();
+    for write in anomaly.operations.iter_mut().filter(|write| write.role == Role::Context && !write.is_read())
+    {
         if matches!(blame, Some(Blame::Write(culprit)) if *culprit == write.label) {
             write.role = Role::Found;
         } else if example.trial.is_some() || suspects.contains(&&write.label) {
@@ -144,28 +160,39 @@ fn give_roles(anomaly: &mut Anomaly, example: &Example, blame: Option<&Blame>) {
 }
 
 fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event> {
-    let mut shown = anomaly.operations.iter().filter(|operation| operation.role != Role::Context).collect_vec();
+    let mut shown =
+        anomaly.operations.iter().filter(|operation| operation.role != Role::Context).collect_vec();
     // The headline and the contrast say all that a counterexample's only read does.
     if example.trial.is_some() && anomaly.loss.is_some() && has_contrast {
         shown.retain(|operation| operation.role != Role::Witness);
     }
-    let is_sequence = !shown.iter().array_combinations().any(|[a, b]| a.overlaps(b)) && example.burst().is_none();
+    let is_sequence =
+        !shown.iter().array_combinations().any(|[a, b]| a.overlaps(b)) && example.burst().is_none();
     let operations = shown.iter().map(|operation| {
-        let overlapping = shown.iter().filter(|other| other.label != operation.label && other.overlaps(operation));
+        let overlapping =
+            shown.iter().filter(|other| other.label != operation.label && other.overlaps(operation));
         let overlapping = list(overlapping.map(|other| other.label.clone()));
-        let overlaps = (example.trial.is_none() && !overlapping.is_empty()).then(|| format!("overlaps {overlapping}"));
+        let overlaps =
+            (example.trial.is_none() && !overlapping.is_empty()).then(|| format!("overlaps {overlapping}"));
         let event = Event {
             number: None,
             label: operation.label.clone(),
             role: Some(operation.role),
             stamp: operation::stamp(anomaly, operation),
             action: operation::short_action(anomaly, operation, 56),
-            outcome: [operation::outcome(operation)].into_iter().filter(|told| !told.is_empty()).chain(overlaps).join("; "),
+            outcome: [operation::outcome(operation)]
+                .into_iter()
+                .filter(|told| !told.is_empty())
+                .chain(overlaps)
+                .join("; "),
         };
         (operation.invoked, event)
     });
     let faults = anomaly.faults.iter().map(|fault| {
-        (fault.start, Event { label: "fault".to_owned(), action: shorten(&fault.kind, 56), ..Event::default() })
+        (
+            fault.start,
+            Event { label: "fault".to_owned(), action: shorten(&fault.kind, 56), ..Event::default() },
+        )
     });
     let events = operations.chain(faults).sorted_by_key(|(start, _)| *start).zip(1..);
     events.map(|((_, event), number)| Event { number: is_sequence.then_some(number), ..event }).collect()
@@ -173,12 +200,20 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
 
 fn burst(example: &Example) -> Option<String> {
     example.burst()?;
-    let is_alone = |write: &&Operation| example.writes().all(|other| other.label == write.label || !other.overlaps(write));
+    let is_alone = |write: &&Operation| {
+        example.writes().all(|other| other.label == write.label || !other.overlaps(write))
+    };
     let (earlier, together): (Vec<_>, Vec<_>) = example.writes().partition(is_alone);
     let labels = |writes: &[&Operation]| list(writes.iter().map(|write| write.label.clone()).sorted());
     Some(match (earlier.as_slice(), together.as_slice()) {
-        ([], all) | (all, []) => format!("{} were sent at once. lostwrite did not choose their order.", labels(all)),
-        _ => format!("After {}, {} were sent at once. lostwrite did not choose their order.", labels(&earlier), labels(&together)),
+        ([], all) | (all, []) => {
+            format!("{} were sent at once. lostwrite did not choose their order.", labels(all))
+        }
+        _ => format!(
+            "After {}, {} were sent at once. lostwrite did not choose their order.",
+            labels(&earlier),
+            labels(&together)
+        ),
     })
 }
 

@@ -54,7 +54,11 @@ impl Sql {
             let mut text = String::new();
             while let Some(character) = characters.next_if(|_| at < token.span.end) {
                 text.push(character);
-                at = if character == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
+                at = if character == '\n' {
+                    Location::new(at.line + 1, 1)
+                } else {
+                    Location::new(at.line, at.column + 1)
+                };
             }
             if let Token::Placeholder(name) = &token.token {
                 let index = name.get(1..).and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
@@ -80,10 +84,14 @@ impl Sql {
         let is_long = |range: &Range<usize>, limit| self.line(range.clone()).chars().count() > limit;
         let lists = [self.clause(Keyword::SELECT, &[Keyword::FROM]), self.clause(Keyword::RETURNING, &[])];
         let mut cuts = lists.into_iter().flatten().filter(|list| is_long(list, COLUMNS_CHARS)).collect_vec();
-        if let Some(key) = key.filter(|_| self.set_clause().is_some_and(|set| is_long(&set, ASSIGNMENTS_CHARS))) {
+        if let Some(key) =
+            key.filter(|_| self.set_clause().is_some_and(|set| is_long(&set, ASSIGNMENTS_CHARS)))
+        {
             let (kept, others): (Vec<_>, Vec<_>) =
                 self.assignments().into_iter().partition(|range| self.line(range.clone()).contains(key));
-            let joined = others.into_iter().coalesce(|a, b| if a.end + 1 == b.start { Ok(a.start..b.end) } else { Err((a, b)) });
+            let joined = others
+                .into_iter()
+                .coalesce(|a, b| if a.end + 1 == b.start { Ok(a.start..b.end) } else { Err((a, b)) });
             cuts.extend(joined.filter(|_| !kept.is_empty()));
         }
         let (mut parts, mut from) = (Vec::new(), 0);
@@ -103,9 +111,11 @@ impl Sql {
             None => words[0].is(&[INSERT, UPDATE, DELETE, MERGE, REPLACE, CALL]),
             Some(before) => words[*at].is(&[INSERT, UPDATE, DELETE]) && !words[before].is(&[FOR, KEY]),
         };
-        let verb = (0..words.len()).find(writes).or_else(|| words.iter().position(|word| word.is(&[SELECT])))?;
+        let verb =
+            (0..words.len()).find(writes).or_else(|| words.iter().position(|word| word.is(&[SELECT])))?;
         let Token::Word(word) = &words[verb].token else { return None };
-        let before_table = |piece: &&&Piece| piece.is(&[UPDATE, INTO, FROM]) && piece.depth == words[verb].depth;
+        let before_table =
+            |piece: &&&Piece| piece.is(&[UPDATE, INTO, FROM]) && piece.depth == words[verb].depth;
         let mut rest = words[verb..].iter().skip_while(|piece| !before_table(piece)).skip(1).peekable();
         let mut table = rest.next();
         while rest.next_if(|piece| piece.token == Token::Period).is_some() {
@@ -137,7 +147,8 @@ impl Sql {
 
     fn assignments(&self) -> Vec<Range<usize>> {
         let Some(set) = self.set_clause() else { return Vec::new() };
-        let commas = set.clone().filter(|&at| self.pieces[at].depth == 0 && self.pieces[at].token == Token::Comma);
+        let commas =
+            set.clone().filter(|&at| self.pieces[at].depth == 0 && self.pieces[at].token == Token::Comma);
         let bounds = [set.start - 1].into_iter().chain(commas).chain([set.end]);
         bounds.collect_vec().windows(2).map(|pair| pair[0] + 1..pair[1]).collect()
     }
@@ -146,7 +157,8 @@ impl Sql {
     fn clause(&self, start: Keyword, ends: &[Keyword]) -> Option<Range<usize>> {
         let outer = || self.pieces.iter().enumerate().filter(|(_, piece)| piece.depth == 0);
         let from = outer().find(|(_, piece)| piece.is(&[start]))?.0 + 1;
-        let end = outer().find(|(at, piece)| *at >= from && (piece.is(ends) || piece.token == Token::SemiColon));
+        let end =
+            outer().find(|(at, piece)| *at >= from && (piece.is(ends) || piece.token == Token::SemiColon));
         Some(from..end.map_or(self.pieces.len(), |(at, _)| at))
     }
 
@@ -197,9 +209,13 @@ mod tests {
     fn a_long_statement_keeps_the_key_at_fault_and_its_condition() {
         let others = |names: Range<u8>| names.map(|n| format!("column_{n} = f({n}, 'some text')")).join(", ");
         let text = format!("UPDATE t SET {}, note = NULL, {} WHERE id = 7", others(0..4), others(4..8));
-        assert_eq!(parsed(&text, &[], "postgres").brief(Some("note")), "UPDATE t SET …, note = NULL, … WHERE id = 7");
+        assert_eq!(
+            parsed(&text, &[], "postgres").brief(Some("note")),
+            "UPDATE t SET …, note = NULL, … WHERE id = 7"
+        );
         assert_eq!(parsed(&text, &[], "postgres").brief(Some("other")), text);
-        let select = parsed("SELECT t.id, t.note, t.quantity, t.settings FROM t WHERE id = 7", &[], "postgres");
+        let select =
+            parsed("SELECT t.id, t.note, t.quantity, t.settings FROM t WHERE id = 7", &[], "postgres");
         assert_eq!(select.brief(None), "SELECT … FROM t WHERE id = 7");
     }
 
@@ -207,9 +223,14 @@ mod tests {
     fn it_tells_what_a_statement_does() {
         let verb = |text| parsed(text, &[], "postgres").verb().map(|(verb, table)| (verb, table.unwrap()));
         assert_eq!(verb(r#"/* x */ SELECT f(a) FROM s."T" FOR UPDATE"#), Some((Keyword::SELECT, "t".into())));
-        assert_eq!(verb("WITH x AS (SELECT 1 FROM y) UPDATE t SET a = 1"), Some((Keyword::UPDATE, "t".into())));
+        assert_eq!(
+            verb("WITH x AS (SELECT 1 FROM y) UPDATE t SET a = 1"),
+            Some((Keyword::UPDATE, "t".into()))
+        );
         assert_eq!(verb("COMMIT"), None);
-        let sets = parsed("UPDATE t SET n = t.n + 1, m = (SELECT m FROM t) + 1, t.k = 2 WHERE n = 1", &[], "mysql").sets();
+        let sets =
+            parsed("UPDATE t SET n = t.n + 1, m = (SELECT m FROM t) + 1, t.k = 2 WHERE n = 1", &[], "mysql")
+                .sets();
         assert_eq!(sets, [("n".into(), true), ("m".into(), false), ("k".into(), false)]);
     }
 }

@@ -93,7 +93,8 @@ impl Statement {
     }
 
     fn http(text: &str) -> Option<Self> {
-        let (method, _) = text.split_once(' ').filter(|(_, url)| url.starts_with('/') || url.starts_with("http"))?;
+        let (method, _) =
+            text.split_once(' ').filter(|(_, url)| url.starts_with('/') || url.starts_with("http"))?;
         let effect = match method {
             "GET" | "HEAD" => Effect::Reads,
             "POST" | "PUT" | "PATCH" | "DELETE" => Effect::Changes,

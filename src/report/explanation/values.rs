@@ -94,7 +94,8 @@ impl WrongKeys {
                 .map(|leaf| (prefix.iter().map(String::as_str).chain(leaf.parts).collect_vec(), leaf.value))
                 .collect::<BTreeMap<_, _>>()
         });
-        let differs = |path: &&Vec<&str>| !expected.get(*path).zip(found.get(*path)).is_some_and(|(a, b)| same(a, b));
+        let differs =
+            |path: &&Vec<&str>| !expected.get(*path).zip(found.get(*path)).is_some_and(|(a, b)| same(a, b));
         let paths = expected.keys().merge(found.keys()).dedup().filter(differs);
         let paths = paths.sorted_by_key(|path| **path != anomaly.path).collect_vec();
         let side = |path: &[&str], value: Option<&&Value>, role| Side {
@@ -110,14 +111,16 @@ impl WrongKeys {
             },
             sides: [side(path, expected.get(path), Role::Expected), side(path, found.get(path), Role::Found)],
         });
-        (!paths.is_empty()).then(|| Self { rows: rows.collect(), more: paths.len().saturating_sub(KEYS_SHOWN) })
+        (!paths.is_empty())
+            .then(|| Self { rows: rows.collect(), more: paths.len().saturating_sub(KEYS_SHOWN) })
     }
 }
 
 /// The write of this value. Of several, only the checker knows which is meant, and only at the key at fault.
 fn writer(anomaly: &Anomaly, path: &[&str], value: &Value, role: Role) -> Option<String> {
     let writers = anomaly.operations.iter().filter(|write| {
-        write.is_patch() && patch::leaves(&write.value).iter().any(|leaf| leaf.parts == path && same(leaf.value, value))
+        write.is_patch()
+            && patch::leaves(&write.value).iter().any(|leaf| leaf.parts == path && same(leaf.value, value))
     });
     let writer = match path == anomaly.path {
         true => writers.into_iter().find(|write| write.role == role),

@@ -27,7 +27,8 @@ pub fn comparison(comparison: &Comparison, folders: [&Path; 2]) -> Result<String
         for pair in &section.pairs {
             let mut conflicts = Vec::new();
             for example in changes::examples(pair).iter().take(CONFLICTS_SHOWN - shown) {
-                conflicts.push(pages.render("conflict.html", &conflict::view(example, folders[1], shown == 0))?);
+                conflicts
+                    .push(pages.render("conflict.html", &conflict::view(example, folders[1], shown == 0))?);
                 shown += 1;
             }
             let side = |cell: Option<&Cell>, report: &str| {

@@ -44,7 +44,10 @@ impl<'a> Bar<'a> {
             start: fault.start,
             end: fault.end,
             lines: vec![(shorten(&fault.kind, 38), "head")],
-            detail: format!("The fault {}, from when it struck until it was healed", shorten(&fault.kind, 200)),
+            detail: format!(
+                "The fault {}, from when it struck until it was healed",
+                shorten(&fault.kind, 200)
+            ),
         }
     }
 
@@ -55,8 +58,7 @@ impl<'a> Bar<'a> {
 
 fn text(anomaly: &Anomaly, operation: &Operation) -> Vec<Line> {
     let (label, is_read) = (&operation.label, operation.is_read());
-    let keyed =
-        operation.value.is_object() || operation.is_patch() || (is_read && !anomaly.path.is_empty());
+    let keyed = operation.value.is_object() || operation.is_patch() || (is_read && !anomaly.path.is_empty());
     let (head, keys) = match keyed && !(is_read && operation.outcome != Outcome::Ok) {
         true if is_read => (format!("{label} read"), keys(anomaly, operation)),
         true => (format!("{label} {}", operation::stamp(anomaly, operation)), keys(anomaly, operation)),

@@ -108,28 +108,30 @@ fn draw(chart: &Chart, line: Option<usize>) -> Result<String> {
         // Plotters divides a font's size by 1.24.
         let font = ("sans-serif", 12.4).into_font();
         if line.is_none() {
-        plot.configure_mesh()
-            .disable_x_mesh()
-            .max_light_lines(0)
-            .bold_line_style(BLACK)
-            .axis_style(TRANSPARENT)
-            .label_style(font.clone())
-            .x_labels(chart.x_ticks)
-            .y_labels(y_ticks)
-            .x_label_formatter(&|&x| (chart.x_label)(x))
-            .y_label_formatter(&y_label)
-            .draw()?;
-        let shade = RGBColor(0xdc, 0x4f, 0x4f).mix(0.14).filled();
-        // An instant fault still gets a band that can be seen.
-        let band = |span: &Range<f64>| {
-            [
-                (along(span.start), y.start),
-                (along(span.end.max(span.start + (x.end - x.start) / 200.0)), y.end),
-            ]
-        };
-        plot.draw_series(chart.shaded.iter().map(|span| Rectangle::new(band(span), shade)))?;
+            plot.configure_mesh()
+                .disable_x_mesh()
+                .max_light_lines(0)
+                .bold_line_style(BLACK)
+                .axis_style(TRANSPARENT)
+                .label_style(font.clone())
+                .x_labels(chart.x_ticks)
+                .y_labels(y_ticks)
+                .x_label_formatter(&|&x| (chart.x_label)(x))
+                .y_label_formatter(&y_label)
+                .draw()?;
+            let shade = RGBColor(0xdc, 0x4f, 0x4f).mix(0.14).filled();
+            // An instant fault still gets a band that can be seen.
+            let band = |span: &Range<f64>| {
+                [
+                    (along(span.start), y.start),
+                    (along(span.end.max(span.start + (x.end - x.start) / 200.0)), y.end),
+                ]
+            };
+            plot.draw_series(chart.shaded.iter().map(|span| Rectangle::new(band(span), shade)))?;
         }
-        let pieces = line.into_iter().flat_map(|index| chart.lines[index].split(|(_, y)| y.is_nan()).map(move |piece| (index, piece)));
+        let pieces = line
+            .into_iter()
+            .flat_map(|index| chart.lines[index].split(|(_, y)| y.is_nan()).map(move |piece| (index, piece)));
         for (index, line) in pieces {
             let (colour, shape) = series(index);
             let points = line.iter().map(|&(x, y)| (along(x), height(y)));

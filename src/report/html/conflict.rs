@@ -61,7 +61,9 @@ pub fn view(example: &Example, run_folder: &Path, is_open: bool) -> Value {
 
 /// The operations that fit, in their order. Neighbours are the first to go.
 fn shown(anomaly: &Anomaly) -> Vec<&Operation> {
-    let need = |(_, operation): &(usize, &Operation)| (operation.role == Role::Context, operation.role == Role::Link);
+    let need = |(_, operation): &(usize, &Operation)| {
+        (operation.role == Role::Context, operation.role == Role::Link)
+    };
     let kept = anomaly.operations.iter().enumerate().sorted_by_key(need).take(OPERATIONS_SHOWN);
     kept.sorted_by_key(|(place, _)| *place).map(|(_, operation)| operation).collect()
 }

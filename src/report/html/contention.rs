@@ -33,9 +33,15 @@ fn view(sweep: &Sweep) -> Result<Value> {
     });
     let chart = |title, scale, pick| against_clients(sweep, scale, pick).map(|layers| (title, layers));
     let mut charts = vec![
-        chart("Acknowledged writes a second", Scale::Linear, |policy, load| Some(policy.cost(load)?.goodput))?,
-        chart("Attempts for each success", Scale::Linear, |policy, load| Some(policy.cost(load)?.attempts_per_success))?,
-        chart("99th percentile of latency, ms", Scale::Logarithmic, |policy, load| Some(policy.cost(load)?.latency_ms.p99))?,
+        chart("Acknowledged writes a second", Scale::Linear, |policy, load| {
+            Some(policy.cost(load)?.goodput)
+        })?,
+        chart("Attempts for each success", Scale::Linear, |policy, load| {
+            Some(policy.cost(load)?.attempts_per_success)
+        })?,
+        chart("99th percentile of latency, ms", Scale::Logarithmic, |policy, load| {
+            Some(policy.cost(load)?.latency_ms.p99)
+        })?,
     ];
     if sweep.gives_up() {
         charts.insert(1, chart("Writes given up, %", Scale::Linear, |policy, load| policy.given_up(load))?);
@@ -51,7 +57,11 @@ fn view(sweep: &Sweep) -> Result<Value> {
 }
 
 /// Loads are evenly spaced, since a sweep usually doubles them.
-fn against_clients(sweep: &Sweep, scale: Scale, pick: fn(&Policy, usize) -> Option<f64>) -> Result<Vec<String>> {
+fn against_clients(
+    sweep: &Sweep,
+    scale: Scale,
+    pick: fn(&Policy, usize) -> Option<f64>,
+) -> Result<Vec<String>> {
     let loads = sweep.clients.len();
     let lines = sweep
         .policies

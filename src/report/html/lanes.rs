@@ -52,8 +52,10 @@ fn lay_out(explanation: &Explanation, operations: &[&Operation]) -> Option<(usiz
     let of_operations = operations.iter().map(|operation| Bar::of_operation(anomaly, operation, operations));
     let bars = anomaly.faults.iter().map(Bar::of_fault).chain(of_operations).collect_vec();
     // The lanes that the proof names sit together at the top, which keeps the arrows short.
-    let names: IndexSet<_> = bars.iter().sorted_by_key(|bar| bar.is_bystander()).map(|bar| &bar.lane).collect();
-    let in_lane = |bar: &Bar| Place { lane: names.get_index_of(&bar.lane).unwrap_or_default(), ..Place::default() };
+    let names: IndexSet<_> =
+        bars.iter().sorted_by_key(|bar| bar.is_bystander()).map(|bar| &bar.lane).collect();
+    let in_lane =
+        |bar: &Bar| Place { lane: names.get_index_of(&bar.lane).unwrap_or_default(), ..Place::default() };
     let mut places = bars.iter().map(in_lane).collect_vec();
 
     let margin = names.iter().map(|(_, name)| pixels(name)).max()? + PADDING;
@@ -61,7 +63,9 @@ fn lay_out(explanation: &Explanation, operations: &[&Operation]) -> Option<(usiz
     let (lanes, height) = stack(&bars, &mut places, names.len());
 
     let place_of = |label: &str| {
-        bars.iter().position(|bar| bar.operation.is_some_and(|operation| operation.label == label)).map(|at| places[at])
+        bars.iter()
+            .position(|bar| bar.operation.is_some_and(|operation| operation.label == label))
+            .map(|at| places[at])
     };
     let arrows = explanation.arrows.iter().filter_map(|arrow| {
         let (from, to) = (place_of(&arrow.from)?, place_of(&arrow.to)?);
@@ -94,16 +98,20 @@ fn pixels(text: &str) -> usize {
 /// Gives each start and end its place from left to right, and returns the last.
 fn spread(bars: &[Bar], places: &mut [Place], margin: usize) -> usize {
     // Equal times overlap, so starts go first.
-    let events = bars.iter().zip(0..).flat_map(|(bar, index)| [(bar.start, false, index), (bar.end.max(bar.start), true, index)]);
+    let events = bars
+        .iter()
+        .zip(0..)
+        .flat_map(|(bar, index)| [(bar.start, false, index), (bar.end.max(bar.start), true, index)]);
     let mut open: Vec<usize> = Vec::new();
     let mut x = margin;
     for (_, is_end, index) in events.sorted() {
         // A client has one operation open at a time, so its next one ends the last.
-        let ending = open
-            .iter()
-            .position(|&other| if is_end { other == index } else { places[other].lane == places[index].lane });
+        let ending = open.iter().position(|&other| {
+            if is_end { other == index } else { places[other].lane == places[index].lane }
+        });
         if let Some(ended) = ending.map(|place| open.swap_remove(place)) {
-            let needed = bars[ended].lines.iter().map(|(line, _)| pixels(line)).max().unwrap_or(0) + 2 * PADDING;
+            let needed =
+                bars[ended].lines.iter().map(|(line, _)| pixels(line)).max().unwrap_or(0) + 2 * PADDING;
             x = (x + STEP).max(places[ended].left + needed.max(48));
             places[ended].right = x;
         }
@@ -145,7 +153,11 @@ fn path(meaning: Meaning, from: Place, to: Place, lane: &Range<usize>) -> String
             (to.right - 30).min(from.right - 26).max(to.left + 8),
         ),
     };
-    let (tail, gutter) = if to.lane < from.lane { (from.top, lane.start.saturating_sub(track)) } else { (from.bottom, lane.end + track) };
+    let (tail, gutter) = if to.lane < from.lane {
+        (from.top, lane.start.saturating_sub(track))
+    } else {
+        (from.bottom, lane.end + track)
+    };
     let tip = if to.lane > from.lane { to.top - 1 } else { to.bottom + 1 };
     match meaning {
         // Pointing back in time, it leaves by the side, and so keeps clear of the gutter's other arrows.

@@ -24,7 +24,8 @@ pub fn view(summary: &Summary) -> Result<Value> {
     // The filter by anomaly shows findings of that kind in place of the usual ones.
     let kinds = cells.iter().flat_map(|cell| words::kinds(cell)).sorted().dedup();
     let findings_of = |kind: Option<AnomalyKind>| {
-        let shown = cells.iter().copied().filter(|cell| kind.is_none_or(|kind| words::kinds(cell).contains(&kind)));
+        let shown =
+            cells.iter().copied().filter(|cell| kind.is_none_or(|kind| words::kinds(cell).contains(&kind)));
         let (surprises, others): (Vec<_>, Vec<_>) = shown.partition(|cell| words::is_surprise(cell));
         let known = others.into_iter().filter(|cell| cell.standing() == Standing::ExpectedFailure);
         json!({ "kind": kind, "surprises": findings(surprises, kind), "known": findings(known.collect(), kind) })
@@ -76,10 +77,13 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
     });
     let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&'a Cell>)| {
         let examples = cells.iter().filter_map(|cell| example(cell));
-        let clearest = examples.min_by_key(|example| (words::is_of_one_read(example.kind()), example.difficulty()));
+        let clearest =
+            examples.min_by_key(|example| (words::is_of_one_read(example.kind()), example.difficulty()));
         let cell = clearest.map_or(cells[0], |example| example.cell);
         // Each inconclusive cell has reasons of its own, with the error that it quotes.
-        let reasons = group(cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive), |cell| words::gist(cell));
+        let reasons = group(cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive), |cell| {
+            words::gist(cell)
+        });
         let reasons = reasons.into_iter().map(|(reason, cells)| {
             json!({ "text": words::shorten(&reason, 2000), "numbers": cells.iter().map(|cell| cell.number).join(" "),
                     "loads": cells.iter().map(|cell| words::load(cell)).unique().join(", ") })

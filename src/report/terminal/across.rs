@@ -18,9 +18,7 @@ const LISTED: usize = 10;
 /// `new_folder` holds the new run's counterexamples, and `page` is the comparison as HTML.
 pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path>) -> String {
     let mut screen = Screen::default();
-    for section in
-        changes::sections(comparison).iter().filter(|section| section.is_news())
-    {
+    for section in changes::sections(comparison).iter().filter(|section| section.is_news()) {
         screen.gap();
         screen.spans(0, [(style(section.tone), section.title.clone())]);
         let listed = if section.change.is_regression() { usize::MAX } else { LISTED };

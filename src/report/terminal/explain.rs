@@ -82,7 +82,8 @@ fn events(screen: &mut Screen, explanation: &Explanation, is_numbered: bool) {
 
 /// A statement that is too long for its line goes on in the next, so that none is cut off.
 fn steps(screen: &mut Screen, steps: &[&Step]) {
-    let digits = steps.iter().filter_map(|step| step.number).max().map_or(0, |last| last.to_string().len() + 2);
+    let digits =
+        steps.iter().filter_map(|step| step.number).max().map_or(0, |last| last.to_string().len() + 2);
     let labels = steps.iter().map(|step| width(&step.label)).max().unwrap_or(0);
     let margin = 4 + digits + labels + 2;
     let room = WIDTH.saturating_sub(margin).max(STATEMENT_WIDTH);
@@ -115,6 +116,7 @@ fn steps(screen: &mut Screen, steps: &[&Step]) {
 
 /// The condition of a long statement gets a line of its own.
 fn statement_lines(text: &str, room: usize) -> Vec<String> {
-    let (action, condition) = text.split_at(text.rfind(" WHERE ").filter(|_| width(text) > room).unwrap_or(text.len()));
+    let (action, condition) =
+        text.split_at(text.rfind(" WHERE ").filter(|_| width(text) > room).unwrap_or(text.len()));
     [wrap(action, room), wrap(condition.trim_start(), room)].concat()
 }

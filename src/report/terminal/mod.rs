@@ -140,7 +140,9 @@ fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&
 /// One expected failure of each kind, by a counterexample where any cell has one.
 fn samples(screen: &mut Screen, cells: &[&Cell], folder: Option<&Path>) {
     let all = cells.iter().flat_map(|&cell| examples(cell));
-    for example in all.sorted_by_key(|example| (example.kind(), example.difficulty())).unique_by(Example::kind) {
+    for example in
+        all.sorted_by_key(|example| (example.kind(), example.difficulty())).unique_by(Example::kind)
+    {
         heading(screen, example.cell, &words::extent(example.cell, example.kind()));
         explain(screen, &example, folder);
     }

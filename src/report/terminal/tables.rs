@@ -108,13 +108,7 @@ pub fn costs(screen: &mut Screen, summary: &Summary) {
     }
     if sweeps.iter().any(|sweep| sweep.policies.len() > 1) {
         screen.gap();
-        screen.spans(
-            2,
-            [(
-                DIM,
-                format!("* {BEST}"),
-            )],
-        );
+        screen.spans(2, [(DIM, format!("* {BEST}"))]);
     }
 }
 

@@ -37,11 +37,18 @@ struct Request {
 
 fn requests() -> impl Strategy<Value = Vec<Request>> {
     use Handler::*;
-    let handler = prop::sample::select(vec![Read, Read, Read, Correct, Correct, Blind, SavesBack, SavesBack, Ignores]);
+    let handler =
+        prop::sample::select(vec![Read, Read, Read, Correct, Correct, Blind, SavesBack, SavesBack, Ignores]);
     let keys = prop::array::uniform3(prop::option::of(prop::bool::weighted(0.85)));
     let times = (0..60_i64, 1..4_i64, 1..14_i64, 1..4_i64).prop_map(<[i64; 4]>::from);
     let request = (handler, keys, 0..40_i64, times, prop::bool::weighted(0.9));
-    let request = request.prop_map(|(handler, keys, age, times, is_answered)| Request { handler, keys, age, times, is_answered });
+    let request = request.prop_map(|(handler, keys, age, times, is_answered)| Request {
+        handler,
+        keys,
+        age,
+        times,
+        is_answered,
+    });
     prop::collection::vec(request, 2..20)
 }
 
@@ -63,16 +70,25 @@ fn simulate(requests: &[Request], store: Store) -> Simulation {
     type Stored = BTreeMap<&'static str, (Value, i64)>;
     let document = |stored: &Stored| match store {
         Store::Counter => stored.get("n").map_or(json!(0), |(sum, _)| sum.clone()),
-        _ => stored.iter().filter(|(_, (value, _))| !value.is_null()).map(|(key, (value, _))| (*key, value.clone())).collect(),
+        _ => stored
+            .iter()
+            .filter(|(_, (value, _))| !value.is_null())
+            .map(|(key, (value, _))| (*key, value.clone()))
+            .collect(),
     };
     let moment = |request: &Request, stage: usize| request.times[..=stage].iter().sum::<i64>();
     let call = |(index, request): (usize, &Request)| {
         let span = (moment(request, 0), moment(request, 3));
-        let patch = KEYS.iter().zip(request.keys).filter_map(|(key, sets)| Some((*key, json!(sets?.then_some(index)))));
+        let patch = KEYS
+            .iter()
+            .zip(request.keys)
+            .filter_map(|(key, sets)| Some((*key, json!(sets?.then_some(index)))));
         let outcome = if request.is_answered { Outcome::Ok } else { Outcome::Info };
         match store {
             _ if request.handler == Handler::Read => read(Value::Null, span),
-            Store::Timestamps => write(request.age * 100 + index as i64, patch.collect(), span).ended(outcome),
+            Store::Timestamps => {
+                write(request.age * 100 + index as i64, patch.collect(), span).ended(outcome)
+            }
             Store::Arrival => Call::new("write", patch.collect(), span).ended(outcome),
             Store::Counter => add(1 << (2 * index), span).ended(outcome),
         }
@@ -92,9 +108,11 @@ fn simulate(requests: &[Request], store: Store) -> Simulation {
             stored = loaded[index].clone();
         }
         if store == Store::Counter && handler != Handler::Ignores {
-            stored.insert("n", (json!(document(&stored).as_i64().unwrap() + call.value.as_i64().unwrap()), 0));
+            stored
+                .insert("n", (json!(document(&stored).as_i64().unwrap() + call.value.as_i64().unwrap()), 0));
         }
-        for key in KEYS.into_iter().filter(|key| call.value.get(key).is_some() && handler != Handler::Ignores) {
+        for key in KEYS.into_iter().filter(|key| call.value.get(key).is_some() && handler != Handler::Ignores)
+        {
             let ts = call.ts.unwrap_or_default();
             if handler == Handler::Blind || stored.get(key).is_none_or(|(_, newest)| *newest <= ts) {
                 stored.insert(key, (call.value[key].clone(), ts));
@@ -109,7 +127,8 @@ fn simulate(requests: &[Request], store: Store) -> Simulation {
 /// Returns whether the anomaly names a culprit.
 fn check_blame(anomaly: &Anomaly, simulation: &Simulation) -> Result<bool, TestCaseError> {
     let Some(loss) = &anomaly.loss else { return Ok(false) };
-    let operation = |label: &String| anomaly.operations.iter().find(|operation| operation.label == *label).unwrap();
+    let operation =
+        |label: &String| anomaly.operations.iter().find(|operation| operation.label == *label).unwrap();
     let index = |label: &String| operation(label).process.parse::<usize>().unwrap();
     let lost = operation(&loss.write);
     let holds = |document: &Value| match lost.value.as_i64() {
@@ -117,19 +136,31 @@ fn check_blame(anomaly: &Anomaly, simulation: &Simulation) -> Result<bool, TestC
         None => at(document, &anomaly.path) == at(&lost.value, &anomaly.path),
     };
     let since = simulation.saves.iter().skip_while(|(saver, _)| *saver != index(&loss.write)).collect_vec();
-    let undoers = since.windows(2).filter(|pair| holds(&pair[0].1) && !holds(&pair[1].1)).map(|pair| pair[1].0).collect_vec();
+    let undoers = since
+        .windows(2)
+        .filter(|pair| holds(&pair[0].1) && !holds(&pair[1].1))
+        .map(|pair| pair[1].0)
+        .collect_vec();
     if !undoers.is_empty() && loss.other_suspects == 0 {
-        prop_assert!(loss.suspects.iter().any(|suspect| undoers.contains(&index(suspect))), "{undoers:?} {loss:?}");
+        prop_assert!(
+            loss.suspects.iter().any(|suspect| undoers.contains(&index(suspect))),
+            "{undoers:?} {loss:?}"
+        );
     }
     if let Some(culprit) = &loss.culprit {
         // A write that was acknowledged and ignored still counts as overwritten by a later one whose value shows.
-        let supplies = !anomaly.found.is_null() && at(&operation(culprit).value, &anomaly.path) == &anomaly.found;
-        prop_assert!(undoers.contains(&index(culprit)) || (undoers.is_empty() && supplies), "{undoers:?} {loss:?}");
+        let supplies =
+            !anomaly.found.is_null() && at(&operation(culprit).value, &anomaly.path) == &anomaly.found;
+        prop_assert!(
+            undoers.contains(&index(culprit)) || (undoers.is_empty() && supplies),
+            "{undoers:?} {loss:?}"
+        );
     }
     let (seen, missed) = (loss.last_seen_by.as_ref().map(operation), operation(&loss.first_missed_by));
     prop_assert!(seen.is_none_or(|read| holds(&read.value)) && !holds(&missed.value));
     let could_undo = |suspect: &Operation| {
-        let has_ended = |read: &Operation| suspect.outcome == Outcome::Ok && suspect.completed < Some(read.invoked);
+        let has_ended =
+            |read: &Operation| suspect.outcome == Outcome::Ok && suspect.completed < Some(read.invoked);
         Some(suspect.invoked) <= missed.completed && !seen.is_some_and(has_ended)
     };
     prop_assert!(loss.suspects.iter().map(operation).all(could_undo));
@@ -139,7 +170,8 @@ fn check_blame(anomaly: &Anomaly, simulation: &Simulation) -> Result<bool, TestC
 /// No expected value is older than one that was acknowledged, or that a read showed, before the witness began.
 fn check_expected(anomaly: &Anomaly, calls: &[Call]) -> Result<(), TestCaseError> {
     let witness = anomaly.operations.iter().find(|operation| operation.role == Role::Witness).unwrap();
-    let earlier = calls.iter().filter(|call| call.outcome == Outcome::Ok && call.end < witness.invoked).collect_vec();
+    let earlier =
+        calls.iter().filter(|call| call.outcome == Outcome::Ok && call.end < witness.invoked).collect_vec();
     for key in KEYS {
         let writers = |value: &Value| {
             let sent_in_time = calls.iter().filter(|call| Some(call.start) <= witness.completed);
@@ -161,7 +193,12 @@ fn check_expected(anomaly: &Anomaly, calls: &[Call]) -> Result<(), TestCaseError
 #[test]
 fn each_blamed_write_and_each_expected_value_agrees_with_every_read() {
     for store in [Store::Timestamps, Store::Arrival, Store::Counter] {
-        let config = Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+        let config = Config {
+            cases: 1000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        };
         let (losses, culprits) = (Cell::new(0), Cell::new(0));
         let outcome = TestRunner::new(config).run(&requests(), |requests| {
             let simulation = simulate(&requests, store);
@@ -175,7 +212,10 @@ fn each_blamed_write_and_each_expected_value_agrees_with_every_read() {
             Ok(())
         });
         outcome.unwrap();
-        assert!(losses.get() >= 100 && culprits.get() > 0, "{store:?}: {losses:?} losses, {culprits:?} culprits");
+        assert!(
+            losses.get() >= 100 && culprits.get() > 0,
+            "{store:?}: {losses:?} losses, {culprits:?} culprits"
+        );
     }
 }
 
@@ -191,5 +231,8 @@ fn a_write_that_began_after_the_value_was_gone_is_not_blamed() {
     ];
     let findings = judge_text(&lines("d", &calls)).unwrap();
     let loss = findings.examples[0].loss.as_ref().unwrap();
-    assert_eq!((loss.write.as_str(), loss.culprit.as_deref(), loss.first_missed_by.as_str()), ("C", Some("A"), "r2"));
+    assert_eq!(
+        (loss.write.as_str(), loss.culprit.as_deref(), loss.first_missed_by.as_str()),
+        ("C", Some("A"), "r2")
+    );
 }

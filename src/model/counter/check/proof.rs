@@ -103,7 +103,8 @@ pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
 
 /// When the add that the end state lacks was undone. Its amount is a power of 4, so one digit of a read counts it.
 fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
-    let Violation { kind: AnomalyKind::LostUpdate, witness, cause: Cause::Lacks { add, .. } } = *violation else {
+    let Violation { kind: AnomalyKind::LostUpdate, witness, cause: Cause::Lacks { add, .. } } = *violation
+    else {
         return None;
     };
     let amount = doc.history.integer(doc.op(add))?;
@@ -111,7 +112,11 @@ fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
         let read = Some(doc.op(id)).filter(|op| op.is_read())?;
         Some(doc.history.integer(read).unwrap_or_default().checked_div(amount)? % 4 != 0)
     };
-    Some(Trace::of(doc, Missing { write: add, effect: format!("added {amount}"), witness, found: None }, holds))
+    Some(Trace::of(
+        doc,
+        Missing { write: add, effect: format!("added {amount}"), witness, found: None },
+        holds,
+    ))
 }
 
 fn rule(kind: AnomalyKind) -> &'static str {

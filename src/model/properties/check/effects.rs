@@ -62,7 +62,8 @@ pub fn outdated_keys(doc: &Doc, read: OpId, due: &[OpId]) -> Vec<(u32, OpId)> {
     // Newest first, a key is right if a write explains it, and wrong if a known write comes before any does.
     for tied in doc.newest_first().chunk_by(|a, b| a.0 == b.0) {
         let writes = tied.iter().map(|&(_, write)| write).filter(|&write| is_in_time(write));
-        let touches = writes.flat_map(|write| effects.of(write).map(move |effect| (write, effect))).collect_vec();
+        let touches =
+            writes.flat_map(|write| effects.of(write).map(move |effect| (write, effect))).collect_vec();
         for (_, (key, left)) in &touches {
             if undecided.get(key) == Some(left) {
                 undecided.remove(key);
@@ -84,7 +85,8 @@ pub fn outdated_keys(doc: &Doc, read: OpId, due: &[OpId]) -> Vec<(u32, OpId)> {
 /// before it began, or before one of those was sent.
 fn known_writes(doc: &Doc, read: OpId, due: &[OpId]) -> FxHashSet<OpId> {
     let began = due.iter().map(|&write| doc.op(write).invoked).fold(doc.op(read).invoked, i64::max);
-    let landed = || doc.writes().filter(|(_, write)| !write.failed() && write.invoked <= doc.op(read).completed);
+    let landed =
+        || doc.writes().filter(|(_, write)| !write.failed() && write.invoked <= doc.op(read).completed);
     // For each value of a write that was still in doubt: that write, unless another has the same value.
     let in_doubt = landed().filter(|(_, write)| !write.acknowledged_before(began));
     let mut sources: FxHashMap<(u32, u64), OpId> =

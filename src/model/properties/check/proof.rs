@@ -30,7 +30,17 @@ pub fn explain(doc: &Doc, violation: &Violation, same_read: &[Violation]) -> Ano
     ];
     let parts = doc.history.path(path);
     let key = if parts.is_empty() { "the document".to_owned() } else { patch::dotted(&parts) };
-    let words = Words { doc, cast: ShownOperations::with_loss(doc, named, is_stamped(doc).then(|| trace(doc, violation)).flatten()), parts, key, read };
+    let words = Words {
+        doc,
+        cast: ShownOperations::with_loss(
+            doc,
+            named,
+            is_stamped(doc).then(|| trace(doc, violation)).flatten(),
+        ),
+        parts,
+        key,
+        read,
+    };
 
     let found_doc = doc.history.value(doc.op(read));
     let found_value = patch::at(&found_doc, &words.parts).clone();
@@ -62,8 +72,10 @@ pub fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
         Order::Timestamp => other.ts() >= lost.ts(),
         Order::Arrival => !other.acknowledged_before(lost.invoked),
     };
-    let first_sent = |ids: &[OpId]| ids.iter().map(|&id| doc.op(id)).filter(may_win).map(|other| other.invoked).min();
-    let rivals: FxHashMap<_, _> = writers.iter().filter_map(|(held, ids)| Some((*held, first_sent(ids)?))).collect();
+    let first_sent =
+        |ids: &[OpId]| ids.iter().map(|&id| doc.op(id)).filter(may_win).map(|other| other.invoked).min();
+    let rivals: FxHashMap<_, _> =
+        writers.iter().filter_map(|(held, ids)| Some((*held, first_sent(ids)?))).collect();
     let holds = |id| {
         if !doc.op(id).is_read() {
             return Some(left_by(id) == Some(value));
@@ -74,7 +86,8 @@ pub fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
         }
         rivals.get(&held).is_none_or(|&sent| sent > read.completed).then_some(false)
     };
-    let found = held_at(doc, witness, path).and_then(|digest| writers_of(Some(digest)).iter().exactly_one().ok());
+    let found =
+        held_at(doc, witness, path).and_then(|digest| writers_of(Some(digest)).iter().exactly_one().ok());
     let effect = match due_value(doc, violation) {
         Value::Null => "removed it".to_owned(),
         value => format!("set it to {}", quote(&value)),
