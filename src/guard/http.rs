@@ -17,6 +17,7 @@ pub struct HttpStep {
     pub resends_after_429: bool,
     /// A login, or a form that makes something, answers its success with a redirect.
     pub accepts_redirect: bool,
+    pub is_read: bool,
     /// It is part of a write, and no `settle` gives the service time to store it.
     pub must_be_stored: bool,
 }
@@ -60,6 +61,7 @@ impl HttpStep {
     pub fn judge(&self, reply: &Reply) -> Result<(), Failure> {
         let Some(head) = &reply.http else { return Ok(()) };
         let failure = match head.status {
+            202 if self.is_read => Failure::Unknown,
             200..300 => return Ok(()),
             302 | 303 if self.accepts_redirect => return Ok(()),
             300..400 => {

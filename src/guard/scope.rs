@@ -46,6 +46,9 @@ impl Scope {
     pub fn masked(self: &Arc<Self>, hidden: &[Name]) -> Arc<Self> {
         let mut masked = Self::below(self);
         masked.set(&"env".into(), Value::from_object(Environment { masked: true }));
+        if let Some(cookies) = self.get_value_by_str("cookies") {
+            masked.set(&"cookies".into(), Value::from_object(MaskedValues(cookies)));
+        }
         hidden.iter().filter(|name| self.has(name)).for_each(|name| masked.set(name, MASK));
         masked
     }
@@ -79,6 +82,16 @@ impl Object for Environment {
             secret::register_named(name, &value);
         }
         Some(if self.masked { Value::from(MASK) } else { Value::from(value) })
+    }
+}
+
+/// The same names, each with a stand-in.
+#[derive(Debug)]
+struct MaskedValues(Value);
+
+impl Object for MaskedValues {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.0.get_item(key).ok().filter(|value| !value.is_undefined()).map(|_| MASK.into())
     }
 }
 

@@ -1,6 +1,8 @@
 //! One client's cookies.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use minijinja::Value;
@@ -14,12 +16,16 @@ use crate::support::secret;
 
 const LOGIN_WORDS: [&str; 7] = ["sess", "sid", "token", "auth", "jwt", "srf", "login"];
 
+/// Enough for a login. Some services go on to send a new value with every reply.
+const MOST_REGISTERED: usize = 16;
+
 /// A jar as a browser keeps it. Templates see it as `cookies`.
 #[derive(Debug, Default)]
 pub struct Cookies {
     jar: Jar,
     /// The latest of each name, whatever its path.
     by_name: Mutex<BTreeMap<String, String>>,
+    registered: AtomicUsize,
 }
 
 impl Cookies {
@@ -38,12 +44,9 @@ impl Cookies {
             if has_expired {
                 self.by_name.lock().remove(&name);
             } else {
-                // Only the first of each name, since a service may send a new value with every reply.
                 let is_login = LOGIN_WORDS.iter().any(|word| name.to_lowercase().contains(word));
-                if self.by_name.lock().insert(name, value.to_owned()).is_none()
-                    && is_login
-                    && value.len() >= 12
-                {
+                let is_new = self.by_name.lock().insert(name, value.to_owned()).as_deref() != Some(value);
+                if is_login && is_new && value.len() >= 12 && self.registered.fetch_add(1, Relaxed) < MOST_REGISTERED {
                     secret::register(value);
                 }
             }

@@ -83,8 +83,8 @@ fn a_form_login_keeps_cookies_for_each_client_and_may_redirect() {
             _ if cookies.get("csrf") != Some(&token) => reply(403, ""),
             ("POST", "/login", "") => reply(302, "")
                 .with("Location", "/home")
-                .with("Set-Cookie", format!("csrf=new{token}"))
-                .with("Set-Cookie", format!("session=new{token}; Path=/things")),
+                .with("Set-Cookie", format!("csrf=Zq7rotated-token{token}"))
+                .with("Set-Cookie", format!("session=Zq7rotated-token{token}; Path=/things")),
             (.., "/home") if cookies.get("session") == Some(&token) => store(request),
             _ => reply(302, "").with("Location", "/login"),
         }
@@ -92,7 +92,8 @@ fn a_form_login_keeps_cookies_for_each_client_and_may_redirect() {
     let headers = "http.headers = { X-CSRFToken = '{{ cookies.csrf }}', X-User = '{{ home }}' }";
     let login = "[[session]]\nurl = '/login'\n[[session]]\nmethod = 'POST'\nurl = '/login'";
     let guard = format!("{headers}\n{login}\nlet.home = 'headers.location'\n{PLAIN}");
-    run(&folder(), &guard, &url, SHORT).exits(0);
+    let logged = run(&folder(), &guard, &url, &format!("{SHORT} -vv")).exits(0).says("x-csrftoken: ***");
+    assert!(!logged.stderr.contains("Zq7"));
     assert!(visitors.load(Ordering::SeqCst) >= 3);
     run(&folder(), &guard.replace("headers.location", "\"other\""), &url, SHORT)
         .exits(4)

@@ -111,6 +111,7 @@ impl Compiler<'_> {
             body,
             resends_after_429,
             accepts_redirect: section == Section::Preparation,
+            is_read: section == Section::Read,
             must_be_stored: section == Section::Write && self.settings.settle.is_zero(),
         }))
     }
