@@ -91,9 +91,9 @@ impl Step {
         let from_outside = |name: &String| {
             step.headers.iter().any(|header| header.name == *name && header.value.origin.text.contains("env"))
         };
-        for (_, value) in
-            request.headers.iter().filter(|(name, _)| name.ends_with("authorization") || secret::is_sensitive(name) && from_outside(name))
-        {
+        for (_, value) in request.headers.iter().filter(|(name, _)| {
+            name.ends_with("authorization") || secret::is_sensitive(name) && from_outside(name)
+        }) {
             secret::register(value.rsplit(' ').next().unwrap_or_default());
         }
     }

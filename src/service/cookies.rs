@@ -46,7 +46,11 @@ impl Cookies {
             } else {
                 let is_login = LOGIN_WORDS.iter().any(|word| name.to_lowercase().contains(word));
                 let is_new = self.by_name.lock().insert(name, value.to_owned()).as_deref() != Some(value);
-                if is_login && is_new && value.len() >= 12 && self.registered.fetch_add(1, Relaxed) < MOST_REGISTERED {
+                if is_login
+                    && is_new
+                    && value.len() >= 12
+                    && self.registered.fetch_add(1, Relaxed) < MOST_REGISTERED
+                {
                     secret::register(value);
                 }
             }
