@@ -30,7 +30,12 @@ fn fixed_run() -> Summary {
     };
     let wide = (0..12).map(|workload| passing(&"g".repeat(64), &format!("workload{workload}")));
     let cells = [both, costing(50.0, failing("mine", "ties")), costing(50.0, losing("other", "ties"))];
-    summary(cells.into_iter().chain([swept("mine", 1), swept("mine", 2), swept("lock", 1), swept("lock", 2)]).chain(wide))
+    summary(
+        cells
+            .into_iter()
+            .chain([swept("mine", 1), swept("mine", 2), swept("lock", 1), swept("lock", 2)])
+            .chain(wide),
+    )
 }
 
 fn rendered(folder: &Path) -> PathBuf {
@@ -73,7 +78,9 @@ fn a_cell_opens_on_its_counterexample_which_can_be_replayed() {
     browser.evaluate("document.querySelector(':target .lanes g.found').focus()");
     browser.wait_until("!tip.hidden && tip.textContent.includes('add')");
     let replay = browser.evaluate("document.querySelector(':target .command code').textContent");
-    lostwrite(Path::new("/"), replay.as_str().unwrap().strip_prefix("lostwrite ").unwrap()).exits(1).says("undoes");
+    lostwrite(Path::new("/"), replay.as_str().unwrap().strip_prefix("lostwrite ").unwrap())
+        .exits(1)
+        .says("undoes");
 
     let key = "温度</text></svg></script><img src=x>";
     std::fs::write(here.join("history.jsonl"), history(key, json!("old"))).unwrap();
@@ -136,7 +143,8 @@ fn filters_are_in_the_address_and_apply_to_everything() {
     browser.sees(".conflict", 2);
     browser.sees(".conflict[data-kind=stale-value]", 0);
     browser.choose("anomaly", "stale-value");
-    browser.reads(".command", &format!("replay {}", here.canonicalize().unwrap().join("run/cells/1").display()));
+    browser
+        .reads(".command", &format!("replay {}", here.canonicalize().unwrap().join("run/cells/1").display()));
     browser.click(".change a.fail");
     browser.wait_until("location.href.endsWith('/run/report.html#cell-1')");
     browser.assert_quiet();

@@ -33,10 +33,7 @@ impl Chromium {
                 "--remote-debugging-pipe",
                 "--window-size=1280,900",
             ])
-            .args([
-                "--disable-background-networking",
-                "--no-proxy-server",
-            ])
+            .args(["--disable-background-networking", "--no-proxy-server"])
             .arg(format!("--host-resolver-rules=MAP {HOST} 127.0.0.1, MAP * ~NOTFOUND"))
             .arg(format!("--user-data-dir={}", profile.display()))
             .stdin(Stdio::piped())
@@ -85,7 +82,10 @@ impl Chromium {
 
     pub fn shift_tab(&mut self) {
         for kind in ["keyDown", "keyUp"] {
-            self.call("Input.dispatchKeyEvent", json!({ "type": kind, "key": "Tab", "windowsVirtualKeyCode": 9, "modifiers": 8 }));
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({ "type": kind, "key": "Tab", "windowsVirtualKeyCode": 9, "modifiers": 8 }),
+            );
         }
     }
 

@@ -36,12 +36,19 @@ impl Firefox {
         std::fs::create_dir(profile).unwrap();
         std::fs::write(profile.join("user.js"), PREFERENCES).unwrap();
         let mut command = Command::new("firefox-esr");
-        command.args(["--headless", "--marionette", "--no-remote", "--profile"]).arg(profile).env("HOME", profile);
+        command
+            .args(["--headless", "--marionette", "--no-remote", "--profile"])
+            .arg(profile)
+            .env("HOME", profile);
         let started = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let process = Process(started.expect("this test needs `firefox-esr` on PATH"));
         let connect = |_| {
             std::thread::sleep(Duration::from_millis(100));
-            let port = std::fs::read_to_string(profile.join("MarionetteActivePort")).ok()?.trim().parse::<u16>().ok()?;
+            let port = std::fs::read_to_string(profile.join("MarionetteActivePort"))
+                .ok()?
+                .trim()
+                .parse::<u16>()
+                .ok()?;
             TcpStream::connect(("127.0.0.1", port)).ok()
         };
         let connection = BufReader::new((0..1800).find_map(connect).expect("Firefox did not start"));
@@ -71,7 +78,10 @@ impl Firefox {
 
 impl Browser for Firefox {
     fn evaluate(&mut self, script: &str) -> Value {
-        self.call("WebDriver:ExecuteScript", json!({ "script": "return eval(arguments[0])", "args": [script], "sandbox": "default" }))
+        self.call(
+            "WebDriver:ExecuteScript",
+            json!({ "script": "return eval(arguments[0])", "args": [script], "sandbox": "default" }),
+        )
     }
 
     fn navigate(&mut self, url: &str) {
@@ -79,7 +89,8 @@ impl Browser for Firefox {
     }
 
     fn click(&mut self, selector: &str) {
-        let element = self.call("WebDriver:FindElement", json!({ "using": "css selector", "value": selector }));
+        let element =
+            self.call("WebDriver:FindElement", json!({ "using": "css selector", "value": selector }));
         let id = element.as_object().unwrap().values().next().unwrap().clone();
         self.call("WebDriver:ElementClick", json!({ "id": id }));
     }

@@ -45,7 +45,8 @@ pub trait Browser {
 
     #[track_caller]
     fn reads(&mut self, selector: &str, text: &str) {
-        let shows = format!("element => element.checkVisibility() && element.innerText.includes({})", json!(text));
+        let shows =
+            format!("element => element.checkVisibility() && element.innerText.includes({})", json!(text));
         self.wait_until(&format!("[...document.querySelectorAll({})].some({shows})", json!(selector)));
     }
 
