@@ -124,6 +124,24 @@ pub struct Steps {
     pub can_hold_commit: bool,
     /// Locks outlast a step, so another step may well have to wait.
     pub hold_locks: bool,
+    /// A proxy can make finer steps of the statements that the target sends to its database.
+    pub has_proxy: bool,
+}
+
+impl Steps {
+    /// Whether one request can be held back halfway, while another goes on.
+    pub fn can_interleave(self) -> bool {
+        self.kind != StepKind::WholeRequest || self.has_proxy
+    }
+}
+
+/// What a proxy saw of a case whose requests ran in turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Rehearsed {
+    /// A read takes several statements.
+    pub read_has_steps: bool,
+    /// Some write commits by itself, and that commit can be made a step.
+    pub can_hold_commit: bool,
 }
 
 /// Something under test that is set up and ready for clients.
@@ -147,6 +165,14 @@ pub trait Target: Send + Sync {
 
     fn steps(&self) -> Steps {
         Steps::default()
+    }
+
+    /// Until `end_rehearsal`, a case's requests run in turn, for a proxy to learn which statements are steps.
+    async fn begin_rehearsal(&self) {}
+
+    /// The error says why the case's statements cannot be ordered.
+    fn end_rehearsal(&self) -> Result<Rehearsed, String> {
+        Err("no proxy stands before its database".to_owned())
     }
 
     /// Asks the server whether the session that a gate was told of is waiting for a lock.

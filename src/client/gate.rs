@@ -23,6 +23,22 @@ pub struct Sent {
     pub script: Option<String>,
     /// It neither writes nor locks, so its order among others like it cannot matter.
     pub is_plain_read: bool,
+    /// The service sent it to its database, while it worked on a request.
+    pub by_service: bool,
+    /// Where in the service's code, if the statement says.
+    pub source: Option<String>,
+}
+
+/// What a proxy does with the statements that a service sends for a client's request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It forwards them.
+    #[default]
+    Unordered,
+    /// It keeps them apart from the racers', and holds none back.
+    Bystander,
+    /// They are the request's steps.
+    Racer,
 }
 
 #[async_trait]
@@ -42,6 +58,13 @@ pub trait Gate: Send + Sync {
         false
     }
 
+    fn role(&self) -> Role {
+        Role::Unordered
+    }
+
+    /// Tells that the request got stuck in the service, where no schedule reaches.
+    fn stuck(&self) {}
+
     /// Tells which session on the server this gate's client has.
     fn connected(&self, _session: u64) {}
 
@@ -53,6 +76,9 @@ pub trait Gate: Send + Sync {
     fn sent(&self, _sent: Sent) {}
 
     fn received(&self, _result: String) {}
+
+    /// The result of the last statement that was sent `by_service`.
+    fn service_received(&self, _result: String) {}
 }
 
 /// A gate that is always open, and writes down what passes.

@@ -7,7 +7,7 @@ mod ids;
 pub mod settings;
 
 pub use caller::Caller;
-pub use contract::{Ack, Client, Failure, StepKind, Steps, Target, Write};
-pub use gate::{Gate, Sent, Transcript, Turn};
+pub use contract::{Ack, Client, Failure, Rehearsed, StepKind, Steps, Target, Write};
+pub use gate::{Gate, Role, Sent, Transcript, Turn};
 pub use ids::{DocIds, IdKind};
 pub use settings::{Attempts, OnConflict, Params, Settings, Span, TimeUnit};

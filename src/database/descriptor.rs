@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use nix::sys::signal::Signal;
 
 use super::tokens::Lexicon;
+use super::wire::{Framer, Greeting};
 use super::{Backend, Opening, Param, StepError, UrlParts};
 
 pub struct Descriptor {
@@ -63,6 +64,10 @@ pub struct ServerKind {
     pub has_host_lists: bool,
     /// The URL option that, set to `true`, keeps a driver from finding its way round a proxy.
     pub direct_option: Option<&'static str>,
+    /// Whether drivers use TLS where it is on offer, although the URL does not ask for it.
+    pub negotiates_tls: bool,
+    /// Reads one connection's traffic.
+    pub framer: fn(&Greeting) -> Box<dyn Framer>,
     /// Names that `--server` takes although they are the client's, and so go in the URL.
     pub client_settings: &'static [&'static str],
     /// Whether, with these client settings, a read may miss a write that was acknowledged a moment ago.

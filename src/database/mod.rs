@@ -11,6 +11,7 @@ mod sqlite;
 mod statement;
 mod tokens;
 mod url;
+pub mod wire;
 
 use std::time::Duration;
 

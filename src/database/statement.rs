@@ -162,12 +162,14 @@ impl Statement {
                 params: sql.params.iter().map(Param::to_json).collect(),
                 script: Some(sql.with_literals(dialect)),
                 is_plain_read,
+                ..Sent::default()
             },
             Self::Command(command) => Sent {
                 statement: command.to_string(),
                 params: Vec::new(),
                 script: Some(format!("printjson(db.runCommand(EJSON.deserialize({command})));")),
                 is_plain_read,
+                ..Sent::default()
             },
             Self::Http(HttpRequest { method, url, headers, body, .. }) => {
                 let headers =

@@ -20,6 +20,9 @@ pub struct Case {
     /// That holds open the moment between a statement's read and its end.
     #[serde(default)]
     pub holds_commit: bool,
+    /// The steps are the statements that a service sends to its database, and not the calls that are made to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_statement: bool,
 }
 
 /// Writes go by their place in the list, from 0. A move that a write cannot make is skipped, so a

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
+use super::coverage::StatementCoverage;
 use super::explorer::{Explorer, Trial};
 use super::search::{Interleavings, bursts, sequences};
 use super::smallest::SmallestFailure;
@@ -20,12 +21,17 @@ const MOST_WRITES_READ_BETWEEN: usize = 2;
 /// Where steps do not decide the outcome, so many bursts are shared among the cases.
 const BURSTS: usize = 1000;
 const FEWEST_BURSTS_A_CASE: usize = 25;
+/// The same for orders of a service's statements.
+const ORDERS: usize = 1500;
+const FEWEST_ORDERS_A_CASE: usize = 20;
 
 #[derive(Default)]
 pub struct Exploration {
     pub findings: Findings,
     pub failures: Vec<SmallestFailure>,
     pub coverage: Vec<String>,
+    pub statements: StatementCoverage,
+    orders_a_case: usize,
     cases: usize,
     failing_cases: usize,
     schedules: usize,
@@ -45,7 +51,7 @@ pub async fn explore(
 ) -> Result<Exploration> {
     let all = (1..=most_writes).flat_map(|writes| explorer.rules.cases(writes)).collect_vec();
     let bursts = (BURSTS / all.len().max(1)).max(FEWEST_BURSTS_A_CASE);
-    let mut done = Exploration::default();
+    let mut done = Exploration::within((ORDERS / all.len().max(1)).max(FEWEST_ORDERS_A_CASE));
     for (index, case) in all.iter().enumerate() {
         let searching = async {
             let mut failure = done.try_case(explorer, case, bursts, history).await?;
@@ -87,6 +93,11 @@ pub async fn explore(
 }
 
 impl Exploration {
+    /// Each case gets about so many orders of a service's statements.
+    pub fn within(orders_a_case: usize) -> Self {
+        Self { orders_a_case, ..Self::default() }
+    }
+
     /// Stops at the case's first failing schedule.
     pub async fn try_case(
         &mut self,
@@ -96,12 +107,13 @@ impl Exploration {
         history: &mut (dyn Write + Send),
     ) -> Result<Option<Trial>> {
         let Steps { kind, decide_outcome, .. } = explorer.scheduler.steps;
-        let has_steps = kind != StepKind::WholeRequest;
+        let has_steps = explorer.scheduler.steps.can_interleave();
         let held = Case { holds_commit: true, ..case.clone() };
         // Reads in between would fill a cache before the racing read can.
         let reads_between = case.writes.len() <= MOST_WRITES_READ_BETWEEN && !case.racing_read;
         let bound = (case.racing_read && case.writes.len() > 1).then_some(2);
-        let mut interleavings = Interleavings::of(&held, reads_between).bounded(bound);
+        let mut interleavings =
+            Interleavings::of(&held, reads_between).bounded(bound).within(self.orders_a_case);
         let in_turn = sequences(case, true).filter(|_| !has_steps);
         let sampled =
             bursts(case, kind).into_iter().cycle().take(if decide_outcome { 0 } else { burst_count });
@@ -117,13 +129,21 @@ impl Exploration {
             };
             history.write_all(&trial.played.history)?;
             self.schedules += 1;
+            self.statements.add_trial(&trial);
             self.bursts += usize::from(trial.played.case.has_burst());
             self.most_acknowledged = self.most_acknowledged.max(trial.findings.evidence.acknowledged_writes);
             self.unclear += usize::from(!trial.is_conclusive());
             self.findings.absorb(trial.findings.clone());
             failure = Some(trial).filter(Trial::fails);
         }
-        self.not_forced += interleavings.unreachable;
+        if interleavings.reach.is_none() {
+            self.not_forced += interleavings.unreachable;
+        }
+        self.statements.add_search(
+            &interleavings,
+            failure.is_none() && explorer.is_out_of_time(),
+            &explorer.scheduler,
+        );
         Ok(failure)
     }
 
@@ -134,6 +154,7 @@ impl Exploration {
             "A read ends each schedule, and with up to {MOST_WRITES_READ_BETWEEN} writes one follows each step that writes."
         );
         let orders = match kind {
+            _ if self.statements.has_ordered() => read,
             StepKind::WholeRequest => "Every order of whole requests, with a read after each.".to_owned(),
             StepKind::HttpCall => format!("Every order of the HTTP requests. {read}"),
             StepKind::Statement if can_hold_commit => {
@@ -145,16 +166,18 @@ impl Exploration {
                 )
             }
         };
+        let sampled = if self.statements.has_ordered() {
+            "Races in the service's memory"
+        } else {
+            "Races inside a request"
+        };
         let further = [
             (true, orders),
             (
                 *racing_reads > 0,
                 format!("In the {racing_reads} smallest cases, a read also raced with the writes."),
             ),
-            (
-                !decide_outcome,
-                format!("Races inside a request were sampled with {bursts} bursts, not enumerated."),
-            ),
+            (!decide_outcome, format!("{sampled} were sampled with {bursts} bursts, not enumerated.")),
             (
                 *not_forced > 0,
                 format!(
@@ -171,6 +194,10 @@ impl Exploration {
             all.len()
         );
         let further = further.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line);
-        std::iter::once(size).chain(explorer.rules.describe(all)).chain(further).collect()
+        std::iter::once(size)
+            .chain(explorer.rules.describe(all))
+            .chain(self.statements.sentences())
+            .chain(further)
+            .collect()
     }
 }

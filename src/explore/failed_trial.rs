@@ -31,6 +31,12 @@ pub struct TrialStep {
     pub params: Vec<Value>,
     /// In a few words: `1 row`, `waits for a lock`, an error.
     pub result: String,
+    /// The service sent it to its database. Its values are written out, and masked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_service: bool,
+    /// Where in the service's code, if a comment in the statement says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 impl FailedTrial {
@@ -67,6 +73,8 @@ impl TrialStep {
             statement: exchange.sent.statement.clone(),
             params: exchange.sent.params.clone(),
             result: exchange.outcome(),
+            by_service: exchange.sent.by_service,
+            source: exchange.sent.source.clone(),
         };
         exchanges.iter().zip(labels).map(step).collect()
     }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, mpsc};
 
-use crate::client::{Caller, Failure, Gate, Sent, Turn};
+use crate::client::{Caller, Failure, Gate, Role, Sent, Turn};
 
 /// A statement that was sent during a trial.
 #[derive(Clone, Debug)]
@@ -19,6 +19,7 @@ pub struct Exchange {
     pub sent: Sent,
     pub result: String,
     pub waited: bool,
+    pub is_answered: bool,
 }
 
 impl Exchange {
@@ -40,6 +41,9 @@ pub(super) struct StepGate {
     pub session: AtomicU64,
     pub holds_commit: AtomicBool,
     pub holds_reads: AtomicBool,
+    pub role: Mutex<Role>,
+    /// In this trial.
+    pub was_stuck: AtomicBool,
     /// How many have begun in this trial.
     pub requests: AtomicUsize,
     events: mpsc::UnboundedSender<(usize, Event)>,
@@ -54,15 +58,31 @@ impl Log {
         self.0.lock()
     }
 
-    pub fn amend(&self, place: usize, change: impl FnOnce(&mut Exchange)) {
-        self.lock().iter_mut().rfind(|exchange| exchange.place == place).map(change);
+    /// Changes the last that a place has sent itself, or that the service has sent for it, if that awaits its result.
+    pub fn amend(&self, place: usize, by_service: bool, change: impl FnOnce(&mut Exchange)) {
+        let mut log = self.lock();
+        let last = log
+            .iter_mut()
+            .rfind(|exchange| exchange.place == place && exchange.sent.by_service == by_service);
+        last.filter(|exchange| !exchange.is_answered).map(change);
     }
 }
 
 impl StepGate {
     pub fn new(place: usize, events: mpsc::UnboundedSender<(usize, Event)>, log: Arc<Log>) -> Self {
-        let (session, holds_commit, holds_reads, requests) = Default::default();
-        Self { place, permits: Semaphore::new(0), session, holds_commit, holds_reads, requests, events, log }
+        let (session, holds_commit, holds_reads, role, was_stuck, requests) = Default::default();
+        Self {
+            place,
+            permits: Semaphore::new(0),
+            session,
+            holds_commit,
+            holds_reads,
+            role,
+            was_stuck,
+            requests,
+            events,
+            log,
+        }
     }
 
     pub fn tell(&self, event: Event) {
@@ -89,6 +109,14 @@ impl Gate for StepGate {
         self.holds_reads.load(Ordering::Relaxed)
     }
 
+    fn role(&self) -> Role {
+        *self.role.lock()
+    }
+
+    fn stuck(&self) {
+        self.was_stuck.store(true, Ordering::Relaxed);
+    }
+
     fn connected(&self, session: u64) {
         self.session.store(session, Ordering::Relaxed);
     }
@@ -105,10 +133,16 @@ impl Gate for StepGate {
             sent,
             result: "no reply".to_owned(),
             waited: false,
+            is_answered: false,
         });
     }
 
     fn received(&self, result: String) {
-        self.log.amend(self.place, |exchange| exchange.result = result);
+        self.log
+            .amend(self.place, false, |exchange| (exchange.result, exchange.is_answered) = (result, true));
+    }
+
+    fn service_received(&self, result: String) {
+        self.log.amend(self.place, true, |exchange| (exchange.result, exchange.is_answered) = (result, true));
     }
 }

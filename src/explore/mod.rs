@@ -4,6 +4,7 @@
 //! case on a fresh document. The `Explorer` has the model judge what happened, which gives a *trial*.
 
 mod case;
+mod coverage;
 mod exploration;
 mod explorer;
 mod failed_trial;
@@ -20,7 +21,7 @@ mod smallest;
 mod tests;
 
 pub use case::{Case, stamp};
-pub use exploration::{MOST_WRITES, explore};
+pub use exploration::{Exploration, MOST_WRITES, explore};
 pub use explorer::{Explorer, Trial};
 pub use failed_trial::{FailedTrial, TrialStep};
 pub use play::Played;

@@ -9,13 +9,15 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::case::{Case, Move};
 use super::gate::{Event, Exchange};
-use super::scheduler::{READER, Scheduler};
-use crate::client::{Caller, Failure, Write};
+use super::scheduler::{Place, READER, Scheduler};
+use crate::client::{Caller, Failure, Role, Write};
 use crate::driver::shifted;
 use crate::history::{Change, Recorder};
 
 /// More steps than any write takes.
 const FREE_RUN: usize = 1 << 20;
+
+const MOST_REHEARSALS: usize = 4;
 
 /// How long to ask the server without a pause whether a step waits. Timers are too coarse for that.
 const EAGER: Duration = Duration::from_millis(2);
@@ -40,6 +42,8 @@ pub struct Played {
     pub creation: usize,
     /// How many of the later ones came before the burst, if there was one.
     pub burst: Option<usize>,
+    /// A request got stuck in the service, so that others had to go first.
+    pub was_stuck: bool,
     /// In JSON Lines. An operation's `process` is its place: 0 for the reader, and then the racers.
     pub history: Vec<u8>,
 }
@@ -52,6 +56,29 @@ impl Scheduler {
             play.make(*step).await?;
         }
         play.end().await
+    }
+
+    /// Lets the proxy watch the case's requests run in turn, with each going first once.
+    /// Says whether their statements can be ordered.
+    async fn rehearse(&mut self, case: &Case) -> Result<bool> {
+        let case = Case { holds_commit: false, ..case.with_schedule([]) };
+        if self.rehearsal.as_ref().is_none_or(|(last, _)| *last != case) {
+            self.rehearsal = None;
+            self.target.begin_rehearsal().await;
+            let racers = case.racers();
+            for first in 0..racers.clamp(2, MOST_REHEARSALS) {
+                let mut play = Play::open(self, case.clone()).await?;
+                for racer in 0..racers {
+                    play.release(1 + (first + racer) % racers, FREE_RUN);
+                    play.drain().await?;
+                }
+                play.end().await?;
+            }
+            let seen = self.target.end_rehearsal();
+            self.read_has_steps |= seen.as_ref().is_ok_and(|seen| seen.read_has_steps);
+            self.rehearsal = Some((case, seen));
+        }
+        Ok(matches!(self.rehearsed(), Some(Ok(_))))
     }
 }
 
@@ -71,15 +98,28 @@ pub struct Play<'s> {
 impl<'s> Play<'s> {
     /// Makes a fresh document. The case's own schedule is left to the caller.
     pub async fn begin(scheduler: &'s mut Scheduler, case: &Case) -> Result<Self> {
+        let by_statement = case.by_statement && scheduler.steps.has_proxy && scheduler.rehearse(case).await?;
+        let holds_commit = case.holds_commit && (by_statement || scheduler.steps.can_hold_commit);
+        Self::open(scheduler, Case { holds_commit, by_statement, ..case.with_schedule([]) }).await
+    }
+
+    async fn open(scheduler: &'s mut Scheduler, case: Case) -> Result<Self> {
         scheduler.connect(case.racers()).await?;
+        for (place, Place { gate, .. }) in scheduler.places.iter().enumerate() {
+            gate.was_stuck.store(false, Ordering::Relaxed);
+            *gate.role.lock() = match (case.by_statement, place) {
+                (false, _) => Role::Unordered,
+                (true, READER) => Role::Bystander,
+                (true, _) => Role::Racer,
+            };
+        }
         let doc: Arc<str> = scheduler.ids.next().into();
         let reader = scheduler.places[READER].caller.as_mut().context("the reader is busy")?;
         reader.create(&doc).await.map_err(Failure::into_error)?;
-        let holds_commit = case.holds_commit && scheduler.steps.can_hold_commit;
         let mut play = Self {
             origin: scheduler.clock.origin() + scheduler.shift,
             scheduler,
-            case: Case { holds_commit, ..case.with_schedule([]) },
+            case: case.clone(),
             doc,
             creation: 0,
             burst: None,
@@ -93,6 +133,10 @@ impl<'s> Play<'s> {
         }
         play.creation = play.scheduler.log.lock().len();
         Ok(play)
+    }
+
+    pub fn is_by_statement(&self) -> bool {
+        self.case.by_statement
     }
 
     fn can_move(&self, write: usize) -> bool {
@@ -136,8 +180,12 @@ impl<'s> Play<'s> {
             Move::Step(_) | Move::Read => {}
         }
         let log = self.scheduler.log.lock();
-        let sent = &log[sent_before..];
-        Ok(!sent.is_empty() && sent.iter().all(|exchange| exchange.sent.is_plain_read && !exchange.waited))
+        // A service's statements stand for the call that they came from.
+        let by_service = log[sent_before..].iter().any(|exchange| exchange.sent.by_service);
+        let mut sent =
+            log[sent_before..].iter().filter(|exchange| exchange.sent.by_service == by_service).peekable();
+        let is_plain = |exchange: &Exchange| exchange.sent.is_plain_read && !exchange.waited;
+        Ok(by_service == self.case.by_statement && sent.peek().is_some() && sent.all(is_plain))
     }
 
     async fn step(&mut self, write: usize) -> Result<()> {
@@ -163,8 +211,10 @@ impl<'s> Play<'s> {
         self.drain().await?;
         let exchanges = std::mem::take(&mut *self.scheduler.log.lock());
         self.scheduler.read_has_steps |= exchanges.len() > sent_before + 1;
+        let was_stuck =
+            self.scheduler.places.iter().any(|place| place.gate.was_stuck.load(Ordering::Relaxed));
         let Self { case, doc, creation, burst, recorder, .. } = self;
-        Ok(Played { case, doc, exchanges, creation, burst, history: recorder.bytes() })
+        Ok(Played { case, doc, exchanges, creation, burst, was_stuck, history: recorder.bytes() })
     }
 
     /// Lets a client take so many steps, and starts its request if it has none.
@@ -217,6 +267,7 @@ impl<'s> Play<'s> {
             let expects_locks = self.case.holds_commit || self.scheduler.steps.hold_locks;
             let patience = match (is_alone, expects_locks) {
                 (true, _) => Duration::MAX,
+                (false, _) if self.case.by_statement => Duration::from_millis(1),
                 (false, true) if since.elapsed() < EAGER => Duration::ZERO,
                 (false, true) => Duration::from_millis(1),
                 // Such a guard can still take a lock for its session.
@@ -239,7 +290,7 @@ impl<'s> Play<'s> {
                 && self.scheduler.events.is_empty()
             {
                 self.states[place] = State::Blocked;
-                self.scheduler.log.amend(place, |exchange| exchange.waited = true);
+                self.scheduler.log.amend(place, self.case.by_statement, |exchange| exchange.waited = true);
             }
         }
         Ok(())

@@ -9,7 +9,6 @@ use super::search::{Interleavings, bursts, sequences};
 use super::shrink::BURST_TRIES;
 use super::smallest::SmallestFailure;
 use crate::check::{Anomaly, AnomalyKind, Operation, Role};
-use crate::client::StepKind;
 
 /// Anomalies to start from. Those after these are tried only until one gives a small failure.
 const STARTS: usize = 3;
@@ -145,10 +144,11 @@ async fn interleave(explorer: &mut Explorer<'_>, case: &Case, reads_between: boo
     for racing_read in [false, true] {
         let held = Case { holds_commit: true, racing_read, ..case.clone() };
         let is_pointless = held.racers() == 1 || racing_read && !explorer.scheduler.read_has_steps;
-        if is_pointless || explorer.scheduler.steps.kind == StepKind::WholeRequest {
+        if is_pointless || !explorer.scheduler.steps.can_interleave() {
             continue;
         }
-        let mut interleavings = Interleavings::of(&held, reads_between && !racing_read);
+        let mut interleavings =
+            Interleavings::of(&held, reads_between && !racing_read).within(MOST_SCHEDULES / 2);
         for _ in 0..MOST_SCHEDULES {
             match interleavings.next(explorer).await? {
                 Some(trial) if trial.fails() => return Ok(Some(trial)),

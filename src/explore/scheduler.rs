@@ -8,8 +8,11 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::case::Case;
 use super::gate::{Event, Log, StepGate};
-use crate::client::{Attempts, Caller, DocIds, Failure, OnConflict, Sent, Settings, Steps, Target};
+use crate::client::{
+    Attempts, Caller, DocIds, Failure, OnConflict, Rehearsed, Sent, Settings, Steps, Target,
+};
 use crate::driver::Clock;
 
 /// The place of the client that creates and reads. Racer `n` has place `n + 1`.
@@ -40,6 +43,8 @@ pub struct Scheduler {
     pub(super) places: Vec<Place>,
     pub(super) events: mpsc::UnboundedReceiver<(usize, Event)>,
     pub(super) log: Arc<Log>,
+    /// The last case that the proxy has seen run in turn, and what it saw.
+    pub(super) rehearsal: Option<(Case, Result<Rehearsed, String>)>,
     settings: Settings,
     sender: mpsc::UnboundedSender<(usize, Event)>,
 }
@@ -52,12 +57,13 @@ impl Scheduler {
         stop: CancellationToken,
     ) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        let (steps, settings) = (target.steps(), under_a_schedule(settings));
+        let (steps, settings) = (target.steps(), under_a_schedule(settings, target.steps()));
         let clock = Clock::of(&*target);
         let (shift, places, log, session_steps) = Default::default();
         Self {
             steps,
             read_has_steps: false,
+            rehearsal: None,
             session_steps,
             stop,
             target,
@@ -70,6 +76,11 @@ impl Scheduler {
             settings,
             sender,
         }
+    }
+
+    /// What the proxy saw of the last case that was played by statement, or why that could not be done.
+    pub fn rehearsed(&self) -> Option<&Result<Rehearsed, String>> {
+        self.rehearsal.as_ref().map(|(_, seen)| seen)
     }
 
     /// Makes sure that the reader and so many racers are connected and idle.
@@ -102,7 +113,7 @@ impl Scheduler {
     }
 }
 
-fn under_a_schedule(own: &Settings) -> Settings {
+fn under_a_schedule(own: &Settings, steps: Steps) -> Settings {
     let attempts = match own.attempts {
         Some(Attempts::AtMost(limit)) => limit.min(MOST_ATTEMPTS),
         _ => MOST_ATTEMPTS,
@@ -116,7 +127,7 @@ fn under_a_schedule(own: &Settings) -> Settings {
         attempts: Some(Attempts::AtMost(attempts)),
         // The schedule decides when a retry comes, and a write's time includes its waits for a turn.
         backoff: Duration::ZERO,
-        timeout: own.timeout.max(Duration::from_secs(5)),
+        timeout: own.timeout.max(Duration::from_secs(if steps.has_proxy { 15 } else { 5 })),
         ..own.clone()
     }
 }

@@ -10,6 +10,10 @@ use crate::client::StepKind;
 
 /// Two writes that wait for one lock may wake in either order, so a prefix may take a few tries.
 const REPLAY_TRIES: usize = 4;
+/// About how many schedules one case of a service gets, unless the caller says.
+const USUAL_BUDGET: usize = 300;
+/// Retries make more schedules than the first one foretold. The search ends at so many times the budget.
+const OVERRUN: usize = 3;
 
 /// A point at which the schedule could go several ways.
 struct Fork {
@@ -27,44 +31,65 @@ struct Taken {
     only_read: bool,
 }
 
+/// How far a search through a service's statements went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reach {
+    pub racers: usize,
+    pub most_preemptions: Option<usize>,
+    pub was_cut_short: bool,
+}
+
+/// A service's statements are searched twice: as they are, as far as the budget allows, and then, for two
+/// requests, with each autocommit held open in turn.
 pub struct Interleavings<'c> {
-    case: &'c Case,
+    asked: &'c Case,
+    /// As this search plays it.
+    case: Case,
     /// Whether another client reads after each step that may have written.
     reads_between: bool,
     /// How often a schedule may switch away from a request that could go on.
     most_preemptions: Option<usize>,
+    budget: usize,
     forks: Vec<Fork>,
-    has_begun: bool,
+    schedules: usize,
     /// Branches that the server would not go down again.
     pub unreachable: usize,
+    /// Set if the steps were a service's statements.
+    pub reach: Option<Reach>,
 }
 
 impl<'c> Interleavings<'c> {
     /// The first schedule takes the writes one at a time, in their order.
     pub fn of(case: &'c Case, reads_between: bool) -> Self {
-        Self {
-            case,
-            reads_between,
-            most_preemptions: None,
-            forks: Vec::new(),
-            has_begun: false,
-            unreachable: 0,
-        }
+        let (most_preemptions, forks, schedules, unreachable, reach) = Default::default();
+        let (asked, case, budget) = (case, Case { by_statement: true, ..case.clone() }, USUAL_BUDGET);
+        Self { asked, case, reads_between, most_preemptions, budget, forks, schedules, unreachable, reach }
     }
 
     pub fn bounded(self, most_preemptions: Option<usize>) -> Self {
         Self { most_preemptions, ..self }
     }
 
+    /// Among a service's statements, preemptions are bounded so that about this many schedules remain.
+    pub fn within(self, budget: usize) -> Self {
+        Self { budget, ..self }
+    }
+
     pub async fn next(&mut self, explorer: &mut Explorer<'_>) -> Result<Option<Trial>> {
-        if std::mem::replace(&mut self.has_begun, true) && !self.turn_back() {
+        if self.schedules == 0 {
+            self.case.holds_commit &= !explorer.scheduler.steps.has_proxy;
+        } else if !self.turn_back() && !self.begin_holding_commits(explorer) {
             return Ok(None);
         }
+        self.schedules += 1;
         let mut tries = 1;
         loop {
-            let mut play = Play::begin(&mut explorer.scheduler, self.case).await?;
+            let mut play = Play::begin(&mut explorer.scheduler, &self.case).await?;
             let strayed_at = self.follow(&mut play).await?;
             let played = play.end().await?;
+            if self.schedules == 1 && played.case.by_statement {
+                self.fit_budget();
+            }
             let trial = explorer.judge(played).await?;
             match strayed_at {
                 Some(_) if tries < REPLAY_TRIES && !trial.fails() => tries += 1,
@@ -78,12 +103,42 @@ impl<'c> Interleavings<'c> {
         }
     }
 
+    /// Bounds the preemptions, now that the first schedule has shown how many steps there are.
+    fn fit_budget(&mut self) {
+        let (racers, steps) = (self.case.racers(), self.forks.len());
+        let first = self.forks.iter().filter(|fork| fork.taken[0].write == 0).count();
+        let orders_of_two = (1..=first).fold(1.0, |count, k| count * (steps - first + k) as f64 / k as f64);
+        let affordable = match () {
+            () if racers <= 2 && orders_of_two <= self.budget as f64 => None,
+            () if steps * steps / 2 <= self.budget => Some(2),
+            () => Some(1),
+        };
+        self.most_preemptions = self.most_preemptions.into_iter().chain(affordable).min();
+        self.reach = Some(Reach { racers, most_preemptions: self.most_preemptions, was_cut_short: false });
+    }
+
+    fn begin_holding_commits(&mut self, explorer: &Explorer<'_>) -> bool {
+        let Some(Ok(rehearsed)) = explorer.scheduler.rehearsed().filter(|_| self.reach.is_some()) else {
+            return false;
+        };
+        let is_due = self.asked.holds_commit && !self.case.holds_commit && self.case.racers() == 2;
+        (self.case.holds_commit, self.reads_between, self.most_preemptions) = (true, false, Some(1));
+        self.forks.clear();
+        self.schedules = 1;
+        is_due && (rehearsed.can_hold_commit || self.case.racing_read)
+    }
+
     /// Switches to the deepest branch that is untried, if there is one.
     fn turn_back(&mut self) -> bool {
         while let Some(fork) = self.forks.last_mut() {
             if let Some(write) = fork.untried.pop() {
                 fork.taken.push(Taken { write, only_read: false });
-                return true;
+                let Some(reach) = self.reach.as_mut().filter(|_| self.schedules >= OVERRUN * self.budget)
+                else {
+                    return true;
+                };
+                reach.was_cut_short = true;
+                self.forks.clear();
             }
             self.forks.pop();
         }
@@ -95,8 +150,12 @@ impl<'c> Interleavings<'c> {
     async fn follow(&mut self, play: &mut Play<'_>) -> Result<Option<usize>> {
         let mut asleep = Vec::new();
         let (mut last, mut preemptions) = (None, 0);
+        // Three writes to a service start in their own order, since other cases have the other orders.
+        let writes = self.case.writes.len();
+        let mut next_to_start = if play.is_by_statement() && writes > 2 { 0 } else { writes };
         for depth in 0.. {
             let mut movable = play.movable().await?;
+            movable.retain(|racer| *racer <= next_to_start || *racer == writes);
             let running = last.filter(|last| movable.contains(last));
             if let Some(running) = running.filter(|_| Some(preemptions) == self.most_preemptions) {
                 movable = vec![running];
@@ -115,6 +174,7 @@ impl<'c> Interleavings<'c> {
             };
             preemptions += usize::from(running.is_some_and(|running| running != current.write));
             last = Some(current.write);
+            next_to_start += usize::from(current.write == next_to_start);
             current.only_read = play.make(Move::Step(current.write)).await?;
             asleep = Vec::new();
             // Under a bound, the branch that would be repeated may itself have been left out.
@@ -154,7 +214,7 @@ pub fn bursts(case: &Case, kind: StepKind) -> Vec<Case> {
         (count > 1).then(Vec::new),
         (count > 2).then(|| vec![Move::Finish(0)]),
     ];
-    let case = Case { holds_commit: false, ..case.clone() };
+    let case = Case { holds_commit: false, by_statement: false, ..case.clone() };
     openings
         .into_iter()
         .flatten()

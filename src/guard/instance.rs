@@ -172,6 +172,7 @@ impl Target for GuardTarget {
             decide_outcome: is_database,
             can_hold_commit: program.is_single_statement(),
             hold_locks: program.begin.is_some(),
+            has_proxy: false,
         }
     }
 

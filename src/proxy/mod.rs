@@ -2,6 +2,8 @@
 
 mod address;
 mod link;
+mod statements;
 
 pub use address::Address;
 pub use link::{Callers, Link, Proxy};
+pub use statements::{Proxied, StatementProxies};

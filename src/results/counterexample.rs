@@ -37,6 +37,7 @@ impl Counterexample {
         let case = failure.case.clone();
         // A reader of format 1 would pass over these, and replay another test than this one.
         let needs_format_2 = case.racing_read
+            || case.by_statement
             || !case.given.is_empty()
             || !spec.server.is_empty()
             || spec.params.values().any(|value| *value == MASK);

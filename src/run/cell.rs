@@ -15,6 +15,7 @@ use crate::driver::{Clock, shifted};
 use crate::fault::OutageTools;
 use crate::history::Change;
 use crate::model::Rules;
+use crate::proxy::Proxied;
 use crate::results::spec::CellSpec;
 use crate::results::summary::Cell;
 use crate::suite::destination::{Destination, Reached};
@@ -47,7 +48,7 @@ impl CellRun<'_> {
     }
 
     pub fn outage_tools(&self) -> OutageTools<'_> {
-        let Reached { address, server } = self.reached;
+        let Reached { address, server, .. } = self.reached;
         OutageTools {
             server: server.as_ref(),
             proxy: address.proxy.as_deref(),
@@ -61,11 +62,32 @@ impl CellRun<'_> {
             return Ok(None);
         }
         self.setup.take();
-        let opening = self.subject.open(&self.reached.address, &self.folder, self.setup.clone());
-        let target = self.limits.abandon.run_until_cancelled(opening).await.transpose()?;
+        let target = self.limits.abandon.run_until_cancelled(self.open_behind_proxy()).await.transpose()?;
         cell.server_version =
             target.as_ref().and_then(|target| target.server_version()).or(cell.server_version.take());
         Ok(target)
+    }
+
+    /// A service or program that gets its database from us gets it through the proxy, where one can stand.
+    async fn open_behind_proxy(&self) -> Result<Arc<dyn Target>> {
+        let Reached { address, proxies, .. } = self.reached;
+        let open = async |address: &_| self.subject.open(address, &self.folder, self.setup.clone()).await;
+        if !self.subject.is_given_a_database() || self.destination.database().is_none() {
+            return open(address).await;
+        }
+        match proxies.before(address, None).await? {
+            Ok(proxy) => Ok(Arc::new(Proxied::new(open(&proxy.address).await?, proxy.clone()))),
+            Err(reason) => {
+                let note = format!(
+                    "the statements of {} were not ordered on {}, because {reason}; races were only sampled",
+                    self.subject.name, self.destination.name
+                );
+                if !self.run.notes.lock().contains(&note) {
+                    self.run.note(note);
+                }
+                open(address).await
+            }
+        }
     }
 
     pub async fn close(&self, target: &Arc<dyn Target>) {

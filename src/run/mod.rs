@@ -4,6 +4,7 @@ mod budget;
 mod cell;
 mod context;
 mod inconclusive;
+mod pairs;
 mod probe;
 mod replay;
 mod rounds;

@@ -39,6 +39,9 @@ pub async fn replay(running: &CellRun<'_>, counterexample: &Counterexample, cell
         let reason = match () {
             () if trial.fails() => None,
             () if running.limits.stop.is_cancelled() => Some(running.run.why_cut_short()),
+            () if case.by_statement && !trial.played.case.by_statement => {
+                Some("it needs an order of the service's statements, and no proxy saw the service write")
+            }
             () if tries.is_none() => Some(
                 "the failure came back too seldom when it was found for these passes to show that it is gone",
             ),

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::cell::CellRun;
 use super::inconclusive::InconclusiveReasons;
+use super::pairs::order_pairs;
 use super::schedules;
 use crate::client::Target;
 use crate::driver::{Driver, Round, Tally};
@@ -121,6 +122,15 @@ impl Rounds<'_> {
             schedules::shrink(running, target, &findings.examples, began, &mut self.failures, cell).await?;
         }
         cell.findings.absorb(findings);
+        let wants_pairs = cell.rounds == 1 && !is_failing && running.destination.conditions.can_be_replayed();
+        if wants_pairs
+            && target.steps().has_proxy
+            && let Some(findings) = order_pairs(running, target, &mut self.failures, cell).await?
+        {
+            // The list of histories now ends with the pair's, which is kept.
+            self.spare = None;
+            cell.findings.absorb(findings);
+        }
         cell.findings.inconclusive = self.inconclusive.reasons();
         Ok((is_whole && !self.inconclusive.are_final()).then(|| shrinking.elapsed()))
     }

@@ -76,23 +76,25 @@ pub async fn on_probed_target(
     let Some(target) = running.open(cell).await? else { return Ok(()) };
     let result = async {
         if running.probe(&target).await? {
-            let path = running.folder.join(HISTORY);
-            let unwritable = || format!("cannot write {}", path.display());
-            let mut history = BufWriter::new(File::create(&path).with_context(unwritable)?);
-            writeln!(
-                history,
-                "{}",
-                serde_json::json!({"type": "header", "format": 1, "model": cell.model, "guard": cell.guard})
-            )?;
-            cell.history = Some(running.relative(HISTORY));
+            let mut history = history_file(running, HISTORY, cell)?;
             work(target.clone(), cell, &mut history).await?;
-            history.flush().with_context(unwritable)?;
+            history.flush().with_context(|| format!("cannot write {}", running.relative(HISTORY)))?;
         }
         Ok(())
     };
     let result = Box::pin(result).await;
     running.close(&target).await;
     result
+}
+
+/// Begins a history of schedules, which becomes the cell's.
+pub fn history_file(running: &CellRun<'_>, name: &str, cell: &mut Cell) -> Result<BufWriter<File>> {
+    let path = running.folder.join(name);
+    let mut file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    let header = serde_json::json!({"type": "header", "format": 1, "model": cell.model, "guard": cell.guard});
+    writeln!(file, "{header}")?;
+    cell.history = Some(running.relative(name));
+    Ok(BufWriter::new(file))
 }
 
 pub fn save(

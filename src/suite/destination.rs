@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::database::{Database, Dialect, parse_url};
 use crate::fault::{Conditions, TargetKind};
-use crate::proxy::{Address, Proxy};
+use crate::proxy::{Address, Proxy, StatementProxies};
 use crate::server::{self, Notify, Server};
 use crate::support::secret::mask_url;
 use crate::support::source::did_you_mean;
@@ -29,6 +29,7 @@ pub struct Destination {
 pub struct Reached {
     pub address: Address,
     pub server: Option<Server>,
+    pub proxies: StatementProxies,
 }
 
 impl FromStr for Destination {
@@ -141,7 +142,11 @@ impl Destination {
             _ => setup.complete(&url),
         };
         let throwaway = self.database().filter(|_| self.url.is_none());
-        Ok(Reached { address: Address { url, proxy, throwaway }, server })
+        Ok(Reached {
+            address: Address { url, proxy, throwaway },
+            server,
+            proxies: StatementProxies::default(),
+        })
     }
 }
 

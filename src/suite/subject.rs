@@ -103,6 +103,15 @@ impl Subject {
         if let Form::Guard(guard, _) = &self.form { guard.allow() } else { Vec::new() }
     }
 
+    /// Whether it is the user's own code, which is told where its database is.
+    pub fn is_given_a_database(&self) -> bool {
+        match &self.form {
+            Form::Guard(_, program) => program.dialect == Dialect::Http,
+            Form::Exec(_) => true,
+            Form::Rust(_) => false,
+        }
+    }
+
     pub fn program(&self) -> Option<&CompiledGuard> {
         match &self.form {
             Form::Guard(_, program) => Some(program),

@@ -78,6 +78,8 @@ pub fn costing(goodput: f64, cell: Cell) -> Cell {
 pub fn furnished(number: usize, cell: Cell) -> Cell {
     let story = |anomaly: &lostwrite::internal::Anomaly| {
         let step = |request: &str| TrialStep {
+            by_service: false,
+            source: None,
             request: request.into(),
             statement: "UPDATE status SET doc = json_patch(doc, ?) WHERE id = ?".into(),
             params: vec![anomaly.found_doc.clone(), json!("d1")],

@@ -3,6 +3,8 @@
 mod command;
 mod members;
 mod server;
+mod wire;
+mod wire_commands;
 
 use std::time::Duration;
 
@@ -103,6 +105,13 @@ impl Backend for Mongodb {
 
     fn version(&self) -> Option<String> {
         self.version.clone()
+    }
+
+    /// A write to a document that a transaction has changed does not wait: the server tries it again and again.
+    async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
+        let waiting = doc! {"currentOp": 1, "connectionId": session as i64, "writeConflicts": {"$gt": 0}};
+        let reply = self.admin.client().database("admin").run_command(waiting).await.map_err(step_error)?;
+        Ok(reply.get_array("inprog").is_ok_and(|operations| !operations.is_empty()))
     }
 
     async fn close(&self) -> Result<(), StepError> {

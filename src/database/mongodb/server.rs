@@ -21,6 +21,8 @@ pub static SERVER: ServerKind = ServerKind {
     default_port: 27017,
     has_host_lists: true,
     direct_option: Some("directConnection"),
+    negotiates_tls: false,
+    framer: super::wire::framer,
     client_settings: &["w", "journal", "wtimeoutMS", "readConcernLevel", "readPreference"],
     reads_may_lag: |settings| {
         let option = |name: &str| settings.get(name).map(String::as_str);

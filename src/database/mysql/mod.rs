@@ -2,6 +2,8 @@
 
 mod options;
 mod server;
+mod wire;
+mod wire_values;
 
 use async_trait::async_trait;
 use serde_json::Value;

@@ -3,6 +3,8 @@
 mod options;
 mod server;
 mod types;
+mod wire;
+mod wire_values;
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;

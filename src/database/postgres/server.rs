@@ -21,6 +21,8 @@ pub static SERVER: ServerKind = ServerKind {
     default_port: 5432,
     has_host_lists: false,
     direct_option: None,
+    negotiates_tls: true,
+    framer: super::wire::framer,
     client_settings: &[],
     reads_may_lag: |_| false,
     has_replica_sets: false,
