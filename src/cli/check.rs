@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::output::{OutputArgs, publish};
-use crate::check::{AnomalyKind, Model};
-use crate::history::{History, Layout, parse_value};
+use crate::check::{AnomalyKind, AppliedRule, Model};
+use crate::history::{History, Layout, Order, parse_value};
 use crate::model::{Budget, Options, check};
 use crate::results::cost::{CostMeter, Timeline};
 use crate::results::store::{RunFolder, stays_inside};
@@ -149,6 +149,12 @@ fn judge(history: &History, options: Options, path: &Path) -> Result<Cell> {
         guard: header("guard").unwrap_or_else(|| file.into_owned()),
         workload: header("workload").unwrap_or_else(|| options.model.to_string()),
         model: options.model,
+        rule: (options.model == Model::Properties)
+            .then(|| match history.order() {
+                Order::Timestamp => AppliedRule::new(Order::Timestamp, "its writes have `ts`"),
+                Order::Arrival => AppliedRule::new(Order::Arrival, "no write has `ts`"),
+            })
+            .filter(|_| history.first_lines.write().is_some()),
         clients: history.process_count(),
         allowed: options.allow,
         rounds: 1,

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Ack, Client, Failure, Gate, OnConflict, Settings, Target, Write};
-use crate::history::{Completion, Outcome};
+use crate::history::{Change, Completion, Order, Outcome};
 use crate::support::secret::scrub;
 
 /// Four copies of an add would look like one add of the next amount.
@@ -106,12 +106,13 @@ impl Caller {
     }
 
     pub async fn try_read(&mut self, doc: &str) -> Result<Value, Failure> {
-        let found = request!(self, client => client.read(doc))?;
+        let mut found = request!(self, client => client.read(doc))?;
         if is_deeper_than(&found, DEEPEST_DOCUMENT) {
             return Err(Failure::Unknown(format!(
                 "the document is nested over {DEEPEST_DOCUMENT} levels deep"
             )));
         }
+        self.settings.read_back.restore(doc, &mut found);
         Ok(found)
     }
 
@@ -129,6 +130,9 @@ impl Caller {
 
     /// Attempts a write as often as the settings allow. An error means that the guard file is at fault.
     pub async fn write(&mut self, write: Write<'_>) -> Result<Completion> {
+        self.settings.read_back.remember(write.doc, write.change);
+        let restamped = self.restamped(write.change);
+        let write = Write { change: restamped.as_ref().unwrap_or(write.change), ..write };
         let (mut attempts, mut unknown) = (0, 0);
         self.last_failure = None;
         let completion = loop {
@@ -158,6 +162,18 @@ impl Caller {
             self.back_off(attempts).await;
         };
         Ok(Completion { attempts: (attempts > 1).then_some(attempts), ..completion })
+    }
+
+    /// By arrival, a patch's timestamp is the time at which it is sent.
+    fn restamped(&self, change: &Change) -> Option<Change> {
+        let (Change::Patch { value, .. }, Some(Order::Arrival)) = (change, self.settings.order) else {
+            return None;
+        };
+        let unit = self.settings.time_unit.micros();
+        Some(Change::Patch {
+            ts: jiff::Timestamp::now().as_microsecond() / unit * unit,
+            value: value.clone(),
+        })
     }
 
     /// Whether the last write met a conflict that stops its sender.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::IdKind;
+use super::{IdKind, ReadBack};
 
 /// Settings and a guard's own parameters, by name, as the command line or a suite gives them.
 pub type Params = BTreeMap<String, Value>;
@@ -24,6 +25,15 @@ pub enum OnConflict {
     Stop,
     /// Start again from the first step.
     Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Writes {
+    /// A request carries some properties, and leaves the others as they are.
+    Partial,
+    /// Every request carries every property, as a webhook's snapshot does.
+    Whole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -117,6 +127,10 @@ macro_rules! each_setting {
     ($then:ident! { $($rest:tt)* }) => {
         $then! {
             [
+                /// Which of two writes to one key must win. By default `timestamp`, unless the guard never uses `ts`.
+                order: $crate::history::Order => Option<$crate::history::Order> = None,
+                /// Whether a request carries some properties, or always all of them.
+                writes: $crate::client::Writes => Writes = Writes::Partial,
                 /// The unit of `ts`. Generated timestamps are exact in it.
                 time_unit: TimeUnit => TimeUnit = TimeUnit::Microseconds,
                 /// The type of `id`.
@@ -150,11 +164,15 @@ pub(crate) use each_setting;
 
 macro_rules! define_settings {
     ([$($(#[$doc:meta])* $name:ident: $written:ty => $held:ty = $default:expr,)*]) => {
-        #[derive(Clone, Debug, PartialEq)]
-        pub struct Settings { $($(#[$doc])* pub $name: $held,)* }
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $($(#[$doc])* pub $name: $held,)*
+            /// What is learnt about the target, which nobody sets.
+            pub read_back: Arc<ReadBack>,
+        }
 
         impl Default for Settings {
-            fn default() -> Self { Self { $($name: $default,)* } }
+            fn default() -> Self { Self { $($name: $default,)* read_back: Arc::default() } }
         }
 
         impl Settings {

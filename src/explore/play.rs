@@ -116,6 +116,8 @@ impl<'s> Play<'s> {
         let doc: Arc<str> = scheduler.ids.next().into();
         let reader = scheduler.places[READER].caller.as_mut().context("the reader is busy")?;
         reader.create(&doc).await.map_err(Failure::into_error)?;
+        let recorder =
+            Arc::new(Recorder::in_memory().judged_by(scheduler.settings.order.unwrap_or_default()));
         let mut play = Self {
             origin: scheduler.clock.origin() + scheduler.shift,
             scheduler,
@@ -123,7 +125,7 @@ impl<'s> Play<'s> {
             doc,
             creation: 0,
             burst: None,
-            recorder: Arc::new(Recorder::in_memory()),
+            recorder,
             states: vec![State::Idle; case.racers() + 1],
             tasks: Vec::new(),
         };

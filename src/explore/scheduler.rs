@@ -45,7 +45,7 @@ pub struct Scheduler {
     pub(super) log: Arc<Log>,
     /// The last case that the proxy has seen run in turn, and what it saw.
     pub(super) rehearsal: Option<(Case, Result<Rehearsed, String>)>,
-    settings: Settings,
+    pub(super) settings: Settings,
     sender: mpsc::UnboundedSender<(usize, Event)>,
 }
 

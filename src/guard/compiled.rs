@@ -11,7 +11,6 @@ use super::template::Template;
 use crate::client::IdKind;
 use crate::database::{Dialect, Statement, Tables};
 use crate::service::Service;
-use crate::workload::Properties;
 
 pub struct CompiledGuard {
     pub dialect: Dialect,
@@ -22,7 +21,6 @@ pub struct CompiledGuard {
     pub(super) uses: HashSet<String>,
     pub(super) id_kind: IdKind,
     pub(super) micros_per_unit: i64,
-    pub(super) properties: Option<Properties>,
     pub(super) tables: Tables,
     pub(super) begin: Option<Statement>,
     pub(super) retry_on: Vec<String>,

@@ -114,7 +114,7 @@ pub fn md5(text: &str) -> String {
 }
 
 /// Applies a patch, or a list of fields, to a document.
-fn merge(base: &Value, changes: &Value) -> Result<Value, Error> {
+fn merge(state: &State, base: &Value, changes: &Value) -> Result<Value, Error> {
     let mut merged = Json::Object(document(base)?.as_object_mut().map(std::mem::take).unwrap_or_default());
     if changes.kind() == ValueKind::Map {
         patch::merge(&mut merged, &to_json(changes)?);
@@ -123,7 +123,27 @@ fn merge(base: &Value, changes: &Value) -> Result<Value, Error> {
             patch::merge(&mut merged, &to_json(&field.get_attr("patch")?)?);
         }
     }
-    Ok(from_json(&merged))
+    let merged = from_json(&merged);
+    let is_row = base.kind() == ValueKind::Map && state.lookup("row").is_some_and(|row| row == *base);
+    Ok(if is_row { Value::from_object(MergedRow { row: base.clone(), merged }) } else { merged })
+}
+
+/// A row with a patch applied. A column that the patch deletes is not listed, but reads as NULL.
+#[derive(Debug)]
+struct MergedRow {
+    row: Value,
+    merged: Value,
+}
+
+impl Object for MergedRow {
+    fn get_value(self: &std::sync::Arc<Self>, key: &Value) -> Option<Value> {
+        let member = |of: &Value| of.get_item(key).ok().filter(|value| !value.is_undefined());
+        member(&self.merged).or_else(|| member(&self.row).map(|_| Value::from(())))
+    }
+
+    fn enumerate(self: &std::sync::Arc<Self>) -> minijinja::value::Enumerator {
+        minijinja::value::Enumerator::Values(self.merged.try_iter().into_iter().flatten().collect())
+    }
 }
 
 /// The fields whose stored stamp is older than `ts`.

@@ -320,16 +320,13 @@ impl Interpreter {
         let instance = self.instance.clone();
         let mut scope = self.document_scope(doc);
         let progress = self.run(&instance.program.read, &mut scope, Purpose::Read, None).await?;
-        let mut found = match instance.program.read.last() {
+        let found = match instance.program.read.last() {
             Some(step) if !progress.is_missing => step.read_document(&scope)?,
             _ => serde_json::Value::Null,
         };
         let is_stored = progress.found_something
             || found.as_object().is_some_and(|keys| !keys.is_empty())
             || found.as_i64().is_some_and(|sum| sum != 0);
-        for property in instance.program.properties.iter().flat_map(|properties| &properties.0) {
-            property.read_back(&mut found, instance.program.dialect != Dialect::Http);
-        }
         Ok((found, is_stored))
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Change, Completion, FORMAT, Outcome};
+use super::{Change, Completion, FORMAT, Order, Outcome};
 use crate::support::secret::mask_json;
 
 const FLUSH_BYTES: usize = 64 << 10;
@@ -25,6 +25,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 /// write that its reads can have seen, and a killed run raises no false alarm.
 pub struct Recorder {
     start: Instant,
+    order: Order,
     sink: Arc<Mutex<Sink>>,
 }
 
@@ -80,12 +81,18 @@ impl Recorder {
     }
 
     pub fn in_memory() -> Self {
-        Self { start: Instant::now(), sink: Arc::default() }
+        Self { start: Instant::now(), order: Order::Timestamp, sink: Arc::default() }
+    }
+
+    /// By arrival, writes are recorded without their timestamps, which is how a history names that rule.
+    pub fn judged_by(self, order: Order) -> Self {
+        Self { order, ..self }
     }
 
     /// No change means a read.
     pub fn invoke(&self, process: usize, doc: &str, change: Option<&Change>) {
-        let line = unclosed(&Invoke::new(process, doc, change));
+        let invoke = Invoke::new(process, doc, change);
+        let line = unclosed(&Invoke { ts: invoke.ts.filter(|_| self.order == Order::Timestamp), ..invoke });
         let mut sink = lock(&self.sink);
         if sink.reading.len() <= process {
             sink.reading.resize(process + 1, false);

@@ -5,19 +5,21 @@ mod judge;
 mod properties;
 mod register;
 mod rules;
+mod sampler;
 
 use anyhow::{Result, bail};
 
 pub use self::judge::{Options, check};
 pub use self::register::check::Budget;
 pub use self::rules::Rules;
+pub use self::sampler::{Learnt, Sampler};
 use crate::check::Model;
 use crate::workload::Abilities;
 
 /// How to run a model on a target with these abilities.
 pub fn rules(model: Model, abilities: &Abilities) -> Result<Box<dyn Rules>> {
     Ok(match model {
-        Model::Properties => Box::new(properties::PropertiesRules(abilities.clone())),
+        Model::Properties => Box::new(properties::PropertiesRules::new(abilities)),
         Model::Counter => Box::new(counter::CounterRules),
         Model::CasRegister => bail!("the {model} model is only for `lostwrite check`"),
     })

@@ -1,12 +1,15 @@
 //! What running a cell asks of its model.
 
+use async_trait::async_trait;
 use serde_json::Value;
 
+use super::sampler::{Learnt, Sampler};
 use crate::explore::{Case, CaseRules};
 use crate::history::{Change, History};
 use crate::workload::{Dealer, DocPlan, Need, Plan, Workload};
 
 /// A model, fitted to what one target can be sent. Each cell has its own.
+#[async_trait]
 pub trait Rules: CaseRules {
     /// The workload without what the target cannot express. The error says why nothing of it is left.
     fn fit(&self, workload: &Workload, has_faults: bool) -> Result<Workload, String>;
@@ -38,6 +41,11 @@ pub trait Rules: CaseRules {
 
     /// Whether a fresh document shows the one write that it was sent.
     fn shows(&self, found: &Value, change: &Change) -> bool;
+
+    /// Tries the target out before any race. Later plans and cases heed what is learnt.
+    async fn learn(&self, _workload: &Workload, _sampler: &mut Sampler<'_>) -> anyhow::Result<Learnt> {
+        Ok(Learnt::default())
+    }
 
     /// Names the kinds of write that the target refused every time, more often than chance explains.
     fn never_accepted(&self, _history: &History) -> Vec<String> {

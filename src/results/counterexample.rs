@@ -9,6 +9,7 @@ use super::origin::Origin;
 use super::spec::CellSpec;
 use crate::check::AnomalyKind;
 use crate::explore::{Case, SmallestFailure};
+use crate::history::Order;
 use crate::support::secret::MASK;
 use crate::support::source::read_text;
 
@@ -39,6 +40,7 @@ impl Counterexample {
         let needs_format_2 = case.racing_read
             || case.by_statement
             || !case.given.is_empty()
+            || spec.order == Order::Arrival
             || !spec.server.is_empty()
             || spec.params.values().any(|value| *value == MASK);
         let db = spec.db.split('#').next().unwrap_or_default().to_owned();

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::summary::{Cell, Sweep};
 use crate::check::{AnomalyKind, Model};
 use crate::client::Params;
+use crate::history::Order;
 use crate::support::source::Source;
 use crate::workload::Workload;
 
@@ -12,6 +13,8 @@ use crate::workload::Workload;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CellSpec {
     pub model: Model,
+    #[serde(default, skip_serializing_if = "is_by_timestamp")]
+    pub order: Order,
     /// The kind of target, with its version if one was asked for, and `#N` if the run has several such.
     pub db: String,
     /// The server's own settings.
@@ -46,6 +49,10 @@ pub enum Tested {
         command: String,
     },
     Rust(String),
+}
+
+fn is_by_timestamp(order: &Order) -> bool {
+    *order == Order::Timestamp
 }
 
 impl CellSpec {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::cost::{Cost, Timeline};
-use crate::check::{AnomalyKind, Findings, Model};
+use crate::check::{AnomalyKind, AppliedRule, Findings, Model};
 use crate::explore::{FailedTrial, TrialStep};
 use crate::support::exit::Exit;
 
@@ -100,6 +100,9 @@ pub struct Cell {
     pub sweep: Option<Sweep>,
     #[serde(default)]
     pub model: Model,
+    /// The order that a document's writes were judged by, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<AppliedRule>,
     #[serde(default)]
     pub clients: usize,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

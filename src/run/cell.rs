@@ -62,6 +62,7 @@ impl CellRun<'_> {
             return Ok(None);
         }
         self.setup.take();
+        self.subject.settings.read_back.forget_documents();
         let target = self.limits.abandon.run_until_cancelled(self.open_behind_proxy()).await.transpose()?;
         cell.server_version =
             target.as_ref().and_then(|target| target.server_version()).or(cell.server_version.take());
@@ -113,8 +114,8 @@ impl CellRun<'_> {
         shifted(self.rules.plainest_change(&self.spec.workload), Clock::of(target).origin())
     }
 
-    /// One plain write and read-back. False if the time ran out first.
-    pub async fn probe(&self, target: &Arc<dyn Target>) -> Result<bool> {
+    /// Tries the target out before any race. False if the time ran out first.
+    pub async fn probe(&self, target: &Arc<dyn Target>, cell: &mut Cell) -> Result<bool> {
         let mut subject = self.subject.clone();
         if self.destination.conditions.setup.reads_may_lag {
             subject.settings.settle = subject.settings.settle.max(Duration::from_millis(300));
@@ -122,10 +123,18 @@ impl CellRun<'_> {
         let probed = self
             .limits
             .stop
-            .run_until_cancelled(probe(&subject, &*self.rules, target, &self.ids, || {
-                self.plainest_change(&**target)
-            }))
+            .run_until_cancelled(probe(
+                &subject,
+                &*self.rules,
+                &self.spec.workload,
+                target,
+                &self.ids,
+                || self.plainest_change(&**target),
+            ))
             .await;
-        Ok(probed.transpose()?.is_some())
+        let Some(learnt) = probed.transpose()? else { return Ok(false) };
+        learnt.notes.iter().for_each(|note| self.run.note(format!("{}: {}", subject.name, scrub(note))));
+        cell.defaults = learnt.defaults;
+        Ok(true)
     }
 }

@@ -27,7 +27,10 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn note(&self, note: String) {
-        self.notes.lock().push(note);
+        let mut notes = self.notes.lock();
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
     pub fn why_cut_short(&self) -> &'static str {

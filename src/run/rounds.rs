@@ -66,7 +66,7 @@ impl Rounds<'_> {
     /// Returns the time that went into shrinking, or nothing if no further round should follow.
     async fn round(&mut self, target: &Arc<dyn Target>, cell: &mut Cell) -> Result<Option<Duration>> {
         let running = self.running;
-        if cell.rounds == 0 && !running.probe(target).await? {
+        if cell.rounds == 0 && !running.probe(target, cell).await? {
             return Ok(None);
         }
         let began = jiff::Timestamp::now().as_microsecond();
@@ -81,7 +81,9 @@ impl Rounds<'_> {
             "seed": running.run.seed.to_string(), "round": cell.rounds + 1,
         });
         let recorder = Arc::new(
-            Recorder::to_file(&path, header).with_context(|| format!("cannot write {}", path.display()))?,
+            Recorder::to_file(&path, header)
+                .with_context(|| format!("cannot write {}", path.display()))?
+                .judged_by(running.spec.order),
         );
         let driving = Instant::now();
         let driven = self.drive(target, &recorder, cell).await;

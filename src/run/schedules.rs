@@ -75,7 +75,7 @@ pub async fn on_probed_target(
     cell.findings.inconclusive.push(running.run.why_cut_short().to_owned());
     let Some(target) = running.open(cell).await? else { return Ok(()) };
     let result = async {
-        if running.probe(&target).await? {
+        if running.probe(&target, cell).await? {
             let mut history = history_file(running, HISTORY, cell)?;
             work(target.clone(), cell, &mut history).await?;
             history.flush().with_context(|| format!("cannot write {}", running.relative(HISTORY)))?;

@@ -39,6 +39,7 @@ impl CellPlan {
     pub fn new(destination: &Destination, subject: &Subject, workload: Workload, work: Work) -> Self {
         let spec = CellSpec {
             model: subject.model,
+            order: subject.abilities.order,
             db: destination.name.clone(),
             server: mask_params(&destination.conditions.setup.shown()),
             faults: destination.conditions.faults.iter().map(|fault| fault.name.clone()).collect(),
@@ -65,7 +66,8 @@ impl CellPlan {
     }
 
     pub fn blank_cell(&self) -> Cell {
-        let mut cell = Cell { number: self.number, ..self.spec.blank_cell() };
+        let mut cell =
+            Cell { number: self.number, rule: self.subject.rule.clone(), ..self.spec.blank_cell() };
         if let Some(Expectation { reason, kinds, .. }) = self.expectation.clone() {
             (cell.expected, cell.expected_reason, cell.expected_kinds) = (Verdict::Fail, Some(reason), kinds);
         }

@@ -10,6 +10,7 @@ use super::overrides::{Overrides, given_file, is_selected};
 use super::placement::Builder;
 use super::plan::{CellPlan, Matrix, Work};
 use super::subject::{Form, Subject};
+use crate::check::AppliedRule;
 use crate::client::Params;
 use crate::fault::Conditions;
 use crate::guard::Guard;
@@ -115,7 +116,9 @@ fn add_cells(
         .find(is_free)
         .unwrap_or_default();
     let spec = &counterexample.spec;
+    let rule = AppliedRule::new(spec.order, "the counterexample was found by that rule");
     for (destination, subject) in placed {
+        let subject = &subject.clone().judged_by(rule.clone());
         let workload = subject.plain_workload(&name, spec.workload.properties.clone())?;
         let misfit = match subject.model == spec.model {
             true => subject.rules()?.misfit(&counterexample.case, &workload),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::check::{AnomalyKind, Model};
+use crate::check::{AnomalyKind, AppliedRule, Model};
 use crate::client::{Gate, Params, Settings, Target};
 use crate::database::Dialect;
 use crate::guard::{CompiledGuard, Guard, GuardTarget};
+use crate::history::Order;
 use crate::model::{self, Rules};
 use crate::program;
 use crate::proxy::Address;
@@ -28,6 +29,8 @@ pub enum Form {
 pub struct Subject {
     pub name: String,
     pub model: Model,
+    /// Only properties are judged by an order.
+    pub rule: Option<AppliedRule>,
     pub abilities: Abilities,
     pub settings: Settings,
     /// The settings and parameters that were given from outside.
@@ -37,25 +40,38 @@ pub struct Subject {
     children: Arc<program::Pool>,
 }
 
+fn as_set(order: Order) -> AppliedRule {
+    AppliedRule::new(order, "`order` says so")
+}
+
 impl Subject {
     /// Takes from `params` what the guard knows.
     pub fn guard(guard: &Arc<Guard>, dialect: Dialect, params: &Params) -> Result<Self> {
         let params: Params = params.clone().into_iter().filter(|(name, _)| guard.knows(name)).collect();
         let mut settings = guard.settings();
-        settings.apply(&params)?;
+        // `order` and `writes` were free names for a guard's own parameters before they were settings.
+        let is_own = |name: &str| ["order", "writes"].contains(&name) && guard.params().contains_key(name);
+        settings.apply(&params.clone().into_iter().filter(|(name, _)| !is_own(name)).collect())?;
         let program = CompiledGuard::compile(guard, dialect, &params, &settings)?;
         // `new` gives NULL both for a delete and for a key that is not sent.
         let deletes = settings.deletes.unwrap_or(!program.mentions("new"));
-        Ok(Self {
+        let rule = match (settings.order, program.mentions("ts")) {
+            (Some(order), _) => as_set(order),
+            (None, true) => AppliedRule::new(Order::Timestamp, "the guard uses `ts`"),
+            (None, false) => AppliedRule::new(Order::Arrival, "the guard never uses `ts`"),
+        };
+        let abilities = Abilities { deletes, properties: guard.properties()?, ..Abilities::of(&settings) };
+        let subject = Self {
             name: guard.name().to_owned(),
             model: guard.model(),
-            abilities: Abilities { time_unit: settings.time_unit, deletes, properties: guard.properties()? },
-
+            rule: None,
+            abilities,
             children: Arc::default(),
             settings,
             form: Form::Guard(guard.clone(), Arc::new(program)),
             params,
-        })
+        };
+        Ok(subject.judged_by(rule))
     }
 
     /// A subject with no guard file.
@@ -64,9 +80,17 @@ impl Subject {
             params.clone().into_iter().filter(|(name, _)| Settings::NAMES.contains(&name.as_str())).collect();
         let mut settings = Settings::default();
         settings.apply(&params)?;
-        let deletes = settings.deletes.unwrap_or(true);
-        let abilities = Abilities { time_unit: settings.time_unit, deletes, properties: None };
-        Ok(Self { name: name.to_owned(), model, abilities, settings, params, form, children: Arc::default() })
+        let rule = settings.order.map_or(AppliedRule::new(Order::Timestamp, "the code is sent `ts`"), as_set);
+        let (name, abilities) = (name.to_owned(), Abilities::of(&settings));
+        Ok(Self { name, model, rule: None, abilities, settings, params, form, children: Arc::default() }
+            .judged_by(rule))
+    }
+
+    pub fn judged_by(mut self, rule: AppliedRule) -> Self {
+        self.rule = (self.model == Model::Properties).then_some(rule);
+        self.settings.order = self.rule.as_ref().map(|rule| rule.order);
+        self.abilities.order = self.settings.order.unwrap_or_default();
+        self
     }
 
     pub fn rules(&self) -> Result<Box<dyn Rules>> {

@@ -5,3 +5,4 @@ pub mod patch;
 pub mod process;
 pub mod secret;
 pub mod source;
+pub mod spelling;

@@ -1,19 +1,35 @@
 //! What a target can be sent.
 
 use super::Properties;
-use crate::client::TimeUnit;
+use crate::client::{Settings, TimeUnit, Writes};
+use crate::history::Order;
 
 /// What a target can express.
 #[derive(Clone, Debug)]
 pub struct Abilities {
     pub time_unit: TimeUnit,
     pub deletes: bool,
+    pub order: Order,
+    pub writes: Writes,
     /// The only properties that it stores, unless the workload names its own.
     pub properties: Option<Properties>,
 }
 
+impl Abilities {
+    pub fn of(settings: &Settings) -> Self {
+        let Settings { time_unit, writes, deletes, order, .. } = *settings;
+        Self {
+            time_unit,
+            deletes: deletes.unwrap_or(true),
+            order: order.unwrap_or_default(),
+            writes,
+            properties: None,
+        }
+    }
+}
+
 impl Default for Abilities {
     fn default() -> Self {
-        Self { time_unit: TimeUnit::default(), deletes: true, properties: None }
+        Self::of(&Settings::default())
     }
 }

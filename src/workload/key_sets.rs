@@ -31,6 +31,11 @@ const PARENTS: [&str; 4] = ["in", "out", "attic", "cellar"];
 const NAMES: [&str; 4] = ["temp", "hum", "lux", "co2"];
 
 impl KeySets {
+    /// Whether no two writes share a key.
+    pub fn are_disjoint(self) -> bool {
+        matches!(self, Self::Disjoint | Self::SameNames)
+    }
+
     pub fn fewest_properties(self) -> usize {
         match self {
             Self::All | Self::Same | Self::SameNames => 1,

@@ -29,6 +29,12 @@ pub(super) enum Kind {
     Text(String),
     Integer(Option<RangeInclusive<i64>>),
     Number,
+    /// A number with so many digits, of which `scale` follow the point.
+    Decimal {
+        precision: u32,
+        scale: u32,
+        as_text: bool,
+    },
     Boolean,
     Uuid,
     /// ISO text with this many digits after the second.
@@ -79,8 +85,8 @@ impl Sample {
     }
 }
 
-/// For each name: `text`, `integer`, `integer 0..100`, `number`, `boolean`, `uuid`, `time` or `array`;
-/// a list of the allowed values; or a table of nested properties.
+/// For each name: `text`, `integer`, `integer 0..100`, `number`, `decimal(8,2)`, `boolean`, `uuid`, `time`, `array`,
+/// or an array of one of these, such as `text[]`; a list of the allowed values; or a table of nested properties.
 #[derive(Deserialize, JsonSchema)]
 pub struct PropertiesSection(Map<String, Value>);
 
@@ -95,12 +101,11 @@ impl Properties {
     ) -> Result<Option<Self>> {
         let (span, properties) = match (sample, typed) {
             (None, None) => return Ok(None),
-            (Some(sample), Some(_)) => {
-                return Err(source.error_at(sample.span(), "give `sample` or `properties`, not both"));
-            }
             (Some(sample), None) => (sample.span(), Ok(Self::like(&sample.get_ref().document()))),
-            (None, Some(typed)) => {
-                (typed.span(), Self::from_types(&Value::Object(typed.get_ref().0.clone())))
+            (sample, Some(typed)) => {
+                let sampled = sample.map(|sample| Self::like(&sample.get_ref().document()));
+                let own = Self::from_types(&Value::Object(typed.get_ref().0.clone()));
+                (typed.span(), own.map(|own| own.over(sampled)))
             }
         };
         match properties {
@@ -124,11 +129,21 @@ impl Properties {
         Self(leaves.map(|leaf| Property::new(&leaf.parts, Kind::like(leaf.value))).collect())
     }
 
+    /// Adds those of `sampled` that are not at, in or around one of these.
+    fn over(self, sampled: Option<Self>) -> Self {
+        let is_free = |other: &Property| {
+            self.0.iter().all(|own| !own.path.starts_with(&other.path) && !other.path.starts_with(&own.path))
+        };
+        let mut all: Vec<_> = sampled.into_iter().flat_map(|sampled| sampled.0).filter(is_free).collect();
+        all.extend(self.0);
+        Self(all)
+    }
+
     fn from_types(types: &Value) -> Result<Self> {
         let typed = |leaf: crate::support::patch::Leaf| {
             let kind = Kind::named(leaf.value).with_context(|| {
                 format!(
-                    "`{}` has the type {}; expected text, integer, integer LOW..HIGH, number, boolean, uuid, time, array, or a list of values",
+                    "`{}` has the type {}; expected text, integer, integer LOW..HIGH, number, decimal(P,S), boolean, uuid, time, array, TYPE[], or a list of values",
                     leaf.parts.join("."),
                     leaf.value
                 )
@@ -145,7 +160,7 @@ impl Properties {
             let property =
                 property.with_context(|| format!("`{name}` is not in `sample` or [properties]"))?;
             property.default = leaf.value.clone();
-            ensure!(!property.is_default(&property.value(0)), "`{name}` has no other value than its default");
+            ensure!(property.has_other_value(), "`{name}` has no other value than its default");
         }
         ensure!(!self.0.is_empty(), "`defaults` needs `sample` or [properties]");
         Ok(())
@@ -231,7 +246,7 @@ impl Kind {
             Value::String(text) if text.ends_with('Z') && text.parse::<jiff::Timestamp>().is_ok() => {
                 Self::Time(text.split_once('.').map_or(0, |(_, fraction)| fraction.len() - 1))
             }
-            Value::String(text) => Self::Text(text.clone()),
+            Value::String(text) => Self::like_decimal(text).unwrap_or_else(|| Self::Text(text.clone())),
             Value::Array(items) => {
                 Self::Array(Box::new(items.first().map_or(Self::Integer(None), Self::like)))
             }
@@ -239,11 +254,35 @@ impl Kind {
         }
     }
 
+    /// Text such as "19.99".
+    fn like_decimal(text: &str) -> Option<Self> {
+        let (whole, decimals) = text.split_once('.')?;
+        let digits = |part: &str| {
+            (!part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())).then_some(part.len() as u32)
+        };
+        let scale = digits(decimals)?;
+        Some(Self::Decimal { precision: digits(whole)? + scale, scale, as_text: true })
+    }
+
     fn named(name: &Value) -> Option<Self> {
         if let Some(allowed) = name.as_array() {
             return (!allowed.is_empty()).then(|| Self::OneOf(allowed.clone()));
         }
-        Some(match name.as_str()? {
+        let name = name.as_str()?;
+        if let Some(item) = name.strip_suffix("[]") {
+            let is_shallow = name.matches("[]").count() <= DEEPEST_PROPERTY;
+            return Some(Self::Array(Box::new(Self::named(&is_shallow.then_some(item)?.into())?)));
+        }
+        if let Some(digits) = name.strip_prefix("decimal(") {
+            let (precision, scale) = digits.strip_suffix(')')?.split_once(',')?;
+            let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+            return (precision > 0 && scale <= precision).then_some(Self::Decimal {
+                precision,
+                scale,
+                as_text: false,
+            });
+        }
+        Some(match name {
             "text" | "string" => Self::Text(String::new()),
             "integer" => Self::Integer(None),
             "number" => Self::Number,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::properties::{Kind, Property};
-use crate::support::patch;
+use crate::support::spelling::is_spelling_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -45,8 +45,8 @@ static AWKWARD: LazyLock<Vec<Vec<Value>>> = LazyLock::new(|| {
     serde_json::from_value(groups).unwrap_or_default()
 });
 
-pub fn awkward_groups() -> usize {
-    AWKWARD.len()
+pub fn awkward_groups() -> &'static [Vec<Value>] {
+    &AWKWARD
 }
 
 impl Property {
@@ -57,41 +57,41 @@ impl Property {
     }
 
     pub fn is_default(&self, value: &Value) -> bool {
-        patch::same(value, &self.default)
+        !self.default.is_null() && is_spelling_of(value, &self.default)
     }
 
-    /// Gives this property in a document that was read the form that it was sent in. A database has its
-    /// own forms for the types that it lacks.
-    pub fn read_back(&self, document: &mut Value, is_from_database: bool) {
-        let Some(found) = self.path.iter().try_fold(document, |inner, key| inner.get_mut(key)) else {
-            return;
-        };
-        let sent = match (&self.kind, &*found) {
-            _ if !is_from_database => None,
-            (Kind::Boolean, number) if *number == 0 || *number == 1 => Some(json!(*number == 1)),
-            // MySQL calls every TINYINT(1) a boolean.
-            (Kind::Integer(_) | Kind::Number, Value::Bool(flag)) => Some(json!(u8::from(*flag))),
-            (Kind::Array(_), Value::String(text)) => serde_json::from_str(text).ok(),
-            (Kind::Time(digits), Value::String(text)) => {
-                text.parse::<jiff::Timestamp>().ok().map(|time| json!(format!("{time:.digits$}")))
-            }
-            _ => None,
-        };
-        let sent = sent.unwrap_or_else(|| found.take());
-        *found = if self.is_default(&sent) { Value::Null } else { sent };
+    /// What a fresh document holds here, or `null`.
+    pub fn default(&self) -> &Value {
+        &self.default
+    }
+
+    /// Takes its default from this document, if that has one.
+    pub fn with_default(self, defaults: &Value) -> Self {
+        match crate::support::patch::at(defaults, &self.path) {
+            Value::Null => self,
+            default => Self { default: default.clone(), ..self },
+        }
+    }
+
+    pub fn has_other_value(&self) -> bool {
+        !self.is_default(&self.value(0))
     }
 
     /// A few values for one document to draw from, so that they repeat. A user's own property keeps
     /// its type and size, and gets its type's empty value.
     pub fn awkward_values(&self, is_users_own: bool, n: u32, group: usize) -> Vec<Value> {
         if !is_users_own {
-            return AWKWARD[group % AWKWARD.len()].clone();
+            return AWKWARD[group % AWKWARD.len()]
+                .iter()
+                .filter(|value| !self.is_default(value))
+                .cloned()
+                .collect();
         }
         let odd = match &self.kind {
             Kind::Text(sample) if !sample.contains('@') => {
                 vec![json!(""), json!(["'", "\"", "$", "0"][group % 4])]
             }
-            Kind::Integer(None) | Kind::Number => vec![json!(0)],
+            Kind::Integer(None) | Kind::Number | Kind::Decimal { as_text: false, .. } => vec![json!(0)],
             Kind::Integer(Some(range)) => vec![json!(range.start()), json!(range.end())],
             Kind::Array(_) => vec![json!([])],
             _ => Vec::new(),
@@ -123,6 +123,17 @@ impl Kind {
             }
             // Halves are exact in every floating-point and decimal column.
             Self::Number => json!(f64::from(n) + 0.5),
+            Self::Decimal { precision, scale, as_text } => {
+                // 1.01, 2.02 and so on, wrapping round. Few enough digits for a double to hold them all.
+                let (whole, decimals) = ((precision - scale).min(9), (*scale).min(6));
+                let step = if decimals == 0 { 1 } else { 10_u64.pow(decimals) + 1 };
+                let units = u64::from(n) * step % 10_u64.pow(whole + decimals);
+                match units as f64 / 10_f64.powi(decimals as i32) {
+                    number if *as_text => json!(format!("{number:.*}", decimals as usize)),
+                    _ if decimals == 0 => json!(units),
+                    number => json!(number),
+                }
+            }
             Self::Boolean => json!(n % 2 == 1),
             Self::Uuid => {
                 json!(uuid::Builder::from_random_bytes(u128::from(n).to_be_bytes()).into_uuid().to_string())

@@ -81,7 +81,8 @@ fn pages_about_saved_runs_and_histories() {
     folder.write("history.jsonl", &history).write("client-1.jsonl", &history);
     folder.write(
         "history.edn",
-        "{:process 0 :type :invoke :f :write :value 1}\n{:process 0 :type :ok :f :write :value 1}",
+        "{:process 0 :type :invoke :f :write :value 1}\n{:process 0 :type :ok :f :write :value 1}
+         {:process 0 :type :invoke :f :read}\n{:process 0 :type :ok :f :read :value 1}",
     );
     folder.write("suite.toml", "[[cells]]\nguards = 'row-lock'\nworkloads = 'ties'");
     folder.write("last-release.json", &folder.read("last-release/summary.json"));

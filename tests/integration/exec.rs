@@ -100,12 +100,13 @@ fn a_program_that_cannot_do_one_write_is_one_error_that_quotes_it() {
         ("./no-such-program", "no-such-program"),
         ("while read l; do echo hello; done", "printed `hello`"),
         (r#"while read l; do echo '{"type":"ok"}'; done"#, "a read needs `value`"),
-        (r#"while read l; do echo '{"type":"ok","value":null}'; done"#, "3 fresh documents in a row"),
         (r#"while read l; do echo '{"type":"info","error":"no database"}'; done"#, "no database"),
         ("read l; head -c 5000000 /dev/zero", "a line of over"),
     ] {
         Folder::new().run(&format!("run --exec {}", shell_words::quote(command))).exits(4).says(words);
     }
+    let stores_nothing = shell_words::quote(r#"while read l; do echo '{"type":"ok","value":null}'; done"#);
+    Folder::new().run(&format!("run --exec {stores_nothing}")).exits(2).says("3 fresh documents in a row");
     Folder::new().run("run --exec 'cat > /dev/null' --param timeout=100ms").exits(4).says("flush");
 }
 

@@ -188,7 +188,7 @@ fn a_secret_may_not_be_written_into_a_guard() {
 #[test]
 fn a_service_that_stores_nothing_is_one_set_up_error() {
     let url = serve(|_| reply(200, json!({"data": {}})));
-    run(&Folder::new(), PLAIN, &url, "").exits(4).says("3 fresh documents in a row").says("settle");
+    run(&Folder::new(), PLAIN, &url, "").exits(2).says("3 fresh documents in a row").says("settle");
 }
 
 #[test]

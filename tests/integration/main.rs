@@ -1,5 +1,6 @@
 //! One binary for all integration tests, because linking is the slow part.
 
+mod arrival;
 mod bad_files;
 mod browser;
 mod check;
@@ -20,6 +21,7 @@ mod own_schema;
 mod recipes;
 mod replay;
 mod report;
+mod respelled;
 mod run;
 mod saved;
 mod secrets;

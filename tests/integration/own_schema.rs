@@ -9,7 +9,7 @@ use crate::support::Folder;
 const COLUMNS: &str = r#"
 id = "uuid"
 time_unit = "s"
-defaults = { level = 0, powered = false }
+defaults = { level = 0 }
 sample = "sample.json"
 
 [templates]
@@ -70,15 +70,14 @@ fn typed_columns_on_servers() {
 
 #[test]
 fn the_first_write_says_what_the_file_lacks() {
-    for (from, to, words) in [
-        ("defaults =", "# defaults =", "defaults = { level = 0, powered = false }"),
-        ("SELECT label", "SELECT id, label", r#"ignore = ["id"]"#),
-        ("UPDATE fan", "UPDATE fun", "no such table: fun"),
-        ("(at IS NULL OR at", "(at", "3 fresh documents in a row"),
+    for (from, to, code, words) in [
+        ("SELECT label", "SELECT id, label", 2, r#"ignore = ["id"]"#),
+        ("UPDATE fan", "UPDATE fun", 4, "no such table: fun"),
+        ("(at IS NULL OR at", "(at", 2, "3 fresh documents in a row"),
     ] {
         let folder = Folder::new();
         folder.write("fan.toml", &COLUMNS.replace(from, to)).write("sample.json", SAMPLE);
-        folder.run("run --guard fan.toml").exits(4).says(words);
+        folder.run("run --guard fan.toml").exits(code).says(words);
     }
 }
 

@@ -95,7 +95,6 @@ impl CompiledGuard {
             constants,
             id_kind: settings.id,
             micros_per_unit,
-            properties: compiler.properties,
             tables: guard.tables(),
             begin,
             retry_on: guard.get(|file| file.retry_on.clone()).iter().flatten().map(ErrorCode::text).collect(),

@@ -6,11 +6,11 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::shape::{Paths, Relation, paths, relation};
-use crate::client::TimeUnit;
+use crate::client::{TimeUnit, Writes};
 use crate::explore::Case;
-use crate::history::Change;
+use crate::history::{Change, Order};
 use crate::support::patch;
-use crate::workload::{Abilities, Properties, Property};
+use crate::workload::{Abilities, Property};
 
 /// Cases this small also vary deletes, nesting, subsets and the distance between stamps.
 const FINE_WRITES: usize = 2;
@@ -21,8 +21,10 @@ const SECOND: i64 = 1_000_000;
 type KeySet = Vec<usize>;
 
 /// The cases with exactly so many writes, simplest first.
-pub fn cases(abilities: &Abilities, writes: usize) -> Vec<Case> {
-    let (properties, key_sets) = universe(abilities.properties.as_ref(), writes);
+pub fn cases(abilities: &Abilities, defaults: &Value, writes: usize) -> Vec<Case> {
+    let (properties, key_sets) = universe(abilities, writes);
+    let properties = properties.into_iter().map(|property| property.with_default(defaults)).collect_vec();
+    let by_arrival = abilities.order == Order::Arrival;
     let paths: Vec<Paths<'_>> = key_sets
         .iter()
         .map(|set| set.iter().map(|key| properties[*key].path.iter().map(String::as_str).collect()).collect())
@@ -35,7 +37,7 @@ pub fn cases(abilities: &Abilities, writes: usize) -> Vec<Case> {
         |choice: &[usize]| choice.iter().array_combinations().map(|[a, b]| links[*a][*b]).collect_vec();
     let choices = every(key_sets.len(), writes).sorted_by_key(size).unique_by(|choice| pattern(choice));
 
-    let stampings = stampings(writes, abilities.time_unit);
+    let stampings = if by_arrival { vec![vec![0; writes]] } else { stampings(writes, abilities.time_unit) };
     let deleters =
         (0..if is_fine && abilities.deletes { writes + 1 } else { 1 }).map(|write| write.checked_sub(1));
     let mut seen = HashSet::new();
@@ -56,12 +58,25 @@ pub fn cases(abilities: &Abilities, writes: usize) -> Vec<Case> {
                     *patch::place(&mut value, &property.path) =
                         if is_delete { Value::Null } else { property.value(write as u32 + 1) };
                 }
-                Change::Patch { ts: stamps[write], value }
+                Change::Patch { ts: if by_arrival { unused_stamp(write) } else { stamps[write] }, value }
             };
-            cases.push(Case::of((0..writes).map(write).collect()));
+            let case = Case::of((0..writes).map(write).collect());
+            cases.push(case.clone());
+            if by_arrival {
+                let mut value = json!({});
+                for property in choice.iter().flat_map(|set| &key_sets[*set]).map(|key| &properties[*key]) {
+                    *patch::place(&mut value, &property.path) = property.value(2 * writes as u32 + 2);
+                }
+                cases.push(Case { given: vec![Change::Patch { ts: 0, value }], ..case });
+            }
         }
     }
     cases
+}
+
+/// By arrival no target gets this stamp. It only keeps two writes of equal values from being taken for copies.
+pub fn unused_stamp(write: usize) -> i64 {
+    write as i64 * SECOND
 }
 
 /// Sentences that say how these cases vary.
@@ -75,20 +90,24 @@ pub fn describe(abilities: &Abilities, all: &[Case]) -> Vec<String> {
             Relation::Overlapping => "overlapping",
             Relation::SameNames => "the same names on other paths",
         });
+    let by_timestamp = abilities.order == Order::Timestamp;
     let finer = [
-        (true, "subsets and siblings"),
+        (abilities.writes == Writes::Partial, "subsets and siblings"),
         (abilities.deletes, "deletes"),
-        (abilities.time_unit == TimeUnit::Microseconds, "stamps within one millisecond"),
+        (by_timestamp && abilities.time_unit == TimeUnit::Microseconds, "stamps within one millisecond"),
     ];
     let finer = finer.iter().filter(|(applies, _)| *applies).map(|(_, words)| words).join(", ");
     if all.iter().any(|case| case.writes.len() > 1) {
-        lines.push(format!(
-            "Key sets, pair by pair: {}. Timestamps: every order, with ties.",
-            relations.format(", ")
-        ));
-        lines.push(format!("With {FINE_WRITES} writes, also: {finer}."));
+        let stamps = if by_timestamp { " Timestamps: every order, with ties." } else { "" };
+        lines.push(format!("Key sets, pair by pair: {}.{stamps}", relations.format(", ")));
+        lines.extend((!finer.is_empty()).then(|| format!("With {FINE_WRITES} writes, also: {finer}.")));
     }
-    lines.push("With 1 write, also a timestamp from before the document was made.".to_owned());
+    lines.push(match abilities.order {
+        Order::Timestamp => "With 1 write, also a timestamp from before the document was made.".to_owned(),
+        Order::Arrival => {
+            "Each case runs on a fresh document, and on one whose keys already hold values.".to_owned()
+        }
+    });
     lines
 }
 
@@ -115,7 +134,16 @@ impl Link {
 }
 
 /// Enough properties and key sets for every way that so many writes can relate.
-fn universe(own: Option<&Properties>, writes: usize) -> (Vec<Property>, Vec<KeySet>) {
+fn universe(abilities: &Abilities, writes: usize) -> (Vec<Property>, Vec<KeySet>) {
+    let own = abilities.properties.as_ref();
+    if abilities.writes == Writes::Whole {
+        let all = own.map_or_else(
+            || vec![Property::counting(&["x"]), Property::counting(&["y"])],
+            |own| own.0.clone(),
+        );
+        let set = (0..all.len()).collect();
+        return (all, vec![set]);
+    }
     let subsets = |keys: std::ops::Range<usize>, most: usize| {
         (1..=most).flat_map(move |size| keys.clone().combinations(size))
     };
@@ -194,7 +222,7 @@ mod tests {
             let pairs = writes.into_iter().array_combinations();
             pairs.map(|[a, b]| (relation(&paths(a), &paths(b)), stamp(a).cmp(&stamp(b)))).collect_vec()
         };
-        let cases = cases(&Abilities::default(), 3);
+        let cases = cases(&Abilities::default(), &Value::Null, 3);
         let renamed = |case: &Case| {
             case.writes
                 .iter()

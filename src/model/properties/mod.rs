@@ -2,6 +2,7 @@
 
 mod cases;
 pub mod check;
+mod learn;
 mod plan;
 mod refused;
 mod rules;

@@ -4,11 +4,12 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Map, Value};
 
-use crate::client::TimeUnit;
-use crate::history::Change;
+use super::learn::Unsendable;
+use crate::client::Writes;
+use crate::history::{Change, Order};
 use crate::support::patch;
 use crate::workload::{
-    Abilities, Dealer, DocPlan, KeySets, Properties, Property, Stamps, Values, Workload, arrange,
+    Abilities, Dealer, DocPlan, KeySets, Need, Properties, Property, Stamps, Values, Workload, arrange,
     awkward_groups, oldest_last,
 };
 
@@ -22,6 +23,15 @@ pub fn fit(workload: &Workload, abilities: &Abilities) -> Result<Workload, Strin
         Some(own) => Some(own.with_defaults_of(abilities.properties.as_ref())),
         None => abilities.properties.clone(),
     };
+    if abilities.order == Order::Arrival {
+        fit_to_arrival(&mut workload)?;
+    }
+    if abilities.writes == Writes::Whole {
+        if workload.key_sets.iter().all(|sets| sets.are_disjoint()) {
+            return Err("every write is whole, so no two can have keys of their own".to_owned());
+        }
+        workload.key_sets = vec![KeySets::All];
+    }
     workload.stamps.retain(|stamps| stamps.fits(abilities.time_unit));
     workload.deletes.retain(|share| abilities.deletes || *share == 0.0);
     if let Some(own) = &workload.properties {
@@ -38,9 +48,29 @@ pub fn fit(workload: &Workload, abilities: &Abilities) -> Result<Workload, Strin
     Err(reason.to_owned())
 }
 
-pub fn documents(workload: &Workload, time_unit: TimeUnit, dealer: &mut Dealer) -> Vec<DocPlan> {
+/// A copy that comes late has no right outcome by arrival: a service may apply it again, or know it for a copy.
+fn fit_to_arrival(workload: &mut Workload) -> Result<(), String> {
+    workload
+        .stamps
+        .retain(|stamps| !matches!(stamps, Stamps::Tied | Stamps::SubMillisecond | Stamps::BeforeCreate));
+    workload.redelivery.retain(|share| *share == 0.0);
+    if workload.stamps.is_empty() || workload.redelivery.is_empty() {
+        return Err("it has no meaning for writes that are judged by arrival".to_owned());
+    }
+    workload.stragglers = 0;
+    workload.needs.iter_mut().for_each(|needs| needs.retain(|need| *need != Need::Reordering));
+    Ok(())
+}
+
+pub fn documents(
+    workload: &Workload,
+    abilities: &Abilities,
+    unsendable: &Unsendable,
+    dealer: &mut Dealer,
+) -> Vec<DocPlan> {
     let (device, awkward, count) = (Properties::device(), Properties::awkward(), dealer.documents);
-    let mut generator = Generator { workload, time_unit, dealer, device, awkward, values_made: 0 };
+    let mut generator =
+        Generator { workload, abilities, unsendable, dealer, device, awkward, values_made: 0 };
     let mut docs: Vec<_> = (0..count).map(|_| generator.document()).collect();
     docs.extend((0..workload.stragglers).map(|_| generator.straggler()));
     docs
@@ -48,7 +78,8 @@ pub fn documents(workload: &Workload, time_unit: TimeUnit, dealer: &mut Dealer) 
 
 struct Generator<'a> {
     workload: &'a Workload,
-    time_unit: TimeUnit,
+    abilities: &'a Abilities,
+    unsendable: &'a Unsendable,
     dealer: &'a mut Dealer,
     device: Properties,
     awkward: Vec<Properties>,
@@ -71,9 +102,10 @@ impl Generator<'_> {
         let deletes = self.workload.deletes.iter().any(|share| *share > 0.0);
         let pool = self.pool(Values::Unique, 0);
         let (cold, busy) = pool.split_at(pool.len().div_ceil(2).min(3));
-        let stamps = Stamps::FarApart.draw(LONG_LIFE, self.time_unit, &mut self.dealer.random);
+        let stamps = Stamps::FarApart.draw(LONG_LIFE, self.abilities.time_unit, &mut self.dealer.random);
         let write = |(index, ts): (usize, i64)| {
             let keys = match index {
+                _ if self.abilities.writes == Writes::Whole => &pool[..],
                 // The third key is the straggler's alone, and must survive.
                 1 => &cold[..cold.len().min(2)],
                 2.. if !busy.is_empty() => &busy[index % busy.len()..][..1],
@@ -100,10 +132,14 @@ impl Generator<'_> {
         let (pool, relation) = (self.pool(values, keys), self.dealer.draw("key_sets", &workload.key_sets));
         // Two names are seen to be mixed up when they come in different writes, so these documents get every name.
         let keys = if (values, relation) == (Values::Awkward, KeySets::Disjoint) { pool.len() } else { keys };
-        let (properties, key_sets) = relation.draw(pool, keys, writes, &mut self.dealer.random);
+        let (properties, mut key_sets) = relation.draw(pool, keys, writes, &mut self.dealer.random);
+        // A handler that saves back only the values that it found loses nothing until a key is written again.
+        if self.abilities.order == Order::Arrival && relation.are_disjoint() {
+            key_sets.extend_from_within(..);
+        }
         let stamps = self.dealer.draw("stamps", &workload.stamps).draw(
             key_sets.len(),
-            self.time_unit,
+            self.abilities.time_unit,
             &mut self.dealer.random,
         );
         let repeated: Vec<Vec<Value>> = properties
@@ -158,14 +194,15 @@ impl Generator<'_> {
             };
             pool.extend((pool.len()..keys).map(sensor));
         }
-        pool
+        pool.into_iter().map(|property| property.with_default(&self.unsendable.defaults)).collect()
     }
 
     /// Two or three, so that a key often returns to a value that it had.
     fn few_values(&mut self, property: &Property) -> Vec<Value> {
         let is_users_own = self.workload.properties.is_some();
-        let group = self.dealer.deal("group", awkward_groups());
-        let values = property.awkward_values(is_users_own, self.next_number(), group);
+        let group = self.dealer.deal("group", awkward_groups().len());
+        let mut values = property.awkward_values(is_users_own, self.next_number(), group);
+        values.retain(|value| !self.unsendable.awkward.contains(value));
         let count = self.dealer.random.random_range(2..=3);
         values.sample(&mut self.dealer.random, count).cloned().collect()
     }
@@ -184,6 +221,7 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
+    use crate::client::TimeUnit;
     use crate::model::rules;
     use crate::support::source::Source;
     use crate::workload::{Plan, PlannedOp};
@@ -300,6 +338,56 @@ mod tests {
                 .iter()
                 .all(|doc| writes(doc).iter().map(|write| write.0).all_unique())
         );
+    }
+
+    #[test]
+    fn by_arrival_keys_are_rewritten_and_no_request_comes_twice() {
+        let abilities = Abilities { order: Order::Arrival, ..Abilities::default() };
+        let mut left_out = Vec::new();
+        for workload in Workload::built_in().unwrap().iter().filter(|workload| workload.name != "counter") {
+            if fit(workload, &abilities).is_err() {
+                left_out.push(workload.name.clone());
+                continue;
+            }
+            for doc in &plan_of(workload, &abilities, 3).docs {
+                let ops = doc.phases.iter().flatten().flatten();
+                let mut requests = ops.filter_map(|op| {
+                    if let PlannedOp::Write { request, .. } = op { Some(request) } else { None }
+                });
+                assert!(requests.all_unique(), "{}", workload.name);
+                let mut keys = writes(doc).into_iter().flat_map(|(_, patch)| paths(patch));
+                assert!(writes(doc).len() < 3 || !keys.all_unique(), "{}", workload.name);
+            }
+        }
+        left_out.sort();
+        assert_eq!(left_out, ["redelivery", "stamped-before-create", "sub-millisecond", "ties"]);
+    }
+
+    #[test]
+    fn whole_writes_all_have_the_same_keys() {
+        let abilities = Abilities { writes: Writes::Whole, ..Abilities::default() };
+        let open = |name| Workload::open(name, Path::new("")).unwrap();
+        assert!(fit(&open("disjoint"), &abilities).is_err());
+        for doc in &plan_of(&open("mixed"), &abilities, 3).docs {
+            assert!(writes(doc).iter().map(|(_, patch)| paths(patch)).all_equal());
+        }
+    }
+
+    #[test]
+    fn types_refine_a_sample() {
+        let text = "key_sets = 'all'\nsample = { cost = '19.99', rate = 1, tags = 1 }\n\
+                    properties = { rate = 'decimal(3,2)', tags = 'text[]' }";
+        let workload = Workload::load(&Source { name: "own".into(), text: text.into(), path: None }).unwrap();
+        let form = regex::Regex::new(r#"^"\d\d?\.\d\d" \d\.\d\d? \["v\d+"\]$"#).unwrap();
+        for doc in &plan_of(&workload, &Abilities::default(), 5).docs {
+            assert!(writes(doc).iter().map(|(_, patch)| &patch["rate"]).all_unique());
+            for (_, patch) in writes(doc) {
+                assert!(
+                    form.is_match(&format!("{} {} {}", patch["cost"], patch["rate"], patch["tags"])),
+                    "{patch}"
+                );
+            }
+        }
     }
 
     #[test]

@@ -2,20 +2,34 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde_json::Value;
+use parking_lot::RwLock;
+use serde_json::{Value, json};
 
+use super::learn::{Unsendable, learn};
 use super::{cases, plan, refused, shape, simpler};
 use crate::check::{Anomaly, AnomalyKind, Findings, Model, Operation};
+use crate::client::Writes;
 use crate::explore::{Case, CaseRules, Cases, Played, Scheduler, YEAR};
-use crate::history::{Change, History};
+use crate::history::{Change, History, Order};
 use crate::model::judge::check_played;
 use crate::model::rules::Rules;
-use crate::support::patch::{at, dotted, leaves, nest, same};
+use crate::model::sampler::{Learnt, Sampler};
+use crate::support::patch::{at, dotted, leaves, place};
+use crate::support::spelling::is_spelling_of;
 use crate::workload::{Abilities, Dealer, DocPlan, Properties, Stamps, Workload};
 
 const SECOND: i64 = 1_000_000;
 
-pub struct PropertiesRules(pub Abilities);
+pub struct PropertiesRules {
+    abilities: Abilities,
+    unsendable: RwLock<Unsendable>,
+}
+
+impl PropertiesRules {
+    pub fn new(abilities: &Abilities) -> Self {
+        Self { abilities: abilities.clone(), unsendable: RwLock::default() }
+    }
+}
 
 #[async_trait]
 impl CaseRules for PropertiesRules {
@@ -24,11 +38,11 @@ impl CaseRules for PropertiesRules {
     }
 
     fn cases(&self, writes: usize) -> Vec<Case> {
-        cases::cases(&self.0, writes)
+        cases::cases(&self.abilities, &self.unsendable.read().defaults, writes)
     }
 
     fn describe(&self, all: &[Case]) -> Vec<String> {
-        cases::describe(&self.0, all)
+        cases::describe(&self.abilities, all)
     }
 
     fn changes(&self, writes: &[&Operation], began: i64) -> Vec<Change> {
@@ -37,12 +51,16 @@ impl CaseRules for PropertiesRules {
         let origin = if oldest < began { began / SECOND + 2 } else { oldest / SECOND } * SECOND;
         writes
             .iter()
-            .map(|op| Change::Patch { ts: op.ts.map_or(0, |ts| ts - origin), value: op.value.clone() })
+            .enumerate()
+            .map(|(write, op)| Change::Patch {
+                ts: op.ts.map_or(cases::unused_stamp(write), |ts| ts - origin),
+                value: op.value.clone(),
+            })
             .collect()
     }
 
     fn simpler<'a>(&self, case: &'a Case) -> Cases<'a> {
-        simpler::simpler(case, self.0.time_unit)
+        simpler::simpler(case, &self.abilities)
     }
 
     fn shape(&self, case: &Case, anomaly: &Anomaly) -> String {
@@ -50,27 +68,40 @@ impl CaseRules for PropertiesRules {
     }
 }
 
+#[async_trait]
 impl Rules for PropertiesRules {
     fn fit(&self, workload: &Workload, _: bool) -> Result<Workload, String> {
-        plan::fit(workload, &self.0)
+        plan::fit(workload, &self.abilities)
     }
 
     fn documents(&self, workload: &Workload, dealer: &mut Dealer) -> Vec<DocPlan> {
-        plan::documents(workload, self.0.time_unit, dealer)
+        plan::documents(workload, &self.abilities, &self.unsendable.read(), dealer)
     }
 
     fn reorders(&self, workload: &Workload) -> bool {
-        workload.stamps.iter().any(|stamps| *stamps != Stamps::Tied)
+        self.abilities.order == Order::Timestamp
+            && workload.stamps.iter().any(|stamps| *stamps != Stamps::Tied)
     }
 
     fn plainest_change(&self, workload: &Workload) -> Change {
         let properties = workload.properties.clone().unwrap_or_else(Properties::device);
-        let property = properties.plainest();
-        Change::Patch { ts: 0, value: nest(&property.path, property.value(1)) }
+        let sent = match self.abilities.writes {
+            Writes::Partial => std::slice::from_ref(properties.plainest()),
+            Writes::Whole => &properties.0,
+        };
+        let mut value = json!({});
+        sent.iter().for_each(|property| *place(&mut value, &property.path) = property.value(1));
+        Change::Patch { ts: 0, value }
     }
 
     fn shows(&self, found: &Value, change: &Change) -> bool {
-        matches!(change, Change::Patch { value, .. } if leaves(value).iter().all(|leaf| same(at(found, &leaf.parts), leaf.value)))
+        matches!(change, Change::Patch { value, .. } if leaves(value).iter().any(|leaf| is_spelling_of(leaf.value, at(found, &leaf.parts))))
+    }
+
+    async fn learn(&self, workload: &Workload, sampler: &mut Sampler<'_>) -> Result<Learnt> {
+        let (learnt, unsendable) = learn(workload, self.abilities.writes == Writes::Whole, sampler).await?;
+        *self.unsendable.write() = unsendable;
+        Ok(learnt)
     }
 
     fn never_accepted(&self, history: &History) -> Vec<String> {
@@ -85,15 +116,23 @@ impl Rules for PropertiesRules {
             if ts.abs_diff(0) >= YEAR as u64 {
                 return Some(format!("the `ts` of write {index} is over a year from 0"));
             }
-            if ts % self.0.time_unit.micros() != 0 {
+            if ts % self.abilities.time_unit.micros() != 0 {
                 return Some("its timestamps are finer than the guard's `time_unit`".to_owned());
             }
-            leaves(value).into_iter().find_map(|leaf| {
+            let mut own = workload.properties.iter().flat_map(|own| &own.0);
+            let sent = leaves(value);
+            if self.abilities.writes == Writes::Whole
+                && own.any(|property| sent.iter().all(|leaf| property.path != leaf.parts))
+            {
+                return Some(format!("the guard takes only whole writes, and write {index} is not one"));
+            }
+            sent.into_iter().find_map(|leaf| {
                 let own = workload.properties.as_ref();
                 if own.is_some_and(|own| own.0.iter().all(|property| property.path != leaf.parts)) {
                     return Some(format!("the guard has no property `{}`", dotted(&leaf.parts)));
                 }
-                (leaf.value.is_null() && !self.0.deletes).then(|| "the guard has no deletes".to_owned())
+                (leaf.value.is_null() && !self.abilities.deletes)
+                    .then(|| "the guard has no deletes".to_owned())
             })
         })
     }

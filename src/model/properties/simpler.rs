@@ -5,13 +5,19 @@ use serde_json::{Value, json};
 
 use super::cases::usual_gap;
 use super::shape::paths;
-use crate::client::TimeUnit;
+use crate::client::{TimeUnit, Writes};
 use crate::explore::{Case, Cases, stamp};
-use crate::history::Change;
+use crate::history::{Change, Order};
 use crate::support::patch::{self, leaves};
+use crate::workload::Abilities;
 
-pub fn simpler(case: &Case, unit: TimeUnit) -> Cases<'_> {
-    Box::new(fewer_keys(case).chain(plainer_stamps(case, unit)).chain(no_deletes(case)))
+pub fn simpler<'a>(case: &'a Case, abilities: &Abilities) -> Cases<'a> {
+    let fewer_keys = (abilities.writes == Writes::Partial).then(|| fewer_keys(case));
+    let plainer_stamps =
+        (abilities.order == Order::Timestamp).then(|| plainer_stamps(case, abilities.time_unit));
+    Box::new(
+        fewer_keys.into_iter().flatten().chain(plainer_stamps.into_iter().flatten()).chain(no_deletes(case)),
+    )
 }
 
 /// Drops halves, quarters and so on of the paths, from all writes at once and then from each alone.
