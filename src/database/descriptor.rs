@@ -73,6 +73,8 @@ pub struct ServerKind {
     /// Whether, with these client settings, a read may miss a write that was acknowledged a moment ago.
     pub reads_may_lag: fn(&BTreeMap<String, String>) -> bool,
     pub has_replica_sets: bool,
+    /// What a report may name as the cause of a failure.
+    pub unsafe_settings: &'static [UnsafeSetting],
     /// The set-up under which a crash, or if `true` a failover too, undoes nothing that anyone has seen.
     pub crash_safe: fn(bool) -> CrashSafe,
 
@@ -98,6 +100,21 @@ pub struct ServerKind {
     pub url: fn(&Launch, u16) -> String,
     /// Succeeds if the process with this id, and not a stranger that took its port, accepts queries.
     pub probe: fn(&Launch, u16, u32) -> BoxFuture<'_, anyhow::Result<()>>,
+}
+
+/// A setting under which an acknowledged write may vanish, or be missed.
+pub struct UnsafeSetting {
+    pub name: &'static str,
+    pub values: &'static [&'static str],
+    pub risk: Risk,
+    pub safe_value: &'static str,
+}
+
+/// What it takes for an unsafe setting to do harm.
+pub enum Risk {
+    Crash,
+    Failover,
+    Lag,
 }
 
 #[derive(Default)]

@@ -18,7 +18,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-pub use self::descriptor::{
+pub use self::descriptor::{Risk, UnsafeSetting, 
     CrashSafe, Descriptor, Launch, PASSWORD_FILE, Pairs, ServerKind, Shell, SqlSyntax,
 };
 pub use self::effects::Effects;

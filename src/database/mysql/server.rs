@@ -6,7 +6,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use sqlx::{Connection, MySqlConnection};
 
-use crate::database::{CrashSafe, Launch, PASSWORD_FILE, ServerKind};
+use crate::database::{Risk, UnsafeSetting, CrashSafe, Launch, PASSWORD_FILE, ServerKind};
 
 const ALWAYS: &[&str] = &[
     "--bind-address=127.0.0.1",
@@ -40,6 +40,7 @@ pub static SERVER: ServerKind = ServerKind {
     negotiates_tls: true,
     framer: super::wire::framer,
     client_settings: &[],
+    unsafe_settings: &[UnsafeSetting { name: "innodb_flush_log_at_trx_commit", values: &["0"], risk: Risk::Crash, safe_value: "1" }],
     reads_may_lag: |_| false,
     has_replica_sets: false,
     crash_safe: |_| CrashSafe {

@@ -7,58 +7,9 @@ use super::example::Example;
 use super::statement::{Effect, Language, Statement};
 use super::steps::Step;
 use crate::check::AnomalyKind;
+use crate::database::{Database, Risk, UnsafeSetting};
 use crate::report::words;
 use crate::support::patch;
-
-/// A server setting under which an acknowledged write may vanish, or be missed.
-struct UnsafeSetting {
-    name: &'static str,
-    values: &'static [&'static str],
-    /// The faults that bring it out. None means that it needs no fault.
-    faults: &'static [&'static str],
-    allows: &'static str,
-    safe_value: &'static str,
-}
-
-const BEFORE_THE_DISK: &str = "acknowledges a write before it is on disk, so a crash can undo it";
-
-const UNSAFE_SETTINGS: [UnsafeSetting; 5] = [
-    UnsafeSetting {
-        name: "synchronous_commit",
-        values: &["off", "false", "no", "0"],
-        faults: &["kill"],
-        allows: BEFORE_THE_DISK,
-        safe_value: "on",
-    },
-    UnsafeSetting {
-        name: "innodb_flush_log_at_trx_commit",
-        values: &["0"],
-        faults: &["kill"],
-        allows: BEFORE_THE_DISK,
-        safe_value: "1",
-    },
-    UnsafeSetting {
-        name: "journal",
-        values: &["false"],
-        faults: &["kill"],
-        allows: BEFORE_THE_DISK,
-        safe_value: "true",
-    },
-    UnsafeSetting {
-        name: "w",
-        values: &["0", "1"],
-        faults: &["kill", "partition", "pause"],
-        allows: "acknowledges a write before a majority has it, so a failover can undo it",
-        safe_value: "majority",
-    },
-    UnsafeSetting {
-        name: "readPreference",
-        values: &["secondary", "secondaryPreferred", "nearest"],
-        faults: &[],
-        allows: "answers reads from a secondary, which may be behind",
-        safe_value: "primary",
-    },
-];
 
 const LOCK_OR_VERSION: &str = "Or lock the row from the read to the write, or put the version that was read in the \
     WHERE and retry when no row matches.";
@@ -152,13 +103,20 @@ pub fn usual_fix(example: &Example, steps: &[Step], blame: Option<&Blame>) -> St
 fn of_the_server(example: &Example) -> Option<String> {
     let anomaly = example.anomaly;
     let struck = |name: &&str| anomaly.faults.iter().any(|fault| fault_name(&fault.kind) == *name);
-    let allowing = UNSAFE_SETTINGS.iter().find_map(|setting| {
-        let UnsafeSetting { name, values, faults, allows, safe_value } = setting;
+    let server = example.database().and_then(Database::server);
+    let allowing = server.into_iter().flat_map(|server| server.unsafe_settings).find_map(|setting| {
+        let UnsafeSetting { name, values, risk, safe_value } = setting;
         let value = example.cell.params.get(&format!("server.{name}"))?;
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         values.iter().find(|known| value.eq_ignore_ascii_case(known))?;
-        let applies =
-            if faults.is_empty() { words::is_of_one_read(anomaly.kind) } else { faults.iter().any(struck) };
+        let (applies, allows) = match risk {
+            Risk::Crash => (struck(&"kill"), "acknowledges a write before it is on disk, so a crash can undo it"),
+            Risk::Failover => (
+                ["partition", "pause"].iter().any(struck),
+                "acknowledges a write before a majority has it, so a failover can undo it",
+            ),
+            Risk::Lag => (words::is_of_one_read(anomaly.kind), "answers reads from a replica, which may be behind"),
+        };
         applies.then(|| format!("With {name}={value} the server {allows}. Set {name}={safe_value}."))
     });
     let no_write_is_suspected = anomaly.loss.as_ref().is_some_and(|loss| loss.suspects.is_empty());

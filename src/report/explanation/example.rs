@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::check::{Anomaly, AnomalyKind, Operation};
+use crate::database::Database;
 use crate::explore::FailedTrial;
 use crate::report::words;
 use crate::results::summary::{Cell, CounterexampleEntry};
@@ -68,6 +69,10 @@ impl<'a> Example<'a> {
 
     pub fn writes(&self) -> impl Iterator<Item = &'a Operation> + Clone + use<'a> {
         self.anomaly.operations.iter().filter(|operation| !operation.is_read())
+    }
+
+    pub fn database(&self) -> Option<Database> {
+        Database::ALL.iter().copied().find(|database| database.to_string() == self.cell.database)
     }
 
     /// Whether the writes carry timestamps, and were judged by them.

@@ -64,6 +64,8 @@ pub struct Event {
     pub stamp: String,
     pub action: String,
     pub outcome: String,
+    /// What it sent to a service, where the steps are that service's statements.
+    pub calls: Vec<String>,
 }
 
 impl Explanation {
@@ -176,6 +178,7 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
             (example.trial.is_none() && !overlapping.is_empty()).then(|| format!("overlaps {overlapping}"));
         let event = Event {
             number: None,
+            calls: steps::calls(example, &operation.label),
             label: operation.label.clone(),
             role: Some(operation.role),
             stamp: operation::stamp(anomaly, operation),

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use serde_json::Value;
-use sqlparser::dialect::{GenericDialect, dialect_from_str};
+use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
+use crate::database::Database;
 use crate::report::words::shorten;
 
 const VALUE_CHARS: usize = 200;
@@ -45,9 +46,9 @@ impl Piece {
 }
 
 impl Sql {
-    pub fn parse(text: &str, params: &[Value], database: &str) -> Option<Self> {
-        let dialect = dialect_from_str(database).unwrap_or(Box::new(GenericDialect));
-        let tokens = Tokenizer::new(&*dialect, text).tokenize_with_location().ok()?;
+    pub fn parse(text: &str, params: &[Value], database: Option<Database>) -> Option<Self> {
+        let syntax = database.and_then(|database| database.descriptor().sql);
+        let tokens = Tokenizer::new(syntax.map_or(&GenericDialect, |syntax| syntax.lexicon), text).tokenize_with_location().ok()?;
         let (mut characters, mut at) = (text.chars().peekable(), Location::new(1, 1));
         let (mut pieces, mut depth, mut placed) = (Vec::new(), 0_usize, Vec::new());
         for token in tokens {
@@ -183,26 +184,27 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::database::Database::{Mysql, Postgres, Sqlite};
 
-    fn parsed(text: &str, params: &[Value], database: &str) -> Sql {
-        Sql::parse(text, params, database).unwrap()
+    fn parsed(text: &str, params: &[Value], database: Database) -> Sql {
+        Sql::parse(text, params, Some(database)).unwrap()
     }
 
     #[test]
     fn a_comment_does_not_swallow_the_where_clause() {
         let text = "UPDATE t SET a = ?, b = '-- é ?' -- keep it's ?\n  WHERE id = ?";
-        let sql = parsed(text, &[json!("o'k"), json!(7)], "sqlite");
+        let sql = parsed(text, &[json!("o'k"), json!(7)], Sqlite);
         assert_eq!(sql.brief(None), "UPDATE t SET a = 'o''k', b = '-- é ?' WHERE id = 7");
         assert_eq!(sql.whole(), "UPDATE t SET a = 'o''k', b = '-- é ?' -- keep it's ?\n  WHERE id = 7");
     }
 
     #[test]
     fn each_database_has_its_own_placeholders_and_comments() {
-        let postgres = parsed("SELECT d #> $2 FROM t WHERE d ? $1", &[json!("a"), json!(null)], "postgres");
+        let postgres = parsed("SELECT d #> $2 FROM t WHERE d ? $1", &[json!("a"), json!(null)], Postgres);
         assert_eq!(postgres.brief(None), "SELECT d #> NULL FROM t WHERE d ? 'a'");
-        let mysql = parsed("DELETE FROM t # why\nWHERE a = 'it\\'s' AND b = ?", &[json!(1)], "mysql");
+        let mysql = parsed("DELETE FROM t # why\nWHERE a = 'it\\'s' AND b = ?", &[json!(1)], Mysql);
         assert_eq!(mysql.brief(None), "DELETE FROM t WHERE a = 'it\\'s' AND b = 1");
-        assert!(!parsed("SELECT 1", &[json!(1)], "mysql").holds_its_values);
+        assert!(!parsed("SELECT 1", &[json!(1)], Mysql).holds_its_values);
     }
 
     #[test]
@@ -210,18 +212,18 @@ mod tests {
         let others = |names: Range<u8>| names.map(|n| format!("column_{n} = f({n}, 'some text')")).join(", ");
         let text = format!("UPDATE t SET {}, note = NULL, {} WHERE id = 7", others(0..4), others(4..8));
         assert_eq!(
-            parsed(&text, &[], "postgres").brief(Some("note")),
+            parsed(&text, &[], Postgres).brief(Some("note")),
             "UPDATE t SET …, note = NULL, … WHERE id = 7"
         );
-        assert_eq!(parsed(&text, &[], "postgres").brief(Some("other")), text);
+        assert_eq!(parsed(&text, &[], Postgres).brief(Some("other")), text);
         let select =
-            parsed("SELECT t.id, t.note, t.quantity, t.settings FROM t WHERE id = 7", &[], "postgres");
+            parsed("SELECT t.id, t.note, t.quantity, t.settings FROM t WHERE id = 7", &[], Postgres);
         assert_eq!(select.brief(None), "SELECT … FROM t WHERE id = 7");
     }
 
     #[test]
     fn it_tells_what_a_statement_does() {
-        let verb = |text| parsed(text, &[], "postgres").verb().map(|(verb, table)| (verb, table.unwrap()));
+        let verb = |text| parsed(text, &[], Postgres).verb().map(|(verb, table)| (verb, table.unwrap()));
         assert_eq!(verb(r#"/* x */ SELECT f(a) FROM s."T" FOR UPDATE"#), Some((Keyword::SELECT, "t".into())));
         assert_eq!(
             verb("WITH x AS (SELECT 1 FROM y) UPDATE t SET a = 1"),
@@ -229,7 +231,7 @@ mod tests {
         );
         assert_eq!(verb("COMMIT"), None);
         let sets =
-            parsed("UPDATE t SET n = t.n + 1, m = (SELECT m FROM t) + 1, t.k = 2 WHERE n = 1", &[], "mysql")
+            parsed("UPDATE t SET n = t.n + 1, m = (SELECT m FROM t) + 1, t.k = 2 WHERE n = 1", &[], Mysql)
                 .sets();
         assert_eq!(sets, [("n".into(), true), ("m".into(), false), ("k".into(), false)]);
     }

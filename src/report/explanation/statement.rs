@@ -5,6 +5,7 @@ use serde_json::Value;
 use sqlparser::keywords::Keyword;
 
 use super::sql::Sql;
+use crate::database::Database;
 use crate::explore::TrialStep;
 use crate::report::words::shorten;
 
@@ -48,7 +49,7 @@ pub struct Statement {
 
 impl Statement {
     /// `key` is the name of the property at fault.
-    pub fn of(step: &TrialStep, database: &str, key: Option<&str>) -> Self {
+    pub fn of(step: &TrialStep, database: Option<Database>, key: Option<&str>) -> Self {
         let text = step.statement.trim();
         let with_values = |text: &str| match step.params.as_slice() {
             [] => text.to_owned(),

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::example::Example;
 use super::statement::{Effect, Statement};
 use crate::check::Role;
+use crate::explore::{FailedTrial, TrialStep};
 use crate::report::words::shorten;
 
 /// One statement or request, ready to show.
@@ -19,6 +20,8 @@ pub struct Step {
     #[serde(serialize_with = "whole")]
     pub statement: Statement,
     pub result: String,
+    /// Where in the service's code it came from.
+    pub source: Option<String>,
     /// Set on a culprit: `undoes 3`.
     pub mark: Option<String>,
     /// It belongs to a read that was taken when all writes had ended.
@@ -30,27 +33,41 @@ fn whole<S: serde::Serializer>(statement: &Statement, serializer: S) -> Result<S
 }
 
 /// The steps in the order that they ran. Those of a burst have no order, and are listed request by request.
+/// Where a service's statements were seen, they stand for the calls that they came from.
 pub fn of(example: &Example) -> Vec<Step> {
     let Some(trial) = example.trial else { return Vec::new() };
-    let is_write = |label: &str| example.writes().any(|write| write.label == label);
-    let final_read = trial.steps.iter().rposition(|step| is_write(&step.request)).map_or(0, |last| last + 1);
-    let ordered = example.burst().unwrap_or(usize::MAX).min(trial.steps.len());
+    let last = example.anomaly.operations.last();
+    let final_read = last.filter(|read| read.is_read() && !example.writes().any(|write| write.overlaps(read)));
     let key = example.anomaly.path.last().map(String::as_str);
-    let steps = trial.steps.iter().enumerate().map(|(index, step)| Step {
-        number: (index < ordered).then_some(index + 1),
+    let shown = trial.steps.iter().enumerate().filter(|(_, step)| !is_seen_through(trial, step));
+    let steps = shown.zip(1..).map(|((index, step), number)| Step {
+        number: example.burst().is_none_or(|burst| index < burst).then_some(number),
         label: step.request.clone(),
         role: Role::Context,
-        statement: Statement::of(step, &example.cell.database, key),
+        statement: Statement::of(step, example.database(), key),
         result: shorten(&step.result, 300),
+        source: step.source.as_ref().map(|source| shorten(source, 200)),
         mark: None,
-        is_final_read: index >= final_read,
+        is_final_read: final_read.is_some_and(|read| read.label == step.request),
     });
     let mut steps = steps.collect_vec();
+    let ordered = steps.partition_point(|step| step.number.is_some());
     steps[ordered..].sort_by_key(|step| (step.is_final_read, step.label.clone()));
     if example.burst().is_none() {
         mark_culprits(example, &mut steps);
     }
     steps
+}
+
+/// The calls of one request that its statements stand for, each with its answer.
+pub fn calls(example: &Example, label: &str) -> Vec<String> {
+    let Some(trial) = example.trial else { return Vec::new() };
+    let calls = trial.steps.iter().filter(|step| step.request == label && is_seen_through(trial, step));
+    calls.map(|call| format!("{} → {}", Statement::of(call, None, None).brief, shorten(&call.result, 60))).collect()
+}
+
+fn is_seen_through(trial: &FailedTrial, step: &TrialStep) -> bool {
+    !step.by_service && trial.steps.iter().any(|other| other.by_service && other.request == step.request)
 }
 
 /// A step can undo the lost write only if it comes later, changes the same table, and is a suspect's.

@@ -43,7 +43,8 @@ pub fn explain(screen: &mut Screen, example: &Example, folder: Option<&Path>) {
     }
     // Where each request is one step, the requests say it all.
     let shown = explanation.steps.iter().filter(|step| !step.is_final_read).collect_vec();
-    let has_steps = !shown.iter().map(|step| &step.label).all_unique();
+    let is_proxied = explanation.events.iter().any(|event| !event.calls.is_empty());
+    let has_steps = is_proxied || !shown.iter().map(|step| &step.label).all_unique();
     events(screen, &explanation, !has_steps);
     if has_steps {
         steps(screen, &shown);
@@ -70,10 +71,13 @@ pub fn explain(screen: &mut Screen, example: &Example, folder: Option<&Path>) {
 }
 
 fn events(screen: &mut Screen, explanation: &Explanation, is_numbered: bool) {
-    let rows = explanation.events.iter().map(|event| {
+    let rows = explanation.events.iter().flat_map(|event| {
         let number = event.number.filter(|_| is_numbered).map(|number| format!("{number}. "));
         let name = number.unwrap_or_default() + &event.label;
-        [&name, &event.stamp, &event.action, &event.outcome].map(plain).to_vec()
+        match event.calls.as_slice() {
+            [] => vec![[&name, &event.stamp, &event.action, &event.outcome].map(plain).to_vec()],
+            calls => calls.iter().map(|call| [&name, &event.stamp, call].map(plain).to_vec()).collect(),
+        }
     });
     screen.gap();
     screen.table(4, usize::MAX, &rows.collect_vec());
@@ -100,7 +104,8 @@ fn steps(screen: &mut Screen, steps: &[&Step]) {
         let mut lead = format!("{number:>digits$}{}{gap}", step.label);
         let mut indent = || std::mem::replace(&mut lead, " ".repeat(margin - 4));
         let result = shorten(&step.result, RESULT_CHARS);
-        let mark = step.mark.as_ref().map(|mark| format!("  <- {mark}")).unwrap_or_default();
+        let source = step.source.iter().map(|source| format!(", from {source}")).join("");
+        let mark = step.mark.as_ref().map(|mark| format!("  <- {mark}{source}")).unwrap_or_default();
         let tail = width(&result) + width(&mark) + 2;
         let (mut last, most) = lines.split_last().map_or(("", &[][..]), |(last, most)| (last.as_str(), most));
         most.iter().for_each(|line| screen.line(4, indent() + line));

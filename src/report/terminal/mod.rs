@@ -31,7 +31,7 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
 
     let (told, others): (Vec<&Cell>, Vec<&Cell>) =
         words::worst_first(summary).into_iter().partition(|cell| {
-            words::is_surprise(cell) || !cell.coverage.is_empty() || summary.cells.len() <= FEW
+            words::is_surprise(cell) || is_explored(cell) || summary.cells.len() <= FEW
         });
     // A server that is down has the same thing to say in every cell.
     let alike = group(told, |cell| match cell.standing() {
@@ -49,7 +49,7 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
             // Another guard fails the same way for reasons of its own.
             let new_cause =
                 (has_trial || leading == Some(kind)) && causes_told.insert((&cell.guard, kind, has_trial));
-            new_kind || new_cause || !cell.coverage.is_empty()
+            new_kind || new_cause || is_explored(cell)
         });
         tell(&mut screen, cell, &examples, folder);
         if cells.len() > 1 {
@@ -96,12 +96,17 @@ pub(super) fn cell(cell: &Cell) -> String {
     screen.unstyled()
 }
 
+/// Whether it tried small cases one by one, and ran no workload.
+fn is_explored(cell: &Cell) -> bool {
+    !cell.coverage.is_empty() && cell.rounds == 0
+}
+
 /// Every counterexample that exploring found; otherwise one example of each kind that counts. A wrong end state
 /// also makes reads go wrong, so a wrong read from the history is told only if it comes first.
 fn examples(cell: &Cell) -> Vec<Example<'_>> {
     let all = Example::all(cell).into_iter().filter(|example| !cell.allowed.contains(&example.kind()));
     let explored = all.clone().filter(|example| example.trial.is_some()).collect_vec();
-    if !cell.coverage.is_empty() && !explored.is_empty() {
+    if is_explored(cell) && !explored.is_empty() {
         return explored;
     }
     let is_told = |(place, example): &(usize, Example)| {
