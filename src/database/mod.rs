@@ -18,8 +18,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-pub use self::descriptor::{Risk, UnsafeSetting, 
-    CrashSafe, Descriptor, Launch, PASSWORD_FILE, Pairs, ServerKind, Shell, SqlSyntax,
+pub use self::descriptor::{
+    CrashSafe, Descriptor, Launch, PASSWORD_FILE, Pairs, Risk, ServerKind, Shell, SqlSyntax, UnsafeSetting,
 };
 pub use self::effects::Effects;
 pub use self::kind::{Database, Dialect};

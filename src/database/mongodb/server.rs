@@ -6,7 +6,7 @@ use bson::doc;
 use nix::sys::signal::Signal;
 
 use super::members::{REPLICA_SET, admin};
-use crate::database::{Risk, UnsafeSetting, CrashSafe, ServerKind};
+use crate::database::{CrashSafe, Risk, ServerKind, UnsafeSetting};
 use crate::support::process::same_group;
 
 const ALWAYS: &[&str] = &[
@@ -24,7 +24,16 @@ pub static SERVER: ServerKind = ServerKind {
     negotiates_tls: false,
     framer: super::wire::framer,
     client_settings: &["w", "journal", "wtimeoutMS", "readConcernLevel", "readPreference"],
-    unsafe_settings: &[UnsafeSetting { name: "journal", values: &["false"], risk: Risk::Crash, safe_value: "true" }, UnsafeSetting { name: "w", values: &["0", "1"], risk: Risk::Failover, safe_value: "majority" }, UnsafeSetting { name: "readPreference", values: &["secondary", "secondaryPreferred", "nearest"], risk: Risk::Lag, safe_value: "primary" }],
+    unsafe_settings: &[
+        UnsafeSetting { name: "journal", values: &["false"], risk: Risk::Crash, safe_value: "true" },
+        UnsafeSetting { name: "w", values: &["0", "1"], risk: Risk::Failover, safe_value: "majority" },
+        UnsafeSetting {
+            name: "readPreference",
+            values: &["secondary", "secondaryPreferred", "nearest"],
+            risk: Risk::Lag,
+            safe_value: "primary",
+        },
+    ],
     reads_may_lag: |settings| {
         let option = |name: &str| settings.get(name).map(String::as_str);
         option("readPreference").is_some_and(|preference| !preference.starts_with("primary"))

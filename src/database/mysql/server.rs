@@ -6,7 +6,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use sqlx::{Connection, MySqlConnection};
 
-use crate::database::{Risk, UnsafeSetting, CrashSafe, Launch, PASSWORD_FILE, ServerKind};
+use crate::database::{CrashSafe, Launch, PASSWORD_FILE, Risk, ServerKind, UnsafeSetting};
 
 const ALWAYS: &[&str] = &[
     "--bind-address=127.0.0.1",
@@ -40,7 +40,12 @@ pub static SERVER: ServerKind = ServerKind {
     negotiates_tls: true,
     framer: super::wire::framer,
     client_settings: &[],
-    unsafe_settings: &[UnsafeSetting { name: "innodb_flush_log_at_trx_commit", values: &["0"], risk: Risk::Crash, safe_value: "1" }],
+    unsafe_settings: &[UnsafeSetting {
+        name: "innodb_flush_log_at_trx_commit",
+        values: &["0"],
+        risk: Risk::Crash,
+        safe_value: "1",
+    }],
     reads_may_lag: |_| false,
     has_replica_sets: false,
     crash_safe: |_| CrashSafe {

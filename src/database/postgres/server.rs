@@ -5,7 +5,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use sqlx::{Connection, PgConnection};
 
-use crate::database::{Risk, UnsafeSetting, CrashSafe, PASSWORD_FILE, ServerKind};
+use crate::database::{CrashSafe, PASSWORD_FILE, Risk, ServerKind, UnsafeSetting};
 
 const ALWAYS: &[&str] = &[
     "--listen_addresses=127.0.0.1",
@@ -24,7 +24,12 @@ pub static SERVER: ServerKind = ServerKind {
     negotiates_tls: true,
     framer: super::wire::framer,
     client_settings: &[],
-    unsafe_settings: &[UnsafeSetting { name: "synchronous_commit", values: &["off", "false", "no", "0"], risk: Risk::Crash, safe_value: "on" }],
+    unsafe_settings: &[UnsafeSetting {
+        name: "synchronous_commit",
+        values: &["off", "false", "no", "0"],
+        risk: Risk::Crash,
+        safe_value: "on",
+    }],
     reads_may_lag: |_| false,
     has_replica_sets: false,
     crash_safe: |_| CrashSafe { settings: &[("synchronous_commit", "on")], ..CrashSafe::default() },

@@ -110,12 +110,16 @@ fn of_the_server(example: &Example) -> Option<String> {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         values.iter().find(|known| value.eq_ignore_ascii_case(known))?;
         let (applies, allows) = match risk {
-            Risk::Crash => (struck(&"kill"), "acknowledges a write before it is on disk, so a crash can undo it"),
+            Risk::Crash => {
+                (struck(&"kill"), "acknowledges a write before it is on disk, so a crash can undo it")
+            }
             Risk::Failover => (
                 ["partition", "pause"].iter().any(struck),
                 "acknowledges a write before a majority has it, so a failover can undo it",
             ),
-            Risk::Lag => (words::is_of_one_read(anomaly.kind), "answers reads from a replica, which may be behind"),
+            Risk::Lag => {
+                (words::is_of_one_read(anomaly.kind), "answers reads from a replica, which may be behind")
+            }
         };
         applies.then(|| format!("With {name}={value} the server {allows}. Set {name}={safe_value}."))
     });

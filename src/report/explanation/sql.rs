@@ -48,7 +48,9 @@ impl Piece {
 impl Sql {
     pub fn parse(text: &str, params: &[Value], database: Option<Database>) -> Option<Self> {
         let syntax = database.and_then(|database| database.descriptor().sql);
-        let tokens = Tokenizer::new(syntax.map_or(&GenericDialect, |syntax| syntax.lexicon), text).tokenize_with_location().ok()?;
+        let tokens = Tokenizer::new(syntax.map_or(&GenericDialect, |syntax| syntax.lexicon), text)
+            .tokenize_with_location()
+            .ok()?;
         let (mut characters, mut at) = (text.chars().peekable(), Location::new(1, 1));
         let (mut pieces, mut depth, mut placed) = (Vec::new(), 0_usize, Vec::new());
         for token in tokens {
@@ -216,8 +218,7 @@ mod tests {
             "UPDATE t SET …, note = NULL, … WHERE id = 7"
         );
         assert_eq!(parsed(&text, &[], Postgres).brief(Some("other")), text);
-        let select =
-            parsed("SELECT t.id, t.note, t.quantity, t.settings FROM t WHERE id = 7", &[], Postgres);
+        let select = parsed("SELECT t.id, t.note, t.quantity, t.settings FROM t WHERE id = 7", &[], Postgres);
         assert_eq!(select.brief(None), "SELECT … FROM t WHERE id = 7");
     }
 

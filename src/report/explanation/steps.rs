@@ -37,7 +37,8 @@ fn whole<S: serde::Serializer>(statement: &Statement, serializer: S) -> Result<S
 pub fn of(example: &Example) -> Vec<Step> {
     let Some(trial) = example.trial else { return Vec::new() };
     let last = example.anomaly.operations.last();
-    let final_read = last.filter(|read| read.is_read() && !example.writes().any(|write| write.overlaps(read)));
+    let final_read =
+        last.filter(|read| read.is_read() && !example.writes().any(|write| write.overlaps(read)));
     let key = example.anomaly.path.last().map(String::as_str);
     let shown = trial.steps.iter().enumerate().filter(|(_, step)| !is_seen_through(trial, step));
     let steps = shown.zip(1..).map(|((index, step), number)| Step {
@@ -63,7 +64,9 @@ pub fn of(example: &Example) -> Vec<Step> {
 pub fn calls(example: &Example, label: &str) -> Vec<String> {
     let Some(trial) = example.trial else { return Vec::new() };
     let calls = trial.steps.iter().filter(|step| step.request == label && is_seen_through(trial, step));
-    calls.map(|call| format!("{} → {}", Statement::of(call, None, None).brief, shorten(&call.result, 60))).collect()
+    calls
+        .map(|call| format!("{} → {}", Statement::of(call, None, None).brief, shorten(&call.result, 60)))
+        .collect()
 }
 
 fn is_seen_through(trial: &FailedTrial, step: &TrialStep) -> bool {

@@ -29,10 +29,9 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
     }
     tables::costs(&mut screen, summary);
 
-    let (told, others): (Vec<&Cell>, Vec<&Cell>) =
-        words::worst_first(summary).into_iter().partition(|cell| {
-            words::is_surprise(cell) || is_explored(cell) || summary.cells.len() <= FEW
-        });
+    let (told, others): (Vec<&Cell>, Vec<&Cell>) = words::worst_first(summary)
+        .into_iter()
+        .partition(|cell| words::is_surprise(cell) || is_explored(cell) || summary.cells.len() <= FEW);
     // A server that is down has the same thing to say in every cell.
     let alike = group(told, |cell| match cell.standing() {
         Standing::Unreachable => Err((&cell.target, &cell.error)),
