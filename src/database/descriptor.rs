@@ -34,6 +34,8 @@ pub struct Descriptor {
 pub struct SqlSyntax {
     /// Whether placeholders are `$1`, `$2` and so on, and not `?`.
     pub numbers_placeholders: bool,
+    /// Whether a setting of the server changes what `||` or a backslash means, and its version what a comment does.
+    pub has_modes: bool,
     pub lexicon: &'static Lexicon,
     /// A literal of the type that the value is bound with.
     pub literal: fn(&Param) -> String,

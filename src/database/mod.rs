@@ -1,5 +1,6 @@
 //! Carries a guard's statements to a database, and sorts the errors.
 
+pub mod confine;
 mod descriptor;
 mod effects;
 mod kind;
@@ -13,6 +14,8 @@ mod tokens;
 mod url;
 pub mod wire;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -33,7 +36,9 @@ use crate::support::secret::{mask_url, scrub};
 
 pub const LARGEST_REPLY: usize = 4 << 20;
 
+/// For the first connection, and for all that it takes to open a backend.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -122,6 +127,9 @@ pub trait Backend: Send + Sync {
 
     fn version(&self) -> Option<String>;
 
+    /// What may be sent. `None` only where nothing of the user's is within reach.
+    fn rules(&self) -> Option<Arc<dyn confine::Rules>>;
+
     /// By the server's own clock, in microseconds since 1970, if it has one.
     async fn now(&self) -> Result<Option<i64>, StepError> {
         Ok(None)
@@ -137,42 +145,46 @@ pub trait Backend: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tables {
-    /// Where the URL points. Nothing is made or dropped.
-    Existing,
-    Fresh,
-    /// Fresh, but SQLite may also attach files that other processes have open.
-    FreshAndAttached,
-}
-
 /// What a database's [`Backend`] is opened with.
 pub struct Opening<'a> {
     url: &'a str,
     /// The name of the schema or database to make, unless the guard works in existing tables.
     fresh: Option<String>,
-    tables: Tables,
+    /// The server is the user's, so the backend must have [`Backend::rules`].
+    is_users: bool,
+    /// Every name in the guard's SQL, in lower case.
+    words: &'a BTreeSet<String>,
     settings: &'a Settings,
 }
 
-pub async fn open(
-    dialect: Dialect,
-    url: &str,
-    settings: &Settings,
-    tables: Tables,
-) -> anyhow::Result<Box<dyn Backend>> {
-    let masked = mask_url(url);
-    let fresh = (tables != Tables::Existing).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
-    let opening = async {
-        let database = dialect.database().ok_or_else(wrong_statement)?;
-        (database.descriptor().open)(Opening { url, fresh, tables, settings }).await
+impl<'a> Opening<'a> {
+    pub fn new(
+        url: &'a str,
+        is_users: bool,
+        in_existing_tables: bool,
+        words: &'a BTreeSet<String>,
+        settings: &'a Settings,
+    ) -> Self {
+        let fresh = (!in_existing_tables).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
+        Self { url, fresh, is_users, words, settings }
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, StepError>>,
+) -> Result<T, StepError> {
+    let too_late = |_| Failure::Rejected(format!("no answer within {} seconds", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(too_late)?
+}
+
+pub async fn open(database: Database, opening: Opening<'_>) -> anyhow::Result<Box<dyn Backend>> {
+    let (url, masked) = (opening.url, mask_url(opening.url));
+    let reason = match within(OPEN_TIMEOUT, (database.descriptor().open)(opening)).await {
+        Ok(backend) => return Ok(backend),
+        Err(error) => error.failure.message().to_owned(),
     };
-    let reason = match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
-        Ok(Ok(backend)) => return Ok(backend),
-        Ok(Err(error)) => error.failure.message().to_owned(),
-        Err(_) => format!("no answer within {} seconds", CONNECT_TIMEOUT.as_secs()),
-    };
-    let place = if url.is_empty() { dialect.to_string() } else { masked };
+    let place = if url.is_empty() { database.to_string() } else { masked };
     Err(anyhow::Error::from(Unreachable(scrub(&reason))).context(ServerDown(place)))
 }
 

@@ -229,3 +229,30 @@ impl Gate for FaultyGate {
         self.gate.received(result);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::Recorder;
+
+    struct SlowToStart;
+
+    #[async_trait]
+    impl Target for SlowToStart {
+        async fn connect(&self, _: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure> {
+            Err(Failure::Rejected("not needed".to_owned()))
+        }
+
+        fn time_to_connect(&self, timeout: Duration) -> Duration {
+            timeout * 2
+        }
+    }
+
+    #[test]
+    fn under_faults_a_target_keeps_its_time_to_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let recorder = Arc::new(Recorder::create(&folder.path().join("history.jsonl")).unwrap());
+        let wrapped = Traffic::new(&[], recorder, 1, 0).wrap(Arc::new(SlowToStart), 0);
+        assert_eq!(wrapped.time_to_connect(Duration::from_secs(2)), Duration::from_secs(4));
+    }
+}

@@ -35,6 +35,7 @@ pub struct Traffic {
     pub(super) has_steps: AtomicBool,
     /// From the start of an outage until writes are acknowledged again.
     pub(super) is_disturbed: AtomicBool,
+    refuses_anyway: AtomicBool,
     /// How often each fault has taken effect.
     effects: Vec<AtomicU64>,
     seed: u64,
@@ -53,6 +54,7 @@ impl Traffic {
             replies_to_hold: watch::Sender::new(None),
             has_steps: AtomicBool::new(false),
             is_disturbed: AtomicBool::new(false),
+            refuses_anyway: AtomicBool::new(false),
             effects: faults.iter().map(|_| AtomicU64::new(0)).collect(),
             seed,
             round,
@@ -130,6 +132,11 @@ impl Traffic {
     }
 
     pub(super) async fn count<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+        // A refusal, such as a cancelled statement, is a sign of the outage unless the target also refuses without one.
+        if matches!(result, Err(Failure::NoEffect(_))) {
+            self.refuses_anyway.fetch_or(!self.is_disturbed(), Relaxed);
+            self.broken.fetch_add((!self.refuses_anyway.load(Relaxed)).into(), Relaxed);
+        }
         if matches!(result, Ok(_) | Err(Failure::Conflict(_) | Failure::NoEffect(_))) {
             self.answered.fetch_add(1, Relaxed);
         } else {

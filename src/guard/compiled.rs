@@ -9,7 +9,7 @@ use super::scope::Scope;
 use super::step::Step;
 use super::template::Template;
 use crate::client::IdKind;
-use crate::database::{Dialect, Statement, Tables};
+use crate::database::{Dialect, Statement};
 use crate::service::Service;
 
 pub struct CompiledGuard {
@@ -21,7 +21,7 @@ pub struct CompiledGuard {
     pub(super) uses: HashSet<String>,
     pub(super) id_kind: IdKind,
     pub(super) micros_per_unit: i64,
-    pub(super) tables: Tables,
+    pub(super) in_existing_tables: bool,
     pub(super) begin: Option<Statement>,
     pub(super) retry_on: Vec<String>,
     pub(super) base_url: Option<Template>,
@@ -41,12 +41,18 @@ impl CompiledGuard {
         self.dialect.is_sql() && self.begin.is_none() && self.write.len() == 1
     }
 
+    pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
+        [&self.setup, &self.session, &self.create, &self.write, &self.read, &self.cleanup]
+            .into_iter()
+            .flatten()
+    }
+
     pub fn has_transaction(&self) -> bool {
         self.begin.is_some()
     }
 
     pub fn works_in_existing_tables(&self) -> bool {
-        self.tables == Tables::Existing
+        self.in_existing_tables
     }
 
     pub fn mentions(&self, variable: &str) -> bool {

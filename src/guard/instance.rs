@@ -10,11 +10,12 @@ use async_trait::async_trait;
 use minijinja::Value;
 use parking_lot::RwLock;
 
-use super::CompiledGuard;
 use super::interpreter::Interpreter;
 use super::scope::{Name, Scope};
+use super::{CompiledGuard, confine};
 use crate::client::{Client, Failure, Gate, Settings, StepKind, Steps, Target, Transcript};
-use crate::database::{self, Backend, Dialect, SqlStatement, Statement};
+use crate::database::confine::Confinement;
+use crate::database::{self, Backend, Dialect, Opening, SqlStatement, Statement};
 use crate::proxy::Address;
 use crate::service::Running;
 use crate::support::secret;
@@ -27,6 +28,7 @@ pub struct Instance {
     pub backend: Box<dyn Backend>,
     /// The copy of the service that it talks to, if it started one.
     _service: Option<Arc<Running>>,
+    pub confinement: Option<Confinement>,
     pub uses: Vec<Name>,
     /// Names from set-up and session steps that may hold a login token.
     pub hidden: Vec<Name>,
@@ -77,13 +79,16 @@ impl GuardTarget {
         gate: Arc<dyn Gate>,
     ) -> anyhow::Result<Self> {
         let mut scope = Scope::below(&program.constants);
-        scope.set(&"namespace".into(), format!("lostwrite{:012x}", rand::random::<u64>() >> 16));
-        let (backend, service): (Box<dyn Backend>, _) = if program.dialect == Dialect::Http {
+        let namespace = format!("lostwrite{:012x}", rand::random::<u64>() >> 16);
+        scope.set(&"namespace".into(), &*namespace);
+        let (backend, service): (Box<dyn Backend>, _) = if let Some(database) = program.dialect.database() {
+            let (is_users, words) = (address.throwaway.is_none(), confine::words(&program));
+            let opening = Opening::new(&address.url, is_users, program.in_existing_tables, &words, settings);
+            (database::open(database, opening).await?, None)
+        } else {
             let (http, service) =
                 super::endpoint::open(&program, &mut scope, settings, address, folder).await?;
             (Box::new(http), service)
-        } else {
-            (database::open(program.dialect, &address.url, settings, program.tables).await?, None)
         };
         let set_isolation = settings
             .isolation
@@ -97,6 +102,7 @@ impl GuardTarget {
         let keeps_documents =
             !program.cleanup.is_empty() || program.create.iter().any(|step| !step.lets.is_empty());
         let instance = Arc::new(Instance {
+            confinement: backend.rules().map(|rules| Confinement::new(rules, namespace)),
             backend,
             _service: service,
             uses: program.uses.iter().map(|name| name.as_str().into()).collect(),
@@ -109,6 +115,9 @@ impl GuardTarget {
             program,
         });
         let set_up = async {
+            if let Some(confinement) = &instance.confinement {
+                confine::check_ahead(&instance.program, confinement, &scope)?;
+            }
             let mut interpreter = Interpreter::connect(instance.clone(), scope, gate).await?;
             interpreter.prepare(&instance.program.setup).await?;
             let asked = jiff::Timestamp::now().as_microsecond();

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use minijinja::Value;
 
+use super::confine;
 use super::filters::{Typed, from_json, to_text};
 use super::instance::Instance;
 use super::scope::{self, Headers, Name, NullWhereMissing, Scope};
@@ -17,6 +18,7 @@ use crate::support::secret;
 
 static CONNECTED: AtomicUsize = AtomicUsize::new(0);
 
+static DOCUMENT: LazyLock<Name> = LazyLock::new(|| confine::DOCUMENT.into());
 static BEGIN: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("BEGIN")));
 static COMMIT: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("COMMIT")));
 static ROLLBACK: LazyLock<Statement> = LazyLock::new(|| Statement::Sql(SqlStatement::plain("ROLLBACK")));
@@ -111,6 +113,9 @@ impl Interpreter {
                 Value::from(doc.parse().ok().map(|id| Value::from_object(Typed(Param::Uuid(id)))))
             }
         });
+        if self.instance.confinement.is_some() && self.instance.program.in_existing_tables {
+            scope.set(&DOCUMENT, doc);
+        }
         self.instance.recall(doc, &mut scope);
         scope
     }
@@ -190,6 +195,11 @@ impl Interpreter {
                 false => error.failure,
             }
         })?;
+        let doc = if program.in_existing_tables { confine::document(scope) } else { Value::UNDEFINED };
+        let doc = doc.as_str().unwrap_or_default();
+        let checked =
+            self.instance.confinement.as_ref().map(|confinement| confinement.check(&statement, doc));
+        let new_keys = checked.transpose().map_err(|reason| confine::refusal(step, &reason))?.flatten();
         if self.is_heard() {
             step.protect_credentials(&statement);
             let masked =
@@ -210,6 +220,9 @@ impl Interpreter {
             Err(error) if error.is_among(&step.catch) => (Reply::default(), error.code),
             Err(error) => return Err(hedge(self.failure_of(error))),
         };
+        if let (Some(confinement), Some(new_keys)) = (&self.instance.confinement, new_keys) {
+            confinement.learn(&new_keys, &reply, doc);
+        }
         self.bind_reply(scope, &reply, error);
         step.check_is_readable(&reply)?;
         progress.login_has_expired = reply.http.as_ref().is_some_and(|head| head.status == 401);

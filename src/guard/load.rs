@@ -10,7 +10,7 @@ use super::file::{GuardFile, StepFile};
 use super::secrets::refuse_secrets;
 use crate::check::{AnomalyKind, Model};
 use crate::client::{Params, Settings};
-use crate::database::{Database, Dialect, Tables};
+use crate::database::{Database, Dialect};
 use crate::support::source::{FileKind, OneOrMany, Source};
 use crate::workload::{Properties, Sample};
 
@@ -107,16 +107,6 @@ impl Guard {
 
     pub fn uses_existing_tables(&self) -> bool {
         self.get(|file| file.existing_tables).unwrap_or_default()
-    }
-
-    pub(super) fn tables(&self) -> Tables {
-        if self.uses_existing_tables() {
-            Tables::Existing
-        } else if self.text().to_lowercase().contains("attach") {
-            Tables::FreshAndAttached
-        } else {
-            Tables::Fresh
-        }
     }
 
     pub fn allow(&self) -> Vec<AnomalyKind> {

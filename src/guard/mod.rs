@@ -2,6 +2,7 @@
 
 mod compile;
 mod compiled;
+mod confine;
 mod endpoint;
 mod file;
 mod filters;

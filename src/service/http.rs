@@ -101,6 +101,10 @@ impl Backend for Http {
         Ok(Box::new(Visitor { shared, cookies, throttle, refused_weak_tag: None }))
     }
 
+    fn rules(&self) -> Option<std::sync::Arc<dyn crate::database::confine::Rules>> {
+        None
+    }
+
     fn version(&self) -> Option<String> {
         None
     }

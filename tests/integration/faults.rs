@@ -225,3 +225,10 @@ async fn a_password_that_a_command_echoes_is_not_kept() {
     let log = folder.read("reports/latest/cells/1/faults.log");
     assert!(log.contains("postgres://") && !log.contains(&password), "{log}");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and MongoDB, or micromamba"]
+fn a_crash_or_a_failover_doubles_an_add() {
+    doubles_only_a_plain_add("postgres", "kill:times=1");
+    doubles_only_a_plain_add("mongodb", "partition:times=1");
+}

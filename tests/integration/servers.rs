@@ -193,3 +193,16 @@ async fn a_reset_lets_the_request_land_and_loses_the_reply() {
     assert_eq!(client.read_u8().await.unwrap_err().kind(), ErrorKind::ConnectionReset);
     assert_eq!(proxy.clear(), 1);
 }
+
+#[tokio::test]
+async fn a_reset_spares_the_handshake_of_a_server_that_speaks_first() {
+    let (proxy, mut client, mut server) = proxied().await;
+    proxy.set(Link::Reset, Callers::Clients);
+    let mut passed = 0;
+    while server.write_u8(8).await.is_ok() && client.read_u8().await.is_ok() && passed < 20 {
+        passed += 1;
+        client.write_u8(7).await.unwrap();
+        server.read_u8().await.unwrap();
+    }
+    assert_eq!(passed, 8);
+}

@@ -1,11 +1,13 @@
 //! MongoDB, in a database of our own.
 
 mod command;
+mod confine;
 mod members;
 mod server;
 mod wire;
 mod wire_commands;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,7 +19,9 @@ use mongodb::{Client, Database};
 use serde_json::Value;
 
 pub(super) use self::command::effects;
+use self::confine::CommandRules;
 pub use self::members::{Members, member_port};
+use super::confine::Rules;
 use super::url::{is_pool_option, plain_name};
 use super::{
     Backend, Connection, Descriptor, Opening, Reply, Shell, Statement, StepError, excerpt, iso,
@@ -52,11 +56,12 @@ struct Mongodb {
     options: ClientOptions,
     admin: Database,
     is_ours: bool,
+    rules: Option<Arc<dyn Rules>>,
     version: Option<String>,
 }
 
 impl Mongodb {
-    async fn open(Opening { url, fresh, .. }: Opening<'_>) -> Result<Self, StepError> {
+    async fn open(Opening { url, fresh, is_users, .. }: Opening<'_>) -> Result<Self, StepError> {
         let mut options = ClientOptions::parse(without_pool_options(url)).await.map_err(step_error)?;
         // A hidden retry can turn an applied write into an error that means "no effect".
         options.retry_writes = Some(false);
@@ -67,13 +72,14 @@ impl Mongodb {
         options.server_monitoring_mode.get_or_insert(ServerMonitoringMode::Poll);
         options.server_selection_timeout.get_or_insert(Duration::from_secs(4));
         let is_ours = fresh.is_some();
+        let rules = is_users.then(|| Arc::new(CommandRules { in_existing_collections: !is_ours }) as _);
         let name = fresh.or_else(|| options.default_database.clone());
         let name = name.ok_or_else(|| {
             Failure::Rejected("with `existing_tables`, the URL must name a database".to_owned())
         })?;
         let admin = Client::with_options(options.clone()).map_err(step_error)?.database(&name);
         let build = admin.run_command(doc! {"buildInfo": 1}).await.map_err(step_error)?;
-        Ok(Self { options, admin, is_ours, version: build.get_str("version").ok().map(str::to_owned) })
+        Ok(Self { options, admin, is_ours, rules, version: build.get_str("version").ok().map(str::to_owned) })
     }
 }
 
@@ -101,6 +107,10 @@ impl Backend for Mongodb {
     async fn now(&self) -> Result<Option<i64>, StepError> {
         let hello = self.admin.run_command(doc! {"isMaster": 1}).await.map_err(step_error)?;
         Ok(hello.get_datetime("localTime").ok().map(|time| time.timestamp_millis() * 1000))
+    }
+
+    fn rules(&self) -> Option<Arc<dyn Rules>> {
+        self.rules.clone()
     }
 
     fn version(&self) -> Option<String> {

@@ -5,6 +5,8 @@ mod server;
 mod wire;
 mod wire_values;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde_json::Value;
 use sqlx::error::DatabaseError;
@@ -13,11 +15,13 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySq
 use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
 
+use super::confine::{Rules, SqlRules};
 use super::sql::{self, Class};
 use super::{
     Backend, Connection, Descriptor, Opening, Param, Reply, Shell, SqlSyntax, Statement, StepError,
     wrong_statement,
 };
+use super::{CONNECT_TIMEOUT, Dialect, within};
 use crate::client::Failure;
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -33,6 +37,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     variables: &[],
     sql: Some(&SqlSyntax {
         numbers_placeholders: false,
+        has_modes: true,
         lexicon: &sqlparser::dialect::MySqlDialect {},
         literal: |param| match param {
             Param::Time(time) => format!("TIMESTAMP '{}'", time.strftime("%F %T%.6f")),
@@ -56,23 +61,39 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
 struct Mysql {
     options: MySqlConnectOptions,
     database: Option<String>,
+    rules: Option<Arc<dyn Rules>>,
     version: String,
     admin: sql::Admin,
 }
 
 impl Mysql {
-    async fn open(Opening { url, fresh: database, settings, .. }: Opening<'_>) -> Result<Self, StepError> {
+    async fn open(
+        Opening { url, fresh: database, is_users, words, settings }: Opening<'_>,
+    ) -> Result<Self, StepError> {
         let options = options::parse(url)?.found_rows(settings.found_rows);
-        let mut admin = MysqlConnection::open(&options).await?;
-        let version = admin.plain("SELECT VERSION()").await?;
+        let admin = sql::Admin::new(within(CONNECT_TIMEOUT, MysqlConnection::open(&options)).await?);
+        let version = admin.run("SELECT VERSION()").await?;
         let version = sql::scalar(&version).as_str().unwrap_or_default();
         let number = version.split('-').next().unwrap_or_default();
         let version =
             if version.contains("MariaDB") { format!("MariaDB {number}") } else { number.to_owned() };
+        let rules = match is_users {
+            true => Some(Arc::new(
+                SqlRules::open(
+                    &admin,
+                    Dialect::Mysql,
+                    include_str!("catalog.sql"),
+                    words,
+                    database.is_some(),
+                )
+                .await?,
+            ) as _),
+            false => None,
+        };
         if let Some(database) = &database {
-            admin.plain(&format!("CREATE DATABASE {database} CHARACTER SET utf8mb4")).await?;
+            admin.run(&format!("CREATE DATABASE {database} CHARACTER SET utf8mb4")).await?;
         }
-        Ok(Self { options, database, version, admin: sql::Admin::new(admin) })
+        Ok(Self { options, database, rules, version, admin })
     }
 }
 
@@ -89,6 +110,10 @@ impl Backend for Mysql {
         let reply =
             self.admin.run("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))").await?;
         Ok(sql::scalar(&reply).as_i64())
+    }
+
+    fn rules(&self) -> Option<Arc<dyn Rules>> {
+        self.rules.clone()
     }
 
     fn version(&self) -> Option<String> {

@@ -6,6 +6,8 @@ mod types;
 mod wire;
 mod wire_values;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use jiff::tz::TimeZone;
@@ -17,11 +19,13 @@ use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, Row};
 
 use self::options::Options;
 use self::types::{Binary, Decoded, UNTYPED_NULL, decode, text_with_types, type_name};
+use super::confine::{Place, Rules, SqlRules};
 use super::sql::{self, Class};
 use super::{
     Backend, Connection, Descriptor, Dialect, Opening, Param, Reply, Shell, SqlSyntax, Statement, StepError,
     wrong_statement,
 };
+use super::{CONNECT_TIMEOUT, within};
 use crate::client::Failure;
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -39,6 +43,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     variables: &[("PGSSLMODE", "disable")],
     sql: Some(&SqlSyntax {
         numbers_placeholders: true,
+        has_modes: false,
         lexicon: &sqlparser::dialect::PostgreSqlDialect {},
         literal: |param| {
             type_name(param).map_or_else(|| param.literal(), |name| format!("{}::{name}", param.literal()))
@@ -65,16 +70,22 @@ struct Postgres {
     /// Gives a new connection its settings.
     configure: String,
     zone: TimeZone,
-    schema: Option<String>,
+    /// The statements that drop what was made.
+    drops: Vec<String>,
+    rules: Option<Arc<dyn Rules>>,
     version: String,
     admin: sql::Admin,
 }
 
 impl Postgres {
-    async fn open(Opening { url, fresh: schema, .. }: Opening<'_>) -> Result<Self, StepError> {
+    async fn open(
+        Opening { url, fresh: schema, is_users, words, .. }: Opening<'_>,
+    ) -> Result<Self, StepError> {
         let Options { connect: options, mut settings, requirement } = Options::parse(url)?;
-        let mut admin = PostgresConnection::open(&options).await?;
-        refuse_shared_sessions(&mut admin, &options).await?;
+        let mut admin = within(CONNECT_TIMEOUT, PostgresConnection::open(&options)).await?;
+        if is_users {
+            refuse_shared_sessions(&mut admin, &options).await?;
+        }
         if let Some((condition, asked)) = requirement
             && admin.scalar(&format!("SELECT {condition}")).await? != true
         {
@@ -93,17 +104,58 @@ impl Postgres {
         settings.extend(schema.clone().map(|schema| ("search_path", schema)));
         let set =
             |(name, value)| format!("SELECT set_config('{name}', {}, false);", Param::Text(value).literal());
-        let configure: String = settings.into_iter().map(set).collect();
+        let mut configure: String = settings.into_iter().map(set).collect();
         admin.plain(&configure).await?;
         // A zone that only the server knows is taken at its present offset.
         let offset =
             admin.scalar("SELECT extract(timezone FROM now())::int").await?.as_i64().unwrap_or_default();
         let offset = jiff::tz::Offset::from_seconds(offset as i32).map_err(Failure::from)?;
         let zone = TimeZone::get(&zone).unwrap_or(TimeZone::fixed(offset));
-        if let Some(schema) = &schema {
-            admin.plain(&format!("CREATE SCHEMA {schema}")).await?;
+        let admin = sql::Admin::new(admin);
+        let mut rules = match is_users {
+            true => Some(
+                SqlRules::open(
+                    &admin,
+                    Dialect::Postgres,
+                    include_str!("catalog.sql"),
+                    words,
+                    schema.is_some(),
+                )
+                .await?,
+            ),
+            false => None,
+        };
+        let mut drops = Vec::new();
+        if let Some(name) = &schema {
+            drops.push(format!("DROP SCHEMA IF EXISTS {name} CASCADE"));
+            // A role with no other rights could not read the user's schemas, nor do these things.
+            let needs_login = ["extension", "temp", "temporary"].iter().any(|word| words.contains(*word));
+            let fits_role = |rules: &&mut SqlRules| {
+                !needs_login && !rules.catalog.needs_privileges && rules.catalog.schemas.is_empty()
+            };
+            // These succeed or fail together, and fail if the login may not create roles.
+            let with_role = format!(
+                "CREATE ROLE {name}; GRANT {name} TO CURRENT_USER; CREATE SCHEMA {name} AUTHORIZATION {name}"
+            );
+            if let Some(rules) = rules.as_mut().filter(fits_role)
+                && admin.run(&with_role).await.is_ok()
+            {
+                rules.place = Place::FreshSchemaAndRole;
+                configure += &format!("SET ROLE {name}");
+                drops.push(format!("DROP OWNED BY {name}; DROP ROLE {name}"));
+            } else {
+                admin.run(&format!("CREATE SCHEMA {name}")).await?;
+            }
         }
-        Ok(Self { options, configure, zone, schema, version, admin: sql::Admin::new(admin) })
+        Ok(Self {
+            options,
+            configure,
+            zone,
+            drops,
+            rules: rules.map(|rules| Arc::new(rules) as _),
+            version,
+            admin,
+        })
     }
 }
 
@@ -161,6 +213,10 @@ impl Backend for Postgres {
         Ok(sql::scalar(&reply).as_i64())
     }
 
+    fn rules(&self) -> Option<Arc<dyn Rules>> {
+        self.rules.clone()
+    }
+
     fn version(&self) -> Option<String> {
         Some(self.version.clone())
     }
@@ -171,9 +227,10 @@ impl Backend for Postgres {
     }
 
     async fn close(&self) -> Result<(), StepError> {
-        let Some(schema) = &self.schema else { return Ok(()) };
-        let drop = format!("DROP SCHEMA IF EXISTS {schema} CASCADE");
-        self.admin.clean_up(&drop, PostgresConnection::open(&self.options)).await
+        for drop in &self.drops {
+            self.admin.clean_up(drop, PostgresConnection::open(&self.options)).await?;
+        }
+        Ok(())
     }
 }
 

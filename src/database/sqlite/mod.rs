@@ -16,11 +16,13 @@ use sqlx::sqlite::{
 use sqlx::{Column, ConnectOptions, Executor, Row, TypeInfo, ValueRef};
 use tokio::sync::Notify;
 
+use super::confine::{Rules, SqlRules};
 use super::sql::{self, Class};
 use super::{
     Backend, Connection, Descriptor, Dialect, Effects, Opening, Param, Reply, Shell, SqlStatement, SqlSyntax,
-    Statement, StepError, Tables, wrong_statement,
+    Statement, StepError, wrong_statement,
 };
+use super::{Token, tokens};
 use crate::client::Failure;
 use crate::support::process::Scratch;
 
@@ -37,6 +39,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     variables: &[],
     sql: Some(&SqlSyntax {
         numbers_placeholders: false,
+        has_modes: false,
         lexicon: &sqlparser::dialect::SQLiteDialect {},
         literal: Param::literal,
         set_isolation: None,
@@ -56,12 +59,13 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
 
 struct Sqlite {
     options: SqliteConnectOptions,
+    rules: Arc<dyn Rules>,
     version: String,
     waits: Arc<Waits>,
     sessions: AtomicU64,
     /// Keeps the write-ahead log open between clients.
-    _first: tokio::sync::Mutex<FileConnection>,
-    _folder: Option<Scratch>,
+    _first: sql::Admin,
+    folder: Option<Scratch>,
 }
 
 /// SQLite's own busy handler sleeps blindly, and cannot say who is waiting. This stands in for it.
@@ -88,8 +92,8 @@ impl Waits {
 }
 
 impl Sqlite {
-    async fn open(Opening { url, tables, .. }: Opening<'_>) -> Result<Self, StepError> {
-        let (options, folder) = if tables == Tables::Existing && !url.is_empty() {
+    async fn open(Opening { url, fresh, words, .. }: Opening<'_>) -> Result<Self, StepError> {
+        let (options, folder) = if fresh.is_none() && !url.is_empty() {
             let path = url.split_once(':').map_or(url, |(_, path)| path);
             (format!("sqlite:{path}").parse().map_err(step_error)?, None)
         } else {
@@ -97,7 +101,7 @@ impl Sqlite {
             let mut options = SqliteConnectOptions::new()
                 .filename(folder.path.join("lostwrite.db"))
                 .create_if_missing(true);
-            if tables == Tables::Fresh {
+            if !words.contains("attach") {
                 // No other process opens this file, so its locks need no system calls.
                 options = options.vfs("unix-excl");
             }
@@ -107,14 +111,13 @@ impl Sqlite {
         let mut first = FileConnection::open(&options, 0, waits.clone()).await?;
         let version = first.execute(&SqlStatement::plain("SELECT sqlite_version()")).await?;
         let version = sql::scalar(&version).as_str().unwrap_or_default().to_owned();
-        Ok(Self {
-            options,
-            version,
-            waits,
-            sessions: AtomicU64::new(1),
-            _first: first.into(),
-            _folder: folder,
-        })
+        // Even from a file of our own, ATTACH reaches the user's.
+        let first = sql::Admin::new(first);
+        let rules = Arc::new(
+            SqlRules::open(&first, Dialect::Sqlite, include_str!("catalog.sql"), words, folder.is_some())
+                .await?,
+        );
+        Ok(Self { options, version, waits, sessions: AtomicU64::new(1), _first: first, rules, folder })
     }
 }
 
@@ -122,7 +125,12 @@ impl Sqlite {
 impl Backend for Sqlite {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
         let id = self.sessions.fetch_add(1, Ordering::Relaxed);
-        Ok(Box::new(FileConnection::open(&self.options, id, self.waits.clone()).await?))
+        let connection = FileConnection::open(&self.options, id, self.waits.clone()).await?;
+        Ok(Box::new(FileConnection { attaches_read_only: self.folder.is_some(), ..connection }))
+    }
+
+    fn rules(&self) -> Option<Arc<dyn Rules>> {
+        Some(self.rules.clone())
     }
 
     fn version(&self) -> Option<String> {
@@ -146,12 +154,19 @@ struct FileConnection {
     waits: Arc<Waits>,
     /// How many statements the open transaction has run, its BEGIN included.
     in_transaction: u32,
+    /// Set in a file of our own, where the guard has not said that it works in the user's tables.
+    attaches_read_only: bool,
 }
 
 impl FileConnection {
     async fn open(options: &SqliteConnectOptions, id: u64, waits: Arc<Waits>) -> Result<Self, StepError> {
-        let mut session =
-            Self { connection: options.connect().await.map_err(step_error)?, id, waits, in_transaction: 0 };
+        let mut session = Self {
+            connection: options.connect().await.map_err(step_error)?,
+            id,
+            waits,
+            in_transaction: 0,
+            attaches_read_only: false,
+        };
         session.execute(&SqlStatement::plain("PRAGMA busy_timeout = 0")).await?;
         Ok(session)
     }
@@ -176,7 +191,8 @@ impl FileConnection {
 impl Connection for FileConnection {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError> {
         let Statement::Sql(statement) = statement else { return Err(wrong_statement()) };
-        let Effects { begins, ends: is_last, .. } = Dialect::Sqlite.sql_effects(&statement.text);
+        let Effects { begins, ends: is_last, attaches, .. } = Dialect::Sqlite.sql_effects(&statement.text);
+        let statement = if attaches && self.attaches_read_only { read_only(&statement)? } else { statement };
         // As in SQLite itself, a transaction that has read does not wait to write: two such would wait for ever.
         let may_wait = self.in_transaction < 2 || is_last;
         let is_inside = !is_last && (self.in_transaction > 0 || begins);
@@ -199,6 +215,30 @@ impl Connection for FileConnection {
     async fn session(&mut self) -> Result<u64, StepError> {
         Ok(self.id)
     }
+}
+
+/// The same ATTACH, but of a file that SQLite will refuse to write.
+fn read_only(attach: &SqlStatement) -> Result<SqlStatement, Failure> {
+    let all = tokens(&sqlparser::dialect::SQLiteDialect {}, &attach.text).map_err(Failure::Rejected)?;
+    let all: Vec<_> = all.iter().filter(|token| !token.is_any(&["database", ";"])).collect();
+    let (path, name) = match (&all[..], attach.params.first()) {
+        ([_, Token::Text(path), _, name], _) | ([_, Token::Param(_), _, name], Some(Param::Text(path))) => {
+            (path, name)
+        }
+        _ => {
+            return Err(Failure::Rejected(
+                "ATTACH needs a step to itself, with the file's name as one value".to_owned(),
+            ));
+        }
+    };
+    let uri = match path.strip_prefix("file:") {
+        _ if path.is_empty() || path == ":memory:" => return Ok(attach.clone()),
+        Some(uri) => uri.split(['?', '#']).next().unwrap_or_default().to_owned(),
+        None => path.replace('%', "%25").replace('?', "%3f").replace('#', "%23"),
+    };
+    let [uri, name] = [format!("file:{uri}?mode=ro"), name.name().unwrap_or_default().to_owned()]
+        .map(|text| Param::Text(text).literal());
+    Ok(SqlStatement::plain(&format!("ATTACH {uri} AS {name}")))
 }
 
 fn decode(row: &SqliteRow, column: usize) -> sqlx::Result<Value> {

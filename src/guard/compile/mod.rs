@@ -95,7 +95,7 @@ impl CompiledGuard {
             constants,
             id_kind: settings.id,
             micros_per_unit,
-            tables: guard.tables(),
+            in_existing_tables: guard.uses_existing_tables(),
             begin,
             retry_on: guard.get(|file| file.retry_on.clone()).iter().flatten().map(ErrorCode::text).collect(),
             authorities: http::authorities(guard)?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{ADD_VARIABLES, Compiler, PATCH_VARIABLES, Section};
+use super::{Compiler, Section};
 use crate::client::Failure;
 use crate::database::Dialect;
 use crate::guard::file::{Code, ErrorCode, GuardFile, StepFile};
@@ -13,7 +13,7 @@ use crate::guard::http::HttpStep;
 use crate::guard::quoting::first_words;
 use crate::guard::scope::Name;
 use crate::guard::step::{Class, Outcome, Request, Step};
-use crate::guard::template::{Expression, Origin, Template};
+use crate::guard::template::{Expression, Origin};
 use crate::support::source::{OneOrMany, Source};
 
 impl Compiler<'_> {
@@ -134,11 +134,7 @@ impl Compiler<'_> {
         if section == Section::Write && self.dialect.is_sql() {
             self.check_is_one_statement(&origin)?;
         }
-        let template = self.template(origin, Some(self.language()))?;
-        if self.guard.uses_existing_tables() {
-            self.check_is_confined(&template)?;
-        }
-        Ok(Some(Request::Run(template)))
+        Ok(Some(Request::Run(self.template(origin, Some(self.language()))?)))
     }
 
     fn check_is_one_statement(&self, origin: &Origin) -> Result<()> {
@@ -157,37 +153,4 @@ impl Compiler<'_> {
             _ => Ok(()),
         }
     }
-
-    /// In the user's own tables, a statement that names no document would change all of theirs.
-    fn check_is_confined(&self, template: &Template) -> Result<()> {
-        let mut included = vec![self.environment.get_template(&template.name)?];
-        let mut others = self.environment.templates().map(|(_, other)| other).collect_vec();
-        while let Some(index) = others.iter().position(|other| {
-            included.iter().any(|code| {
-                code.source().split(['"', '\'']).contains(other.name()) && code.source().contains("include")
-            })
-        }) {
-            included.push(others.swap_remove(index));
-        }
-        let changes = ["update", "delete", "truncate", "findandmodify"];
-        let change = included
-            .iter()
-            .filter_map(|code| words(code.source()).next())
-            .find(|word| changes.contains(&word.to_lowercase().as_str()));
-        let names_no_document =
-            |name: &str| [PATCH_VARIABLES, ADD_VARIABLES, &["params", "env"]].concat().contains(&name);
-        let mut variables = included.iter().flat_map(|code| code.undeclared_variables(false));
-        match change {
-            Some(word) if variables.all(|name| names_no_document(&name)) => Err(template.origin.error_near(
-                word,
-                "with `existing_tables`, this would change rows that the run did not make; confine it with `{{ id }}`",
-            )),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    let code = text.lines().filter(|line| !line.trim_start().starts_with("--"));
-    code.flat_map(|line| line.split(|c: char| !c.is_alphabetic())).filter(|word| !word.is_empty())
 }

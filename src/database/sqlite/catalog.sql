@@ -1,0 +1,9 @@
+WITH tables AS (SELECT name, sql FROM sqlite_schema WHERE type IN ('table', 'view') AND lower(name) IN WORDS)
+SELECT 'visible' AS kind, 'main' AS space, name, '' AS col, '' AS detail, 0 AS place FROM tables
+UNION ALL SELECT 'replaces', 'main', name, '', '', 0 FROM tables WHERE sql LIKE '%ON%CONFLICT%REPLACE%'
+UNION ALL SELECT 'column', 'main', t.name, c.name, '', cid FROM tables t, pragma_table_info(t.name) c
+UNION ALL SELECT 'key', 'main', t.name, c.name, '', 0 FROM tables t, pragma_table_info(t.name) c WHERE pk
+UNION ALL SELECT 'key', 'main', t.name, c.name, i.name, 0
+  FROM tables t, pragma_index_list(t.name) i, pragma_index_info(i.name) c WHERE i."unique" AND origin <> 'pk' AND NOT partial
+UNION ALL SELECT 'reference', 'main', t.name, f."from", f."table", 0 FROM tables t, pragma_foreign_key_list(t.name) f
+ORDER BY place
