@@ -250,8 +250,7 @@ mod tests {
 
     #[test]
     fn under_faults_a_target_keeps_its_time_to_start() {
-        let folder = tempfile::tempdir().unwrap();
-        let recorder = Arc::new(Recorder::create(&folder.path().join("history.jsonl")).unwrap());
+        let recorder = Arc::new(Recorder::in_memory());
         let wrapped = Traffic::new(&[], recorder, 1, 0).wrap(Arc::new(SlowToStart), 0);
         assert_eq!(wrapped.time_to_connect(Duration::from_secs(2)), Duration::from_secs(4));
     }
