@@ -168,6 +168,12 @@ impl<'a> Opening<'a> {
         let fresh = (!in_existing_tables).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
         Self { url, fresh, is_users, words, settings }
     }
+
+    /// For a backend that only asks about locks. It makes nothing, and is sent no steps.
+    pub fn to_watch(url: &'a str, settings: &'a Settings) -> Self {
+        static NO_WORDS: BTreeSet<String> = BTreeSet::new();
+        Self { url, fresh: None, is_users: false, words: &NO_WORDS, settings }
+    }
 }
 
 async fn within<T>(

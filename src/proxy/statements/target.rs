@@ -17,7 +17,7 @@ use super::request::{Answer, Knowledge, Request, Setting};
 use crate::client::{
     Ack, Client, Failure, Gate, Rehearsed, Role, Sent, Settings, Steps, Target, Turn, Write,
 };
-use crate::database::{self, Backend, Tables};
+use crate::database::{self, Backend, Opening};
 use crate::history::Change;
 
 /// Most statements have their reply by then.
@@ -47,7 +47,7 @@ impl Proxied {
 
     async fn get_to_know(&self) -> Option<Box<dyn Backend>> {
         let (proxy, settings) = (&self.shared.proxy, Settings::default());
-        let monitor = database::open(proxy.database.into(), &proxy.monitor_url, &settings, Tables::Existing);
+        let monitor = database::open(proxy.database, Opening::to_watch(&proxy.monitor_url, &settings));
         tokio::join!(monitor, proxy.requests.learn_background_jobs()).0.ok()
     }
 
