@@ -25,6 +25,8 @@ pub struct Catalog {
     keys: Vec<(String, String)>,
     /// The guard changes where a bare name leads, so it may mean any table of that name.
     is_unsure: bool,
+    /// The names that were asked about.
+    words: BTreeSet<String>,
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +68,7 @@ impl Catalog {
         };
         let is_unsure =
             ["use", "search_path", "set_config", "attach"].iter().any(|word| words.contains(*word));
-        Ok(Self { is_unsure, ..Self::from_rows(reply.rows.iter().filter_map(cells)) })
+        Ok(Self { is_unsure, words: words.clone(), ..Self::from_rows(reply.rows.iter().filter_map(cells)) })
     }
 
     pub(super) fn from_rows(rows: impl Iterator<Item = [String; 5]>) -> Self {
@@ -112,9 +114,13 @@ impl Catalog {
         self.tables.iter().filter(|table| table.name == name).filter(is_meant).collect()
     }
 
-    /// Whether a table that [`Self::find`] does not know can only be a new one.
-    pub fn is_complete(&self) -> bool {
-        !self.is_unsure
+    /// Whether a table of this name that [`Self::find`] does not know can only be a new one.
+    pub fn would_know(&self, name: &str) -> bool {
+        !self.is_unsure && self.words.contains(name)
+    }
+
+    pub fn guard_names_a_schema(&self) -> bool {
+        !self.schemas.is_disjoint(&self.words)
     }
 
     /// The mark of a value in this column of one of the run's rows. It is 0 unless the column is a unique key.

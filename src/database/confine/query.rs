@@ -5,8 +5,8 @@ use super::tree::{Node, clause, dotted, list, names, skip, until};
 use super::{Catalog, ID, Marks};
 use crate::database::{SqlSyntax, Token};
 
-/// The words that can end a FROM list or a WHERE clause.
-pub const CLAUSES: &str = "where group having window order limit offset fetch for lock returning into";
+/// The words that can end a FROM list or a WHERE clause. OFFSET and WINDOW are left out, since a column may have that name.
+pub const CLAUSES: &str = "where group having order limit for lock returning into";
 const JOINS: &str = ", join straight_join inner left right full cross natural outer";
 
 #[derive(Clone)]

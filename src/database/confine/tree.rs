@@ -57,12 +57,17 @@ pub fn nest(tokens: &[Token]) -> Result<Vec<Node>, String> {
     if open.is_empty() { Ok(nodes) } else { Err("a bracket or a CASE is not closed".to_owned()) }
 }
 
-/// Where the first of these words is. `IS DISTINCT FROM` begins no clause.
-pub fn find(nodes: &[Node], words: &str) -> Option<usize> {
-    let is_operator = |at: usize| {
-        nodes[at].is("from") && at > 1 && nodes[at - 1].is("distinct") && nodes[at - 2].is_among("is not")
+/// Where the first of these words is, unless it is part of an expression there.
+fn find(nodes: &[Node], words: &str) -> Option<usize> {
+    let is_in_expression = |at: usize| match (&nodes[..at], &nodes[at..]) {
+        ([.., is, distinct], [from, ..]) if from.is("from") => is.is_among("is not") && distinct.is("distinct"),
+        // Some database lets a column have each of these names.
+        (_, [word, next @ ..]) if word.is("for") => !next.first().is_some_and(|next| next.is_among("update share no key")),
+        (_, [word, next @ ..]) if word.is("lock") => !next.get(1).is_some_and(|next| next.is("share")),
+        (_, [word, next @ ..]) if word.is("returning") => next.iter().any(|next| next.is_among("or xor where")),
+        _ => false,
     };
-    (0..nodes.len()).find(|&at| nodes[at].is_among(words) && !is_operator(at))
+    (0..nodes.len()).find(|&at| nodes[at].is_among(words) && !is_in_expression(at))
 }
 
 /// What comes before the first of these words, and the rest.

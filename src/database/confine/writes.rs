@@ -10,7 +10,7 @@ use crate::database::Token;
 const MODIFIERS: &str = "low_priority high_priority delayed quick ignore or rollback abort fail replace only";
 
 /// Statements that change no row. Those that hold a query are searched for one that does.
-const HARMLESS: &str = "set reset show use begin start commit end rollback abort savepoint release lock unlock pragma \
+const HARMLESS: &str = "set show use begin start commit end rollback abort savepoint release lock unlock pragma \
     attach detach analyze listen unlisten notify call";
 
 impl Reader<'_> {
@@ -34,7 +34,7 @@ impl Reader<'_> {
             _ if verb.is("update") => self.update(rest)?,
             _ if verb.is("delete") => self.delete(skip(rest, MODIFIERS))?,
             _ if verb.is("merge") => self.merge(rest)?,
-            _ if verb.is_among(HARMLESS) || verb.is("create") && only_adds(rest) => {
+            _ if (verb.is_among(HARMLESS) || verb.is("create") && only_adds(rest)) && !wraps_write(nodes) => {
                 return Ok(NewKeys::default());
             }
             Node::Token(token) => {
@@ -132,6 +132,9 @@ impl Reader<'_> {
             &mut sources,
         );
         let replaces = rest.len() > 1 && rest[0].is("or") && rest[1].is("replace");
+        if count <= 1 {
+            require_confined(&sources.first().filter(|_| count == 1).cloned().unwrap_or_default())?;
+        }
         // MySQL can update several tables at once, and changes those that SET names.
         for assignment in list(until(clause(rest, "set", "from"), CLAUSES).0) {
             let name = dotted(assignment).0;
@@ -172,6 +175,9 @@ impl Reader<'_> {
             .collect();
         sources.splice(0..0, unlisted);
         self.filter(others, clause(rest, "where", CLAUSES), &mut sources);
+        if targets.is_empty() {
+            return Err("its table cannot be read".to_owned());
+        }
         let mut changed =
             sources.iter().filter(|source| targets.iter().any(|target| target.alias == source.alias));
         changed.try_for_each(require_confined)?;
@@ -221,7 +227,7 @@ impl Reader<'_> {
             })
         };
         let is_omitted = |column: &String| !given.is_empty() && given.iter().all(|(name, _)| name != column);
-        let is_new_table = target.definitions.is_empty() && self.catalog.is_complete();
+        let is_new_table = target.definitions.is_empty() && target.table.as_ref().is_some_and(|name| self.catalog.would_know(name));
         let keys: Vec<_> = target.definitions.iter().flat_map(|table| table.keys.values()).collect();
         let foreign_key = keys.iter().find(|key| !key.iter().any(holds_own) && !key.iter().all(is_omitted));
         let check_every_key = || match foreign_key {
@@ -299,6 +305,12 @@ impl Reader<'_> {
             (None, ..) => Vec::new(),
         }
     }
+}
+
+/// As MariaDB's `BEGIN NOT ATOMIC DELETE ...`, `SET STATEMENT ... FOR DELETE ...` and `ANALYZE DELETE ...` do.
+fn wraps_write(nodes: &[Node]) -> bool {
+    let is_write = |pair: &[Node]| pair[0].is_among("update delete insert replace truncate drop alter atomic for") && pair[1].name().is_some();
+    !nodes[0].is("lock") && nodes.windows(2).any(is_write)
 }
 
 /// Whether a CREATE makes something new that has no hold on existing rows.

@@ -1,5 +1,5 @@
 SELECT 'schema' AS kind, CAST(schema_name AS BINARY) AS space, '' AS name, '' AS col, '' AS detail, 0 AS place
-  FROM information_schema.schemata WHERE LOWER(schema_name) IN WORDS AND schema_name <> 'information_schema'
+  FROM information_schema.schemata WHERE schema_name <> 'information_schema'
 UNION ALL SELECT IF(table_schema = DATABASE(), 'visible', 'hidden'), table_schema, CAST(table_name AS BINARY), '', '', 0
   FROM information_schema.tables WHERE LOWER(table_name) IN WORDS
 UNION ALL SELECT 'column', table_schema, table_name, CAST(column_name AS BINARY), '', ordinal_position

@@ -5,7 +5,7 @@ WITH spaces AS (
 ), columns AS (
   SELECT t.*, attname::text AS col, attnum FROM tables t JOIN pg_attribute ON attrelid = t.oid WHERE attnum > 0 AND NOT attisdropped
 )
-SELECT 'schema' AS kind, space, '' AS name, '' AS col, '' AS detail, 0 AS place FROM spaces WHERE lower(space) IN WORDS
+SELECT 'schema' AS kind, space, '' AS name, '' AS col, '' AS detail, 0 AS place FROM spaces
 UNION ALL SELECT CASE WHEN pg_table_is_visible(oid) THEN 'visible' ELSE 'hidden' END, space, name, '', '', 0 FROM tables
 UNION ALL SELECT 'column', space, name, col, '', attnum FROM columns
 UNION ALL SELECT 'key', space, name, coalesce(col, ''), indexrelid::text, 0

@@ -131,7 +131,7 @@ impl Postgres {
             // A role with no other rights could not read the user's schemas, nor do these things.
             let needs_login = ["extension", "temp", "temporary"].iter().any(|word| words.contains(*word));
             let fits_role = |rules: &&mut SqlRules| {
-                !needs_login && !rules.catalog.needs_privileges && rules.catalog.schemas.is_empty()
+                !needs_login && !rules.catalog.needs_privileges && !rules.catalog.guard_names_a_schema()
             };
             // These succeed or fail together, and fail if the login may not create roles.
             let with_role = format!(
@@ -312,7 +312,7 @@ impl Connection for PostgresConnection {
         result.map_err(|error| match error.code.as_deref() {
             // The server can notice a cancellation just after it has committed.
             Some(QUERY_CANCELLED) if !self.is_in_transaction && !effects.only_reads => {
-                Failure::Unknown(error.failure.message().to_owned()).into()
+                StepError { failure: Failure::Unknown(error.failure.message().to_owned()), ..error }
             }
             _ => error,
         })
