@@ -82,7 +82,8 @@ impl Checker<'_> {
             if !is_body && !is_among(verb, VERBS) {
                 return Err(leaves(verb));
             }
-            let is_routine = verb.is("do") || statement.get(2).is_some_and(|word| word.is("atomic"))
+            let is_routine = verb.is("do")
+                || statement.get(2).is_some_and(|word| word.is("atomic"))
                 || verb.is("create")
                     && object(statement).is_some_and(|it| is_among(it, "function procedure trigger"));
             if is_routine {

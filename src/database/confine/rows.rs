@@ -151,5 +151,6 @@ fn column(expression: &[Node]) -> Option<(Vec<&str>, bool)> {
         _ => dotted(expression),
     };
     let is_bare = expression.len() + 1 == 2 * name.len() && expression[0].name().is_some();
-    (name.first().is_some_and(|name| !name.starts_with('@')) && rest.chunks(2).all(is_member)).then_some((name, is_bare))
+    (name.first().is_some_and(|name| !name.starts_with('@')) && rest.chunks(2).all(is_member))
+        .then_some((name, is_bare))
 }

@@ -60,11 +60,17 @@ pub fn nest(tokens: &[Token]) -> Result<Vec<Node>, String> {
 /// Where the first of these words is, unless it is part of an expression there.
 fn find(nodes: &[Node], words: &str) -> Option<usize> {
     let is_in_expression = |at: usize| match (&nodes[..at], &nodes[at..]) {
-        ([.., is, distinct], [from, ..]) if from.is("from") => is.is_among("is not") && distinct.is("distinct"),
+        ([.., is, distinct], [from, ..]) if from.is("from") => {
+            is.is_among("is not") && distinct.is("distinct")
+        }
         // Some database lets a column have each of these names.
-        (_, [word, next @ ..]) if word.is("for") => !next.first().is_some_and(|next| next.is_among("update share no key")),
+        (_, [word, next @ ..]) if word.is("for") => {
+            !next.first().is_some_and(|next| next.is_among("update share no key"))
+        }
         (_, [word, next @ ..]) if word.is("lock") => !next.get(1).is_some_and(|next| next.is("share")),
-        (_, [word, next @ ..]) if word.is("returning") => next.iter().any(|next| next.is_among("or xor where")),
+        (_, [word, next @ ..]) if word.is("returning") => {
+            next.iter().any(|next| next.is_among("or xor where"))
+        }
         _ => false,
     };
     (0..nodes.len()).find(|&at| nodes[at].is_among(words) && !is_in_expression(at))

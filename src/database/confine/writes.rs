@@ -227,7 +227,8 @@ impl Reader<'_> {
             })
         };
         let is_omitted = |column: &String| !given.is_empty() && given.iter().all(|(name, _)| name != column);
-        let is_new_table = target.definitions.is_empty() && target.table.as_ref().is_some_and(|name| self.catalog.would_know(name));
+        let is_new_table = target.definitions.is_empty()
+            && target.table.as_ref().is_some_and(|name| self.catalog.would_know(name));
         let keys: Vec<_> = target.definitions.iter().flat_map(|table| table.keys.values()).collect();
         let foreign_key = keys.iter().find(|key| !key.iter().any(holds_own) && !key.iter().all(is_omitted));
         let check_every_key = || match foreign_key {
@@ -309,7 +310,10 @@ impl Reader<'_> {
 
 /// As MariaDB's `BEGIN NOT ATOMIC DELETE ...`, `SET STATEMENT ... FOR DELETE ...` and `ANALYZE DELETE ...` do.
 fn wraps_write(nodes: &[Node]) -> bool {
-    let is_write = |pair: &[Node]| pair[0].is_among("update delete insert replace truncate drop alter atomic for") && pair[1].name().is_some();
+    let is_write = |pair: &[Node]| {
+        pair[0].is_among("update delete insert replace truncate drop alter atomic for")
+            && pair[1].name().is_some()
+    };
     !nodes[0].is("lock") && nodes.windows(2).any(is_write)
 }
 
