@@ -27,7 +27,7 @@ fn sighup_ends_a_run_with_a_summary_even_if_it_comes_twice() {
     let folder = Folder::new();
     let mut run = start(&folder, folder.command("run --guard per-key-timestamp --workload same-keys"));
     assert!(signal(run.id(), Signal::SIGHUP) && signal(run.id(), Signal::SIGHUP));
-    assert!(matches!(run.wait().unwrap().code(), Some(0 | 3)));
+    assert_eq!(run.wait().unwrap().code(), Some(3));
     assert!(folder.read("out/summary.json").contains(r#""interrupted":true"#));
 }
 

@@ -21,6 +21,7 @@ static UNMISTAKABLE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r#"://[^\s:/@"']*:((?:[0-9]*[^\s/0-9"',][^\s"',]*|[0-9]+))@"#,
         r"://([A-Za-z0-9_-]{20,})@",
         r#"[A-Za-z0-9_]:([^\s"']+)@(?:tcp|unix)\("#,
+        r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([A-Za-z0-9/_-]{16,})",
         r"Bearer +([A-Za-z0-9._~+/=-]{16,})",
         r"(?-u:\b)((?:[sr]k_(?:live|test)_|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-)[A-Za-z0-9_-]{16,}|AKIA[A-Z0-9]{16})",
         r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+)",
@@ -39,6 +40,9 @@ static AT_START: LazyLock<Regex> = LazyLock::new(|| pattern("^VALUE"));
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?:^|\s)(?:-u|--user|--auth|--login)[ =]*["']?[A-Za-z][^\s:"']*:([^\s"'/][^\s"']*)"#)
 });
+/// `user:password@host`, Oracle's `user/password@host`, or a token in place of a user.
+static BARE_LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:(?:^|[\s"'=])[A-Za-z0-9_]+[:/]|https?://)([^\s"'/:]+)@[A-Za-z0-9.-]+"#));
 static SHORT_OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)-[pPa] ?VALUE"));
 static LOGS_IN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\s-[uU][A-Za-z]|\s-[uU] [A-Za-z0-9_]+(?:\s|$)|--user|mysql|mariadb|mongo|sshpass|redis-cli")
@@ -89,10 +93,13 @@ pub fn pairs(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
 
 /// Also the forms that only a command has. A value such as `$TOKEN` is among them.
 pub fn in_command(text: &str) -> Vec<Range<usize>> {
-    let named = pairs(text).filter(|(name, value)| match (*name, &text[value.clone()]) {
-        // Here a plain `token` is most often a version, as in `--param token=none`.
-        ("token", value) if !text.contains("://") => is_distinctive(value),
-        (name, value) => is_secret_pair(name, value),
+    let named = pairs(text).filter(|(name, place)| {
+        let (before, value) = (text[..place.start].trim_end_matches('"'), &text[place.clone()]);
+        // A parameter named `token` is most often a kind of version, as in `--param token=none`.
+        let is_parameter = before.strip_suffix("token=").is_some_and(|before| {
+            before.is_empty() || before.trim_end_matches([' ', '=']).ends_with("--param")
+        });
+        if is_parameter { is_distinctive(value) } else { is_secret_pair(name, value) }
     });
     let logs_in = LOGS_IN.is_match(text);
     let short = places(&SHORT_OPTION, text).filter(|place| {
@@ -106,7 +113,9 @@ pub fn in_command(text: &str) -> Vec<Range<usize>> {
             && !value.starts_with(['-', '$'])
             && (logs_in || is_attached && is_distinctive(value) && !value.contains('='))
     });
-    let others = places(&LOGIN, text).chain(in_sql(text)).chain(unmistakable(text));
+    let bare = places(&BARE_LOGIN, text)
+        .filter(|place| is_distinctive(&text[place.clone()]) && !text[place.end..].starts_with("@sha256"));
+    let others = places(&LOGIN, text).chain(bare).chain(in_sql(text)).chain(unmistakable(text));
     named.map(|(_, value)| value).chain(short).chain(others).filter(|place| !place.is_empty()).collect()
 }
 

@@ -27,6 +27,7 @@ fn passwords_are_masked_wherever_a_url_holds_them() {
 
 #[test]
 fn secrets_are_masked_inside_a_command_and_nothing_else_is() {
+    let marked = Regex::new("<[^>]*>").unwrap();
     for command in [
         "--param=password=<zq84x>",
         "x --password \\\n  <zq85x> -v",
@@ -43,11 +44,14 @@ fn secrets_are_masked_inside_a_command_and_nothing_else_is() {
         "java -Ddb.password=<zq93> -jar x 'Server=db;Pwd=<zq94;>'",
         "curl 'https://h/x?a=1&access_token=<zq95>&sig=<zq96abc>&b=2' <ghp_0123456789abcdefgh>",
         "psql 'host=db password=<zq97> user=me' -c \"ALTER ROLE me PASSWORD '<zq98>'\"",
+        "x --token=<swordfin> app:<zq99ab>@db/shop scott/<zq99cd>@db https://<zq99ef>@host/1",
+        "x https://hooks.slack.com/services/<T000/B000/zq99abcdefgh>",
+        "docker run python:3.12-slim@sha256:0a1b npx @scope/tool2@1.2 postgres://user123@db me@example.com",
         "cargo run -p adapter2 -- --port 80 --no-password -v --token-file a1b2c3 --param token=none",
         "python -u x.py -parallel -p8080 --key name http://h:80/?to=a@b",
         "PASSWORD=\"$DB_PASSWORD\" x -H \"Authorization: Bearer $TOKEN\" postgres://app:${PASS}@db",
     ] {
-        let masked = Regex::new("<[^>]*>").unwrap().replace_all(command, MASK);
+        let masked = marked.replace_all(command, MASK);
         assert_eq!(mask_argument(&command.replace(['<', '>'], "")), masked);
     }
 }
