@@ -106,7 +106,7 @@ impl<'a> ShownOperations<'a> {
         }
     }
 
-    /// The last few faults in force while the write was lost, or else during the operations of the proof.
+    /// The first few faults in force while the write was lost, or else during the operations of the proof.
     fn faults(&self) -> Vec<FaultSpan> {
         let named = self.members.iter().filter(|(_, (role, _))| *role != Role::Context);
         let times = named.flat_map(|(&id, _)| [self.doc.op(id).invoked, self.doc.op(id).completed]);
@@ -116,7 +116,7 @@ impl<'a> ShownOperations<'a> {
         };
         let in_force =
             self.doc.history.faults.iter().filter(|fault| fault.start <= end && start <= fault.end);
-        in_force.tail(FAULTS_NAMED).cloned().collect()
+        in_force.take(FAULTS_NAMED).cloned().collect()
     }
 
     fn operation(&self, id: OpId, role: Role, label: &str) -> Operation {

@@ -57,7 +57,8 @@ fn case(cell: &Cell) -> TestCase {
     if words::is_surprise(cell) {
         case.status.set_type(name).set_message(gist).set_description(terminal::cell(cell));
     } else {
-        case.set_system_out(format!("{name}: {gist}"));
+        let rule = cell.rule.iter().map(|rule| format!("\n{}", printable(&rule.sentence())));
+        case.set_system_out(format!("{name}: {gist}{}", rule.collect::<String>()));
     }
     case
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use crate::check::AnomalyKind;
+use crate::history::Order;
 use crate::results::summary::{Cell, Skipped, Standing, Summary, Verdict};
 use crate::results::trend::{Course, Run, Trend};
 use crate::support::exit::Exit;
@@ -182,6 +183,18 @@ pub fn gist(cell: &Cell) -> String {
     }
 }
 
+/// By which rule the writes were judged, and why. Where rules differ, each sentence names its guards.
+pub fn rules(summary: &Summary) -> Vec<String> {
+    let judged = summary.cells.iter().filter_map(|cell| Some((cell.rule.as_ref()?.sentence(), &cell.guard)));
+    let sentences = judged.clone().map(|(sentence, _)| sentence).unique().collect_vec();
+    let is_of_all = sentences.len() == 1 && summary.cells.iter().all(|cell| cell.rule.is_some());
+    let with_guards = |sentence: String| {
+        let guards = judged.clone().filter(|(own, _)| *own == sentence).map(|(_, guard)| guard).unique().join(", ");
+        if is_of_all { sentence } else { format!("{guards}: {sentence}") }
+    };
+    sentences.into_iter().map(with_guards).collect()
+}
+
 /// What the suite said of this cell.
 pub fn expectation(cell: &Cell) -> Option<String> {
     if cell.expected != Verdict::Fail {
@@ -200,6 +213,7 @@ pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
     let sum = |field: fn(&crate::check::Evidence) -> u64| {
         cells.iter().map(|cell| field(&cell.findings.evidence)).fold(0, u64::saturating_add)
     };
+    let by_timestamp = cells.iter().flat_map(|cell| &cell.rule).any(|rule| rule.order == Order::Timestamp);
     let strikes =
         cells.iter().flat_map(|cell| cell.fault_effects.values().copied()).fold(0, u64::saturating_add);
     let has_faults = cells.iter().any(|cell| !cell.faults.is_empty());
@@ -208,7 +222,7 @@ pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
         (sum(|e| e.docs), "document", "documents", true),
         (sum(|e| e.acknowledged_writes), "acknowledged write", "acknowledged writes", true),
         (sum(|e| e.writes_read_afterwards), "read afterwards", "read afterwards", true),
-        (sum(|e| e.late_arrivals), "late arrival", "late arrivals", false),
+        (sum(|e| e.late_arrivals), "late arrival", "late arrivals", by_timestamp),
         (sum(|e| e.overlaps), "overlap", "overlaps", true),
         (sum(|e| e.reads), "read", "reads", true),
         (strikes, "fault that took effect", "faults that took effect", has_faults),

@@ -197,7 +197,9 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
             Event { label: "fault".to_owned(), action: shorten(&fault.kind, 56), ..Event::default() },
         )
     });
-    let events = operations.chain(faults).sorted_by_key(|(start, _)| *start).zip(1..);
+    let events = operations.chain(faults).sorted_by_key(|(start, _)| *start);
+    let is_repeat = |(_, a): &(_, Event), (_, b): &(_, Event)| a.role.or(b.role).is_none() && a.action == b.action;
+    let events = events.dedup_by(is_repeat).zip(1..);
     events.map(|((_, event), number)| Event { number: is_sequence.then_some(number), ..event }).collect()
 }
 

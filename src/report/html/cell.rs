@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::chart::{self, Chart, Line, Scale};
 use super::parts::{badge, facts, href};
+use crate::check::AppliedRule;
 use crate::report::explanation::meaning;
 use crate::report::words::{self, duration, figure, shorten};
 use crate::results::cost::Cost;
@@ -48,6 +49,7 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         "facts": facts(cell),
         "gist": shorten(&words::gist(cell), 2000),
         "meaning": words::kinds(cell).first().filter(|_| extras.conflicts.is_empty()).map(|&kind| meaning(kind)),
+        "rule": cell.rule.as_ref().map(AppliedRule::sentence),
         "expectation": words::expectation(cell),
         "error": cell.error.as_ref().filter(|_| cell.standing() != Standing::Unreachable).map(|error| shorten(error, 2000)),
         "settings": clients.into_iter().chain(rounds).chain(params).join(" · "),

@@ -40,6 +40,7 @@ pub fn view(summary: &Summary) -> Result<Value> {
         "operations": cells.iter().map(|cell| cell.findings.operations).fold(0, u64::saturating_add),
         "tally": tally.iter().filter(|(_, cells)| *cells > 0).collect_vec(),
         "notes": summary.notes,
+        "rules": words::rules(summary),
         "skipped": words::skipped(summary),
         "has_surprises": cells.iter().any(|cell| words::is_surprise(cell)),
         "findings": std::iter::once(None).chain(kinds.map(Some)).map(findings_of).collect_vec(),

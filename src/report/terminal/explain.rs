@@ -106,7 +106,7 @@ fn steps(screen: &mut Screen, steps: &[&Step]) {
         let result = shorten(&step.result, RESULT_CHARS);
         let source = step.source.iter().map(|source| format!(", from {source}")).join("");
         let mark = step.mark.as_ref().map(|mark| format!("  <- {mark}{source}")).unwrap_or_default();
-        let tail = width(&result) + width(&mark) + 2;
+        let tail = width(&result) + 2;
         let (mut last, most) = lines.split_last().map_or(("", &[][..]), |(last, most)| (last.as_str(), most));
         most.iter().for_each(|line| screen.line(4, indent() + line));
         let mut padding = " ".repeat(column.min(room.saturating_sub(tail)).saturating_sub(width(last)) + 2);

@@ -92,6 +92,8 @@ pub fn replay(summary: &Summary) -> String {
 pub(super) fn cell(cell: &Cell) -> String {
     let mut screen = Screen::default();
     tell(&mut screen, cell, &examples(cell), None);
+    screen.gap();
+    cell.rule.iter().for_each(|rule| screen.paragraph(2, &rule.sentence()));
     screen.unstyled()
 }
 
@@ -175,7 +177,7 @@ fn passes(screen: &mut Screen, cells: &[&Cell]) {
 
 fn closing(screen: &mut Screen, summary: &Summary, folder: Option<&Path>) {
     screen.gap();
-    words::skipped(summary).iter().for_each(|sentence| screen.paragraph(0, sentence));
+    [words::rules(summary), words::skipped(summary)].iter().flatten().for_each(|sentence| screen.paragraph(0, sentence));
     screen.notes(&summary.notes);
     let verdict = words::verdict(summary);
     screen.verdict(verdict, look(verdict).name, &words::headline(summary));
