@@ -53,7 +53,9 @@ pub fn run(summary: &Summary) -> String {
         blocks.push("</details>".to_owned());
     }
     blocks.push(format!("Tested: {}.", words::evidence_line(&summary.cells.iter().collect_vec())));
-    blocks.extend([words::rules(summary), words::skipped(summary)].iter().flatten().map(|sentence| text(sentence)));
+    blocks.extend(
+        [words::rules(summary), words::skipped(summary)].iter().flatten().map(|sentence| text(sentence)),
+    );
     blocks.extend(summary.notes.iter().map(|note| format!("Note: {}", text(note))));
     if !summary.command.is_empty() {
         let seed =

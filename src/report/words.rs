@@ -189,7 +189,8 @@ pub fn rules(summary: &Summary) -> Vec<String> {
     let sentences = judged.clone().map(|(sentence, _)| sentence).unique().collect_vec();
     let is_of_all = sentences.len() == 1 && summary.cells.iter().all(|cell| cell.rule.is_some());
     let with_guards = |sentence: String| {
-        let guards = judged.clone().filter(|(own, _)| *own == sentence).map(|(_, guard)| guard).unique().join(", ");
+        let guards =
+            judged.clone().filter(|(own, _)| *own == sentence).map(|(_, guard)| guard).unique().join(", ");
         if is_of_all { sentence } else { format!("{guards}: {sentence}") }
     };
     sentences.into_iter().map(with_guards).collect()

@@ -141,9 +141,14 @@ fn a_key_that_either_of_two_writes_erased() {
 
 #[test]
 fn under_arrival_every_view_says_so_and_none_speaks_of_timestamps() {
-    let rule = serde_json::from_value(json!({ "order": "arrival", "why": "the guard never uses `ts`" })).unwrap();
+    let rule =
+        serde_json::from_value(json!({ "order": "arrival", "why": "the guard never uses `ts`" })).unwrap();
     let replaced = cell_of(
-        &[write(json!({ "x": 1 }), (0, 1)), write(json!({ "x": 2 }), (2, 3)), read(json!({ "x": 1 }), (4, 5))],
+        &[
+            write(json!({ "x": 1 }), (0, 1)),
+            write(json!({ "x": 2 }), (2, 3)),
+            read(json!({ "x": 1 }), (4, 5)),
+        ],
         &[],
     );
     for cell in [saved_back(None, None), replaced] {

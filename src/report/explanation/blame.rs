@@ -52,8 +52,11 @@ impl<'a> Blame<'a> {
                 )
             }
             (Self::Candidates, _) if !faults.is_empty() => {
-                let too =
-                    if writes.is_empty() { writes } else { format!(" Apart from that, only {writes} can have undone it.") };
+                let too = if writes.is_empty() {
+                    writes
+                } else {
+                    format!(" Apart from that, only {writes} can have undone it.")
+                };
                 let event = match faults.as_slice() {
                     [only] if fault_name(only) == "kill" => "the server was killed".to_owned(),
                     _ => format!("the fault {} struck", list(faults)),

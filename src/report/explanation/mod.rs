@@ -198,7 +198,8 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
         )
     });
     let events = operations.chain(faults).sorted_by_key(|(start, _)| *start);
-    let is_repeat = |(_, a): &(_, Event), (_, b): &(_, Event)| a.role.or(b.role).is_none() && a.action == b.action;
+    let is_repeat =
+        |(_, a): &(_, Event), (_, b): &(_, Event)| a.role.or(b.role).is_none() && a.action == b.action;
     let events = events.dedup_by(is_repeat).zip(1..);
     events.map(|((_, event), number)| Event { number: is_sequence.then_some(number), ..event }).collect()
 }

@@ -177,7 +177,10 @@ fn passes(screen: &mut Screen, cells: &[&Cell]) {
 
 fn closing(screen: &mut Screen, summary: &Summary, folder: Option<&Path>) {
     screen.gap();
-    [words::rules(summary), words::skipped(summary)].iter().flatten().for_each(|sentence| screen.paragraph(0, sentence));
+    [words::rules(summary), words::skipped(summary)]
+        .iter()
+        .flatten()
+        .for_each(|sentence| screen.paragraph(0, sentence));
     screen.notes(&summary.notes);
     let verdict = words::verdict(summary);
     screen.verdict(verdict, look(verdict).name, &words::headline(summary));
