@@ -97,3 +97,47 @@ fn writes_that_a_guard_cannot_hold_are_not_replayed_on_it() {
         folder.run("replay bug.json --guard mine.toml").exits(2).says(cause);
     }
 }
+
+fn first_counterexample(folder: &Folder) -> String {
+    folder.saved(&folder.cells()[0]["counterexamples"][0]["file"])
+}
+
+#[test]
+fn a_listed_parameter_is_saved_and_a_secret_one_is_asked_for() {
+    let folder = Folder::new();
+    folder.write(
+        "mine.toml",
+        "extends = 'unguarded-counter'\nparams = { token = ['kept', 'other'], api_secret = '' }",
+    );
+    folder.run("run --guard mine.toml --param token=other").exits(1);
+    assert!(folder.read(first_counterexample(&folder)).contains(r#""token": "other""#));
+    folder.run("run --guard mine.toml --param api_secret=zq91madeup").exits(1);
+    let file = first_counterexample(&folder);
+    assert!(!folder.read(&file).contains("zq91madeup"));
+    folder.run(&format!("replay {file}")).exits(2).says("api_secret").says("--param");
+    folder.run(&format!("replay {file} --param api_secret=zq91madeup")).exits(1);
+}
+
+#[test]
+fn a_workloads_own_properties_go_with_its_counterexample() {
+    let folder = Folder::new();
+    folder.write("mine.toml", "extends = 'read-merge-write'\nproperties = { left = 'text', right = 'text' }");
+    folder.write("other.toml", "extends = 'disjoint'\nproperties = { up = 'integer', down = 'integer' }");
+    folder.run("run --guard mine.toml --workload other.toml").exits(1);
+    folder.run(&format!("replay {}", first_counterexample(&folder))).exits(1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_replay_keeps_the_server_settings_that_the_failure_needs() {
+    let folder = Folder::new();
+    let write = "UPDATE product SET proNum = proNum + {{ amount }} WHERE proId = {{ id }} AND ({{ amount }} = 1 OR current_setting('work_mem') <> '5MB')";
+    folder.write(
+        "mine.toml",
+        &format!("extends = 'unguarded-counter'\ndatabase = 'postgres'\nwrite.run = \"{write}\""),
+    );
+    folder.run("explore --guard mine.toml --writes 2 --server work_mem=5MB").exits(1);
+    let file = first_counterexample(&folder);
+    folder.run(&format!("replay {file}")).exits(1);
+    folder.run(&format!("replay {file} --server work_mem=6MB")).exits(0);
+}
