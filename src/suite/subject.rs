@@ -15,7 +15,7 @@ use crate::program;
 use crate::proxy::Address;
 use crate::results::spec::Tested;
 use crate::support::secret::{mask_argument, mask_params};
-use crate::workload::{Abilities, Properties, Workload};
+use crate::workload::{Abilities, KeySets, Properties, Workload};
 
 #[derive(Clone)]
 pub enum Form {
@@ -99,7 +99,8 @@ impl Subject {
 
     /// For a cell that plays small schedules.
     pub fn plain_workload(&self, name: &str, properties: Option<Properties>) -> Result<Workload> {
-        let plain = Workload { name: name.to_owned(), model: self.model, properties, ..Workload::default() };
+        let (name, key_sets) = (name.to_owned(), vec![KeySets::Same]);
+        let plain = Workload { name, model: self.model, properties, key_sets, ..Workload::default() };
         self.rules()?.fit(&plain, false).map_err(anyhow::Error::msg)
     }
 

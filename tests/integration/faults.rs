@@ -110,7 +110,8 @@ fn a_fault_that_cannot_apply_is_an_error_or_a_note() {
     folder.run(&format!("run {SAFE_CELL} --fault kil")).exits(2).says("did you mean `kill`?");
     let group = "[[cells]]\nguards = 'per-key-timestamp'\nworkloads = 'disjoint'\n";
     folder.write("suite.toml", &format!("{group}{group}faults = 'pause'\n"));
-    folder.run("run suite.toml").exits(0).says("the fault pause cannot apply");
+    folder.run("run suite.toml").exits(2).says("embedded");
+    folder.run("run suite.toml --db sqlite").exits(0).says("the fault pause cannot apply");
     assert_eq!(folder.cells().len(), 1);
     folder.write("suite.toml", &format!("{group}faults = ['cut', 'pause:four=1s']\n"));
     folder.run("run suite.toml").exits(2).says("line 4").says("no option `four`");
