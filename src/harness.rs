@@ -14,7 +14,7 @@ use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
 use crate::client::{Ack, Client, Failure, Gate, Target, Write};
-use crate::report::terminal;
+use crate::report::{files, terminal};
 use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
 use crate::run::{Progress, Run};
@@ -169,7 +169,7 @@ impl Harness {
         }
         .all(matrix, &mut summary)
         .await;
-        crate::cli::save(&summary, folder.path())?;
+        files::save(&summary, folder.path())?;
         ran?;
         Ok(Report { summary, folder: folder.path().to_owned() })
     }

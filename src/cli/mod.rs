@@ -24,7 +24,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub(crate) use self::output::save;
 use crate::support::exit::Exit;
 use crate::support::secret::{mask, mask_argument};
 

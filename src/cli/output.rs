@@ -1,6 +1,5 @@
 //! Where a command's results go.
 
-use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +7,8 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 
 use crate::report;
-use crate::results::store::{RunFolder, SUMMARY, write_file};
+use crate::report::files::{masked, save};
+use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
 use crate::support::exit::Exit;
 use crate::support::secret::{mask, mask_json};
@@ -32,32 +32,11 @@ pub fn publish(summary: &Summary, folder: Option<&RunFolder>, json: bool) -> Res
     show(summary, folder, json)
 }
 
-pub fn save(summary: &Summary, folder: &Path) -> Result<()> {
-    write_file(&folder.join(SUMMARY), &to_json(summary)?)?;
-    save_views(summary, folder)
-}
-
-pub fn save_views(summary: &Summary, folder: &Path) -> Result<()> {
-    let masked = masked(summary)?;
-    let summary = masked.as_ref().unwrap_or(summary);
-    write_file(&folder.join("report.html"), &report::html::run(summary)?)?;
-    write_file(&folder.join("junit.xml"), &report::junit::run(summary)?)?;
-    write_file(&folder.join("summary.md"), &report::markdown::run(summary))
-}
-
 pub fn show(summary: &Summary, folder: Option<&Path>, json: bool) -> Result<Exit> {
     let masked = masked(summary)?;
     let shown = masked.as_ref().unwrap_or(summary);
     print(&if json { to_json(shown)? } else { report::terminal::run(shown, folder) })?;
     Ok(summary.exit())
-}
-
-/// Views wrap, cut and escape text, after which a secret in it could no longer be found.
-fn masked(summary: &Summary) -> Result<Option<Summary>> {
-    match mask_json(&serde_json::to_string(summary)?) {
-        Cow::Borrowed(_) => Ok(None),
-        Cow::Owned(masked) => Ok(serde_json::from_str(&masked).ok()),
-    }
 }
 
 pub fn to_json(value: &impl serde::Serialize) -> Result<String> {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::output::{OutputArgs, publish, save_views, show};
+use super::output::{OutputArgs, publish, show};
+use crate::report::files::save_views;
 use crate::results::merge::Merged;
 use crate::results::store::{RunFolder, folder_of};
 use crate::results::summary::Summary;

@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod explanation;
+pub mod files;
 pub mod html;
 pub mod junit;
 pub mod markdown;
