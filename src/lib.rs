@@ -26,6 +26,7 @@ mod results;
 mod run;
 mod server;
 mod service;
+mod starter;
 mod suite;
 mod support;
 mod workload;

@@ -31,6 +31,21 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
 
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo test --locked
+      - name: Run the action on a real server
+        uses: ./
+        with:
+          args: --db postgres --guard per-key-timestamp
+
   # The image builds with the oldest Rust that Cargo.toml promises.
   image:
     runs-on: ubuntu-24.04

@@ -14,7 +14,10 @@ use super::schema::Kind;
 use crate::support::exit::Exit;
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Args {
+    #[command(subcommand)]
+    pub origin: Option<super::init_from::Origin>,
     /// What to test [default: a starter for each]
     kind: Option<Starter>,
 }

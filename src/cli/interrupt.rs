@@ -1,12 +1,19 @@
 //! Ctrl-C, SIGTERM and SIGHUP.
 
-use anyhow::Result;
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow};
 use nix::sys::signal::{SigHandler, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 /// Cancelled by the first signal. A second Ctrl-C or SIGTERM ends the process.
 pub fn interrupt() -> Result<CancellationToken> {
+    static TOKEN: LazyLock<Result<CancellationToken>> = LazyLock::new(watch_signals);
+    TOKEN.as_ref().cloned().map_err(|error| anyhow!("cannot listen for signals: {error}"))
+}
+
+fn watch_signals() -> Result<CancellationToken> {
     // On a thread of its own, since the command's may be waiting for a server to stop.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let (mut interrupts, mut terminations, mut hangups) = {
@@ -36,7 +43,7 @@ pub fn interrupt() -> Result<CancellationToken> {
 }
 
 /// `nohup` starts us with SIGHUP ignored, and then it has to stay so.
-static IS_UNDER_NOHUP: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+static IS_UNDER_NOHUP: LazyLock<bool> = LazyLock::new(|| {
     // SAFETY: this installs no handler, and the old one is only compared.
     let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) };
     matches!(before, Ok(SigHandler::SigIgn))

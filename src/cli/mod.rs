@@ -5,6 +5,7 @@ mod compare;
 mod explore;
 mod faults;
 mod init;
+mod init_from;
 mod interrupt;
 mod list;
 mod options;
@@ -17,6 +18,7 @@ mod run;
 mod schema;
 mod trend;
 mod verbose;
+mod watch;
 
 use std::borrow::Cow;
 use std::process::ExitCode;
@@ -109,7 +111,10 @@ fn execute(command: Command) -> Result<Exit> {
         Command::Compare(args) => compare::run(args),
         Command::Trend(args) => trend::run(args),
         Command::Prune(args) => prune::run(args),
-        Command::Init(args) => init::run(&args),
+        Command::Init(args) => match &args.origin {
+            Some(origin) => block_on(init_from::run(origin)),
+            None => init::run(&args),
+        },
         Command::Schema(args) => schema::run(&args),
         Command::List(args) => list::run(&args),
         Command::Completions { shell } => {

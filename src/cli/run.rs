@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::faults::FaultArgs;
 use super::options::{SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
+use super::watch::watch;
 use crate::client::Span;
 use crate::results::summary::Summary;
 use crate::suite::file::Suite;
@@ -34,6 +35,9 @@ pub struct Args {
     /// Run only part K of N, counting from 1
     #[arg(long, value_name = "K/N", value_parser = parse_shard)]
     shard: Option<(usize, usize)>,
+    /// Keep the database and the service up, and run again when a guard, workload or suite file changes
+    #[arg(long, conflicts_with = "out")]
+    watch: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -49,12 +53,24 @@ fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
+    let publish =
+        async |matrix, (summary, duration)| run_and_publish(matrix, summary, duration, &args.output).await;
+    if args.watch {
+        let named: Vec<_> = args.suite.iter().chain(&args.subject.guard).chain(&args.workload).collect();
+        return watch(&named, || plan(&args), publish).await;
+    }
+    let (matrix, rest) = plan(&args)?;
+    publish(matrix, rest).await
+}
+
+/// The cells, the summary that they are to fill, and their time budget.
+fn plan(args: &Args) -> Result<(Matrix, (Summary, Option<Span>))> {
     let suite = match (&args.suite, args.subject.own_suite()) {
         (None, Some(own)) => own,
         (name, _) => Suite::open(name.as_deref().unwrap_or("default"))?,
     };
     let overrides = Overrides {
-        workloads: args.workload,
+        workloads: args.workload.clone(),
         clients: args.clients,
         faults: args.faults.faults(),
         ..args.subject.overrides()
@@ -69,5 +85,5 @@ pub async fn run(args: Args) -> Result<Exit> {
         shard: args.shard.map(|(index, count)| matrix.keep_shard(index, count)),
         ..Summary::new(seed.to_string(), command)
     };
-    run_and_publish(matrix, summary, args.duration.or(file.duration), &args.output).await
+    Ok((matrix, (summary, args.duration.or(file.duration))))
 }

@@ -17,6 +17,7 @@ use crate::results::summary::{Cell, Summary};
 use crate::server;
 use crate::suite::destination::Reached;
 use crate::suite::plan::{CellPlan, Matrix, Work};
+use crate::suite::servers::KeptServers;
 use crate::suite::subject::Form;
 use crate::support::exit::Unreachable;
 
@@ -38,7 +39,10 @@ impl Run<'_> {
             let first = place(first);
             let (here, later) = waiting.into_iter().partition(|plan| place(plan) == first);
             waiting = later;
-            outcome = outcome.and(self.on_one_server(here, &waiting, &mut summary.cells).await);
+            let servers = matrix.kept_servers.clone().unwrap_or_default();
+            outcome = outcome.and(self.on_one_server(&servers, here, &waiting, &mut summary.cells).await);
+            // Stopping a server waits for its processes to end.
+            tokio::task::spawn_blocking(move || drop(servers)).await?;
         }
         summary.cells.sort_by_key(|cell| cell.number);
         summary.interrupted = self.interrupt.is_cancelled();
@@ -51,11 +55,12 @@ impl Run<'_> {
 
     async fn on_one_server(
         &self,
+        servers: &KeptServers,
         mut plans: VecDeque<CellPlan>,
         later: &VecDeque<CellPlan>,
         done: &mut Vec<Cell>,
     ) -> Result<()> {
-        let (reached, mut outcome) = (self.reach(&plans).await, Ok(()));
+        let (reached, mut outcome) = (self.reach(servers, &plans).await, Ok(()));
         let mut server_error = reached.as_ref().err().map(|error| format!("{error:#}"));
         // A set-up that fails for one workload fails for the next, and may be slow to do so.
         let mut setup_errors: HashMap<(String, Option<String>), String> = HashMap::new();
@@ -84,16 +89,13 @@ impl Run<'_> {
             self.progress.finished(&cell);
             done.push(cell);
         }
-        if let Ok(Some(reached)) = reached {
-            reached.leave().await;
-        }
         outcome
     }
 
     /// Gives nothing if the run ends first.
-    async fn reach(&self, plans: &VecDeque<CellPlan>) -> Result<Option<Reached>> {
+    async fn reach(&self, servers: &KeptServers, plans: &VecDeque<CellPlan>) -> Result<Option<Arc<Reached>>> {
         let destination = &plans[0].destination;
-        let request = destination.request(plans.iter().map(|plan| plan.spec.clients).max().unwrap_or(1));
+        let clients = plans.iter().map(|plan| plan.spec.clients).max().unwrap_or(1);
         let tell = |message: &str| self.progress.tell(message);
         let time_up = async {
             match self.end {
@@ -105,7 +107,7 @@ impl Run<'_> {
             biased;
             () = self.interrupt.cancelled() => Ok(None),
             () = time_up => Ok(None),
-            reached = Box::pin(destination.reach(request, &tell)) => reached.map(Some),
+            reached = Box::pin(servers.reach(destination, clients, &tell)) => reached.map(Some),
         }
     }
 
@@ -117,6 +119,7 @@ impl Run<'_> {
         share: Option<Share>,
     ) -> Result<()> {
         let CellPlan { spec, destination, subject, work, .. } = plan;
+        subject.check_has_no_gaps()?;
         let folder = self.folder.join("cells").join(cell.number.to_string());
         std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let running = CellRun {

@@ -156,14 +156,6 @@ impl From<Dialect> for Destination {
     }
 }
 
-impl Reached {
-    pub async fn leave(self) {
-        if let Some(server) = self.server {
-            server.stop().await;
-        }
-    }
-}
-
 /// Parses a list of `--db` values, and numbers the names that repeat.
 pub fn parse_all(texts: &[String]) -> Result<Vec<Destination>> {
     let mut destinations: Vec<Destination> = Vec::new();

@@ -9,4 +9,5 @@ pub mod overrides;
 mod placement;
 pub mod plan;
 pub mod regression;
+pub mod servers;
 pub mod subject;

@@ -8,6 +8,7 @@ use md5::{Digest, Md5};
 
 use super::destination::Destination;
 use super::file::Expectation;
+use super::servers::KeptServers;
 use super::subject::Subject;
 use crate::check::AnomalyKind;
 use crate::results::counterexample::Counterexample;
@@ -79,6 +80,8 @@ impl CellPlan {
 pub struct Matrix {
     pub cells: Vec<CellPlan>,
     pub skipped: Vec<Skipped>,
+    /// Without these, each server is stopped after its last cell.
+    pub kept_servers: Option<KeptServers>,
     /// What was left out, and why.
     pub notes: BTreeSet<String>,
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::check::{AnomalyKind, AppliedRule, Model};
 use crate::client::{Gate, Params, Settings, Target};
@@ -15,6 +16,7 @@ use crate::program;
 use crate::proxy::Address;
 use crate::results::spec::Tested;
 use crate::support::secret::{mask_argument, mask_params};
+use crate::support::source::GAP;
 use crate::workload::{Abilities, KeySets, Properties, Workload};
 
 #[derive(Clone)]
@@ -121,6 +123,21 @@ impl Subject {
             .into_iter()
             .partition(|(name, _)| declared.get(name).is_some_and(|value| value.is_array()));
         listed.into_iter().chain(mask_params(&free)).collect()
+    }
+
+    /// An error names each parameter that a drafted guard has left to its user, and that is still unset.
+    pub fn check_has_no_gaps(&self) -> Result<()> {
+        let Form::Guard(guard, _) = &self.form else { return Ok(()) };
+        let unset = guard.params().into_iter().filter(|(name, _)| !self.params.contains_key(name));
+        let gap = |(name, value): (String, Value)| {
+            Some(format!("\n  {name}:{}", value.as_str()?.strip_prefix(GAP)?))
+        };
+        let (gaps, file) = (unset.filter_map(gap).collect::<String>(), guard.sources()[0].origin());
+        ensure!(
+            gaps.is_empty(),
+            "{file} has gaps in [params]; fill them in, or give them with --param:{gaps}"
+        );
+        Ok(())
     }
 
     /// The anomalies that its own file allows.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// From the lowest to the highest. Each may use only those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "support", "history", "check", "client", "database", "proxy", "server", "service", "program", "workload",
-    "guard", "fault", "driver", "explore", "model", "results", "suite", "run", "report", "harness", "cli",
-    "internal",
+    "guard", "fault", "driver", "explore", "model", "results", "suite", "run", "report", "starter",
+    "harness", "cli", "internal",
 ];
 /// What some code may not use even though it is lower.
 const FORBIDDEN: [(&str, &[&str]); 4] = [

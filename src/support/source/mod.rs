@@ -20,6 +20,8 @@ use super::secret::{is_sensitive, mask, scrub, spelled_out};
 /// The newest format of these files that this release reads.
 const FORMAT: i64 = 1;
 
+/// Opens the value of a parameter that a drafted guard leaves to its user.
+pub const GAP: &str = "FILL IN:";
 const LONGEST_CHAIN: usize = 16;
 
 const LARGEST_FILE: u64 = 1 << 20;
