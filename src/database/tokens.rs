@@ -37,11 +37,14 @@ impl Token {
     }
 }
 
+/// As they were written, with white space and comments.
+pub fn raw_tokens(lexicon: &Lexicon, text: &str) -> Result<Vec<Raw>, String> {
+    Tokenizer::new(lexicon, &text.replace("/*M!", "/*!")).tokenize().map_err(|error| error.to_string())
+}
+
 /// Leaves out the comments, except that what MySQL or MariaDB would run from a `/*! */` comment counts as code.
 pub fn tokens(lexicon: &Lexicon, text: &str) -> Result<Vec<Token>, String> {
-    let raw = Tokenizer::new(lexicon, &text.replace("/*M!", "/*!"))
-        .tokenize()
-        .map_err(|error| error.to_string())?;
+    let raw = raw_tokens(lexicon, text)?;
     let mut unnumbered = 0..;
     let convert = |token| {
         Some(match token {

@@ -30,10 +30,10 @@ impl StatementCoverage {
         }
     }
 
-    /// For a search that has just ended.
-    pub fn add_search(&mut self, search: &Interleavings<'_>, ran_out_of_time: bool, scheduler: &Scheduler) {
+    /// For a search that has just ended. It is not finished if a failure or the time ended it.
+    pub fn add_search(&mut self, search: &Interleavings<'_>, is_finished: bool, scheduler: &Scheduler) {
         if let Some(reach) = search.reach {
-            let was_cut_short = reach.was_cut_short || ran_out_of_time;
+            let was_cut_short = reach.was_cut_short || !is_finished;
             *self.reaches.entry(Reach { was_cut_short, ..reach }).or_default() += 1;
             self.unreachable += search.unreachable;
         } else if let Some(Err(reason)) = scheduler.rehearsed() {
@@ -60,7 +60,9 @@ impl StatementCoverage {
             }
             lines.push(format!("{unreachable} orders could not be forced."));
             if *stuck > 0 {
-                lines.push(format!("In {stuck} schedules a request was stuck in the service, as on a mutex, and others went first."));
+                lines.push(format!(
+                    "In {stuck} schedules a request was stuck, as on a mutex, and others went first."
+                ));
             }
         }
         if let Some(reason) = &self.why_unordered {

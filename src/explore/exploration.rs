@@ -21,7 +21,9 @@ const MOST_WRITES_READ_BETWEEN: usize = 2;
 /// Where steps do not decide the outcome, so many bursts are shared among the cases.
 const BURSTS: usize = 1000;
 const FEWEST_BURSTS_A_CASE: usize = 25;
-/// The same for orders of a service's statements.
+/// Where statements are ordered, bursts are left only with races in the service's memory.
+const MOST_BURSTS_BESIDE_ORDERS: usize = 75;
+/// So many orders of a service's statements are shared among the cases.
 const ORDERS: usize = 1500;
 const FEWEST_ORDERS_A_CASE: usize = 20;
 
@@ -114,37 +116,42 @@ impl Exploration {
         let bound = (case.racing_read && case.writes.len() > 1).then_some(2);
         let mut interleavings =
             Interleavings::of(&held, reads_between).bounded(bound).within(self.orders_a_case);
-        let in_turn = sequences(case, true).filter(|_| !has_steps);
-        let sampled =
-            bursts(case, kind).into_iter().cycle().take(if decide_outcome { 0 } else { burst_count });
-        let mut whole_requests = in_turn.chain(sampled);
-        let mut failure = None;
-        while failure.is_none() && !explorer.is_out_of_time() {
-            let trial = match if has_steps { interleavings.next(explorer).await? } else { None } {
-                Some(trial) => trial,
-                None => match whole_requests.next() {
-                    Some(case) => explorer.run(&case).await?,
-                    None => break,
-                },
-            };
-            history.write_all(&trial.played.history)?;
-            self.schedules += 1;
-            self.statements.add_trial(&trial);
-            self.bursts += usize::from(trial.played.case.has_burst());
-            self.most_acknowledged = self.most_acknowledged.max(trial.findings.evidence.acknowledged_writes);
-            self.unclear += usize::from(!trial.is_conclusive());
-            self.findings.absorb(trial.findings.clone());
-            failure = Some(trial).filter(Trial::fails);
+        let (mut failure, mut is_searching) = (None, has_steps);
+        while is_searching && failure.is_none() && !explorer.is_out_of_time() {
+            match interleavings.next(explorer).await? {
+                Some(trial) => failure = self.add(trial, history)?,
+                None => is_searching = false,
+            }
         }
-        if interleavings.reach.is_none() {
-            self.not_forced += interleavings.unreachable;
+        self.statements.add_search(&interleavings, !is_searching, &explorer.scheduler);
+        let is_ordered = interleavings.reach.is_some();
+        self.not_forced += if is_ordered { 0 } else { interleavings.unreachable };
+        let burst_count = match () {
+            // Beside a failure that always comes back, one that comes by chance would only be noise.
+            () if decide_outcome || is_ordered && !self.failures.is_empty() => 0,
+            () if is_ordered => burst_count.min(MOST_BURSTS_BESIDE_ORDERS),
+            () => burst_count,
+        };
+        let in_turn = sequences(case, true).filter(|_| kind == StepKind::WholeRequest && !is_ordered);
+        for case in in_turn.chain(bursts(case, kind).into_iter().cycle().take(burst_count)) {
+            if failure.is_some() || explorer.is_out_of_time() {
+                break;
+            }
+            failure = self.add(explorer.run(&case).await?, history)?;
         }
-        self.statements.add_search(
-            &interleavings,
-            failure.is_none() && explorer.is_out_of_time(),
-            &explorer.scheduler,
-        );
         Ok(failure)
+    }
+
+    /// Gives the trial back if it fails.
+    fn add(&mut self, trial: Trial, history: &mut (dyn Write + Send)) -> Result<Option<Trial>> {
+        history.write_all(&trial.played.history)?;
+        self.schedules += 1;
+        self.statements.add_trial(&trial);
+        self.bursts += usize::from(trial.played.case.has_burst());
+        self.most_acknowledged = self.most_acknowledged.max(trial.findings.evidence.acknowledged_writes);
+        self.unclear += usize::from(!trial.is_conclusive());
+        self.findings.absorb(trial.findings.clone());
+        Ok(Some(trial).filter(Trial::fails))
     }
 
     fn describe(&self, explorer: &Explorer<'_>, all: &[Case], most_writes: usize) -> Vec<String> {

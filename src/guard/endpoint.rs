@@ -12,6 +12,12 @@ use crate::client::Settings;
 use crate::proxy::Address;
 use crate::service::{Http, Running};
 
+impl CompiledGuard {
+    pub fn proxy_port(&self) -> Option<u16> {
+        self.service.as_ref()?.proxy_port()
+    }
+}
+
 /// `address` is the URL of a running service, or else the database of one to start. Sets `port` in the scope.
 pub async fn open(
     program: &CompiledGuard,

@@ -109,7 +109,9 @@ pub struct HttpSection {
 #[serde(deny_unknown_fields)]
 pub struct ServiceSection {
     /// A shell command, run in this file's folder with a free port in `$PORT` and an empty folder in `$LOSTWRITE_SCRATCH`.
-    pub start: String,
+    pub start: Option<String>,
+    /// The port on which the database proxy listens. Without `start`, lostwrite says which URL to give the service, and waits for it.
+    pub proxy_port: Option<std::num::NonZeroU16>,
     /// A path that answers 2xx once the service is ready. By default, any answer to `/` will do.
     pub ready: Option<String>,
     /// The servers that the service can use. `--db` picks one, and the first is the default. Its URL is in `$LOSTWRITE_DB_URL`.

@@ -76,7 +76,8 @@ impl CellRun<'_> {
         if !self.subject.is_given_a_database() || self.destination.database().is_none() {
             return open(address).await;
         }
-        match proxies.before(address, None).await? {
+        let port = self.subject.program().and_then(|guard| guard.proxy_port());
+        match proxies.before(address, port).await? {
             Ok(proxy) => Ok(Arc::new(Proxied::new(open(&proxy.address).await?, proxy.clone()))),
             Err(reason) => {
                 let note = format!(

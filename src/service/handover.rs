@@ -1,5 +1,7 @@
 //! Tells the user's service or program where its database is.
 
+use std::io::Write;
+
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
 
@@ -7,7 +9,7 @@ use crate::database::{Database, Dialect, UrlParts};
 use crate::proxy::Address;
 use crate::support::exit::Unreachable;
 use crate::support::process::Scratch;
-use crate::support::secret::register;
+use crate::support::secret::{mask_url, register};
 
 /// The database of one service, or of all copies of one program.
 #[derive(Default)]
@@ -30,6 +32,15 @@ impl Handover {
         let url = (database.descriptor().make_empty)(UrlParts::of(&address.url), &name, &folder.path).await;
         let url = url.map_err(|error| Unreachable(format!("cannot make an empty database: {error}")))?;
         Ok(Self { url, throwaway: Some(database), _folder: Some(folder) })
+    }
+
+    /// For a service that the user starts. The password of a throw-away server is shown, here and nowhere else: the
+    /// user has no other way to learn it, and it ends with the run. The user's own stays masked.
+    pub fn tell_user(&self) {
+        let masked = mask_url(&self.url);
+        let url = if self.throwaway.is_some() { &self.url } else { &masked };
+        let line = format!("Waiting for your service. Start it with this database URL:\n\n    {url}\n\n");
+        std::io::stderr().write_all(line.as_bytes()).ok();
     }
 
     /// For the child's environment.

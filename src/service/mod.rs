@@ -27,7 +27,9 @@ const LOG: &str = "service.log";
 /// What a `[service]` section says.
 #[derive(PartialEq)]
 pub struct Launch {
-    pub start: String,
+    /// Absent if the user starts it.
+    pub start: Option<String>,
+    pub proxy_port: Option<u16>,
     pub folder: PathBuf,
     pub ready: Option<String>,
     pub timeout: Duration,
@@ -67,6 +69,10 @@ impl Service {
         })
     }
 
+    pub fn proxy_port(&self) -> Option<u16> {
+        self.launch.proxy_port
+    }
+
     /// The copy that runs on this database server. One that runs on another, or has crashed, is ended first.
     pub async fn on(&self, server: &Address, output: &Path, reach: Reach<'_>) -> Result<Arc<Running>> {
         let mut running = self.running.lock().await;
@@ -90,26 +96,40 @@ impl Service {
         let printed = PrivateLog::new("service")?;
         let scratch = printed.folder.path.join("scratch");
         std::fs::create_dir(&scratch)?;
-        let mut command = shell(start);
-        command.current_dir(folder).envs(database.variables());
-        command.env("PORT", port.to_string()).env("LOSTWRITE_SCRATCH", scratch);
-        let ending = Ending::Signal(Signal::SIGTERM, Some(&printed.folder.watchdog));
-        let process = Supervised::start(command, &printed.path(), ending)?;
+        let launch = |start: &String| {
+            let mut command = shell(start);
+            command.current_dir(folder).envs(database.variables());
+            command.env("PORT", port.to_string()).env("LOSTWRITE_SCRATCH", scratch);
+            Supervised::start(
+                command,
+                &printed.path(),
+                Ending::Signal(Signal::SIGTERM, Some(&printed.folder.watchdog)),
+            )
+        };
+        let process = start.as_ref().map(launch).transpose()?;
+        if process.is_none() {
+            database.tell_user();
+        }
         let (server_url, log) = (server.url.clone(), Mutex::new((printed, output.join(LOG))));
-        let mut running = Running { port, server_url, process: Some(process), log, _database: database };
-        let process = running.process.as_mut().expect("it was just started");
+        let mut running = Running { port, server_url, process, log, _database: database };
         let mut connection = http.connect().await.map_err(|error| error.failure.into_error())?;
         let deadline = Instant::now() + *timeout;
         while let Err(answer) = self.ask_if_ready(&mut *connection).await {
             // A command that ends well may have left the service running in the background.
-            if let Some(status) = process.exited().filter(|status| !status.success()) {
-                return Err(process.error(&format!("its command ended with {status}")));
-            }
-            if Instant::now() > deadline {
-                let timeout = humantime::format_duration(*timeout);
-                return Err(process.error(&format!("it was not ready within {timeout} ({answer})")));
-            }
-            tokio::time::sleep(Duration::from_millis(30)).await;
+            let problem = match running.process.as_mut().and_then(Supervised::exited) {
+                Some(status) if !status.success() => format!("its command ended with {status}"),
+                _ if Instant::now() > deadline => {
+                    format!("it was not ready within {} ({answer})", humantime::format_duration(*timeout))
+                }
+                _ => {
+                    tokio::time::sleep(Duration::from_millis(30)).await;
+                    continue;
+                }
+            };
+            return Err(running
+                .process
+                .as_mut()
+                .map_or_else(|| anyhow::anyhow!("{problem}"), |it| it.error(&problem)));
         }
         tracing::info!(port, "the service is ready");
         Ok(running)

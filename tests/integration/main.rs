@@ -19,6 +19,7 @@ mod init;
 mod layers;
 mod mock;
 mod own_schema;
+mod proxy;
 mod recipes;
 mod replay;
 mod report;

@@ -129,6 +129,12 @@ impl Backend for Mysql {
         if !self.version.starts_with("MariaDB") && self.admin.run(&waits).await?.matched > 0 {
             return Ok(true);
         }
+        let outside_innodb = format!(
+            "SELECT 1 FROM information_schema.processlist WHERE id = {session} AND (state = 'User lock' OR state LIKE 'Waiting for table%lock')"
+        );
+        if self.admin.run(&outside_innodb).await?.matched > 0 {
+            return Ok(true);
+        }
         let reply = self.admin.run("SHOW ENGINE INNODB STATUS").await?;
         let status = reply.rows.first().and_then(|row| row["Status"].as_str()).unwrap_or_default();
         let thread = format!("thread id {session},");

@@ -75,7 +75,7 @@ fn messages(mut input: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     std::iter::from_fn(move || message(input).ok()?.inspect(|(_, body)| input = &input[5 + body.len()..]))
 }
 
-pub(in crate::database) fn encode(kind: u8, body: &[u8]) -> Vec<u8> {
+fn encode(kind: u8, body: &[u8]) -> Vec<u8> {
     [&[kind][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat()
 }
 

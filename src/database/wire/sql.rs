@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::Value;
-use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect};
-use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+use sqlparser::tokenizer::{Token, Whitespace};
 
 use super::label::{Effect, Label, Part};
 use crate::database::Database;
+use crate::database::tokens::raw_tokens;
 
 const LONGEST_TEXT: usize = 256 << 10;
 
@@ -23,11 +23,9 @@ const BUILT_IN: &str = "all and any array array_* as case cast char character co
 
 /// `params` are the values for the placeholders, in their order.
 pub fn label_sql(text: &[u8], database: Database, params: &[Part]) -> Label {
-    let dialect: &dyn Dialect =
-        if database == Database::Mysql { &MySqlDialect {} } else { &PostgreSqlDialect {} };
-    let tokens = (text.len() <= LONGEST_TEXT)
-        .then(|| Tokenizer::new(dialect, &String::from_utf8_lossy(text)).tokenize().ok());
-    let Some(tokens) = tokens.flatten() else { return Label::unknown("SQL that could not be read") };
+    let syntax = database.descriptor().sql.filter(|_| text.len() <= LONGEST_TEXT);
+    let tokens = syntax.and_then(|syntax| raw_tokens(syntax.lexicon, &String::from_utf8_lossy(text)).ok());
+    let Some(tokens) = tokens else { return Label::unknown("SQL that could not be read") };
     let mut unnumbered = params.iter();
     let statements = tokens.split(|token| *token == Token::SemiColon).filter_map(|tokens| {
         let words: Vec<&Token> =

@@ -22,12 +22,31 @@ use crate::support::source::Source;
 
 pub fn service(guard: &Guard) -> Result<Option<Arc<Service>>> {
     let Some((source, section)) = guard.find(|file| file.service.as_ref()) else { return Ok(None) };
+    let has_server = section.database.0.iter().any(|database| database.server().is_some());
+    let has_base_url = guard.find(|file| file.http.as_ref()?.base_url.as_ref()).is_some();
+    let problem = match (&section.start, section.proxy_port) {
+        (None, None) => {
+            Some("[service] needs `start`, or `proxy_port` for a service that you start yourself")
+        }
+        (_, Some(_)) if !has_server => Some("`proxy_port` needs a `database` that has a server"),
+        (None, _) if !has_base_url => {
+            Some("without `start`, `base_url` in [http] must say where the service listens")
+        }
+        _ => None,
+    };
+    if let Some(problem) = problem {
+        let start = source.text.find("[service]").unwrap_or_default();
+        return Err(source.error_at(start..start, problem));
+    }
     let folder = Path::new(".").join(source.folder());
+    // Someone may have to start it by hand.
+    let usual_timeout = Duration::from_secs(if section.start.is_some() { 60 } else { 600 });
     Ok(Some(Service::shared(Launch {
         start: section.start.clone(),
+        proxy_port: section.proxy_port.map(u16::from),
         folder: folder.canonicalize().unwrap_or(folder),
         ready: section.ready.clone(),
-        timeout: section.timeout.map_or(Duration::from_secs(60), |span| span.0),
+        timeout: section.timeout.map_or(usual_timeout, |span| span.0),
     })))
 }
 

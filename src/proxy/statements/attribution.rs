@@ -54,6 +54,8 @@ pub struct OpenRequest {
     /// The shapes that it was seen to send next from where it is.
     pub expected: HashSet<u64>,
     pub may_hold_locks: bool,
+    /// It was taken to be waiting only because its statement had no reply for so long.
+    pub was_overdue: bool,
     pub statements: UnboundedSender<Held>,
 }
 

@@ -86,8 +86,14 @@ impl<'a> Request<'a> {
     pub fn open(setting: Setting<'a>, answers: UnboundedReceiver<Answer>) -> Self {
         let (sender, statements) = unbounded_channel();
         let (doc, expected) = (setting.doc.clone(), Default::default());
-        let open =
-            OpenRequest { phase: Phase::Busy, doc, expected, may_hold_locks: false, statements: sender };
+        let open = OpenRequest {
+            phase: Phase::Busy,
+            doc,
+            expected,
+            may_hold_locks: false,
+            was_overdue: false,
+            statements: sender,
+        };
         setting.requests.lock().open.insert(setting.id, open);
         Self {
             point: Point { kind: setting.kind, after: 0 },
@@ -312,6 +318,9 @@ impl<'a> Request<'a> {
                 reply = held.outcomes.recv() => outcome = Some(reply),
                 Some(_) = self.statements.recv() => {}
             }
+        }
+        if requests.lock().open.get(&id).is_some_and(|request| request.was_overdue) {
+            self.setting.gate.stuck();
         }
         requests.enter(id, Phase::Busy);
         outcome.flatten()

@@ -128,9 +128,13 @@ impl Target for Proxied {
                 ),
             }
         };
-        let mut waits = is_overdue || may_wait && self.waits_for_lock(session).await;
+        let is_confirmed = may_wait && self.waits_for_lock(session).await;
+        let mut waits = is_confirmed || is_overdue;
         requests.change(id, |request| match &mut request.phase {
-            Phase::AtServer { since: same, is_blocked, .. } if *same == since => *is_blocked = waits,
+            Phase::AtServer { since: same, is_blocked, .. } if *same == since => {
+                *is_blocked = waits;
+                request.was_overdue |= waits && !is_confirmed;
+            }
             _ => waits = false,
         });
         Ok(waits)

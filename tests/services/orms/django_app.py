@@ -1,0 +1,119 @@
+"""A counter behind Django's ORM on PostgreSQL, with a pool and a background job.
+
+Racy: spaced, subquery. Safe: for-update, mutex, deadlock.
+"""
+import inspect
+import os
+import threading
+import time
+
+import django
+import waitress
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+from django.db import OperationalError, connection, models, transaction
+from django.http import JsonResponse
+from django.urls import path
+
+DATABASE = {part: os.environ[f"LOSTWRITE_DB_{part}"] for part in ("NAME", "USER", "PASSWORD", "HOST", "PORT")}
+settings.configure(
+    ROOT_URLCONF=__name__,
+    ALLOWED_HOSTS=["127.0.0.1"],
+    SECRET_KEY="only-for-a-throw-away-server",
+    DATABASES={"default": {
+        "ENGINE": "django.db.backends.postgresql", "OPTIONS": {"pool": True, "server_side_binding": True}, **DATABASE,
+    }},
+)
+django.setup()
+
+
+class Item(models.Model):
+    id = models.CharField(primary_key=True, max_length=100)
+    n = models.IntegerField(default=0)
+    token = models.CharField(max_length=100, default="known-only-to-the-service")
+
+    class Meta:
+        app_label = "shop"
+
+
+def with_source(execute, sql, *rest):
+    """Says in a comment where a statement came from, as sqlcommenter does."""
+    frame = inspect.currentframe().f_back
+    while frame.f_code.co_filename != __file__:
+        frame = frame.f_back
+    return execute(f"{sql} /*file='django_app.py:{frame.f_lineno}'*/", *rest)
+
+
+def save(id, by, items=Item.objects):
+    item = items.get(id=id)
+    item.n += by
+    item.save()
+
+
+def spaced(id, by):
+    """An earlier lock spaces requests so far apart that they hardly ever collide by chance."""
+    with transaction.atomic():
+        Item.objects.select_for_update().get(id="shared")
+        time.sleep(0.01)
+    save(id, by)
+
+
+def subquery(id, by):
+    item = Item.objects.filter(id=id)
+    item.update(n=models.Subquery(item.values("n")) + by)
+
+
+@transaction.atomic
+def for_update(id, by):
+    save(id, by, Item.objects.select_for_update())
+
+
+lock = threading.Lock()
+
+
+def mutex(id, by):
+    with lock:
+        save(id, by)
+
+
+def deadlock(id, by):
+    """Adds of 1 take the two locks in the other order. The server picks a victim, which tries again."""
+    while True:
+        try:
+            with transaction.atomic():
+                connection.cursor().execute("SET LOCAL deadlock_timeout = '20ms'")
+                for key in [id, "shared"] if by == 1 else ["shared", id]:
+                    Item.objects.select_for_update().get(id=key)
+                return save(id, by)
+        except OperationalError:
+            continue
+
+
+WAYS = {"spaced": spaced, "subquery": subquery, "for-update": for_update, "mutex": mutex, "deadlock": deadlock}
+
+
+def item(request, id):
+    found = Item.objects.create(id=id) if request.method == "POST" else Item.objects.get(id=id)
+    return JsonResponse({"n": found.n})
+
+
+def add(request, id, how):
+    with connection.execute_wrapper(with_source):
+        WAYS[how](id, int(request.GET["by"]))
+    return JsonResponse({})
+
+
+def poll():
+    while True:
+        time.sleep(0.02)
+        Item.objects.filter(n=-1).update(n=0)
+
+
+urlpatterns = [path("items/<id>", item), path("items/<id>/<how>", add), path("health", lambda _: JsonResponse({}))]
+
+if __name__ == "__main__":
+    with connection.schema_editor() as editor:
+        editor.create_model(Item)
+    Item.objects.create(id="shared")
+    threading.Thread(target=poll, daemon=True).start()
+    waitress.serve(get_wsgi_application(), host="127.0.0.1", port=int(os.environ["PORT"]))
