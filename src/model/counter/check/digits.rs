@@ -1,6 +1,6 @@
 //! The exact check, for amounts that are distinct powers of 4: each digit of a read, in base 4, counts one add.
 //!
-//! A read is then a set of adds, and the argument of `properties::whole_doc` applies.
+//! A read is then a set of adds, and the argument of `properties::check::timestamp::whole_doc` applies.
 
 use super::{Cause, Counter, Violation};
 use crate::check::AnomalyKind;

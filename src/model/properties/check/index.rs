@@ -1,4 +1,7 @@
-//! Who wrote what in one document, ready for the question: which writes can have supplied this?
+//! Finds the sources of what a read shows: the writes that set that value at that key, or that remove the key.
+//!
+//! With the writes A `{"t": {"x": 1}}` and B `{"t": null}`, the source of `t.x = 1` is A, and the source of an
+//! absent `t.x` is B. Each write has a **rank**, which the rule chooses, and "newer" means a higher rank.
 
 use std::ops::Range;
 
@@ -21,9 +24,9 @@ pub const ABSENCE: LeafId = LeafId::MAX;
 
 #[derive(Clone, Default)]
 struct Removals {
-    /// Writes that delete the key, or put an object there.
+    /// Writes that leave no value at the key, because they delete it or put an object there.
     clearers: Writers,
-    /// Writes that leave nothing inside it.
+    /// Writes that leave nothing inside the key, because they delete it or put a value there.
     replacers: Writers,
 }
 
@@ -283,7 +286,7 @@ impl Index {
     }
 }
 
-/// A digest is a hash already.
+/// A digest is a hash already, so it needs only the path mixed in.
 fn hash((path, digest): (u32, u64)) -> u64 {
     digest.rotate_right(2) ^ u64::from(path).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

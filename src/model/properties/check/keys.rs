@@ -42,7 +42,7 @@ impl Keys {
         })
     }
 
-    /// Once all are added. Tells whether any is inside another.
+    /// Sets `above`, once all keys are added. Tells whether any is inside another.
     pub fn link(&mut self, history: &History) -> bool {
         let mut any = false;
         for key in 0..self.all.len() {
@@ -59,7 +59,7 @@ impl Keys {
         self.by_path[place_of(path)]
     }
 
-    /// The keys that this one is inside. Nearly always there are none.
+    /// The keys that this one is inside, as `t.x` is inside `t`. Nearly always there are none.
     pub fn around(&self, key: KeyId) -> impl Iterator<Item = KeyId> {
         std::iter::successors(self[key].above, |&outer| self[outer].above)
     }

@@ -44,7 +44,7 @@ pub struct Due {
     link: Link,
 }
 
-/// What puts that evidence before the read at fault.
+/// Why that evidence, an acknowledgement or another read, comes before the read at fault.
 #[derive(Clone, Copy, Debug)]
 enum Link {
     /// It ended before the read began, or it is that read.

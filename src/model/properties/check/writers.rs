@@ -2,14 +2,14 @@
 
 use crate::check::doc::{Doc, OpId};
 
-/// A write with its place in timestamp order. Equal timestamps have equal ranks, from 1.
+/// A write with its rank, which counts from 1. By timestamp, the rank is its place in that order, and ties share one.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ranked {
     pub rank: u32,
     pub write: OpId,
 }
 
-/// Enough about a set of writes to tell whether none, one or several of them are new enough.
+/// The newest of a set of writes, and the rank of the next. These tell whether none, one or several reach a given rank.
 #[derive(Clone, Copy, Default)]
 pub struct Newest {
     /// Has rank 0 if the set is empty.
@@ -28,7 +28,7 @@ impl Newest {
     }
 }
 
-/// Writes in order of invocation, each with the newest up to it.
+/// Writes in order of invocation. Each is stored with the newest among it and those before it.
 #[derive(Clone, Default)]
 pub struct Writers(Vec<(OpId, Newest)>);
 

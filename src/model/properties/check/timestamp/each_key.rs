@@ -1,7 +1,11 @@
-//! Judges every path of every read alone.
+//! Judges every key of every read alone.
 //!
-//! Reads are taken in order of invocation. Each key has a floor: the newest write known to have taken
-//! effect by then. What a read shows, absence included, needs a source that is no older.
+//! Reads are taken in order of invocation. A key's floor is then the newest write known to have taken effect there,
+//! because it was acknowledged, or shown by a read that has ended. What a read shows, absence included, needs a
+//! source that is no older than the floor and was sent before the read ended.
+//!
+//! For example, once `x = 2` stamped 20 is acknowledged, a later read may show it or a write stamped 30, but not one
+//! stamped 10. It may lack `x` only if a delete stamped 20 or later was sent.
 
 use super::super::floors::{Floor, Floors};
 use super::super::index::{ABSENCE, Index, LeafId};
@@ -20,12 +24,12 @@ pub struct EachKey {
     landed: Vec<bool>,
     seen: Sightings,
     /// By operation: whether a read shows more than the floors, so that its completion can raise them.
-    has_news: Vec<bool>,
+    raises_floors: Vec<bool>,
     violations: Vec<Violation>,
 }
 
 impl EachKey {
-    /// Fills in `seen`, where it leaves to be judged only the reads in which every key is fine alone.
+    /// Fills in `seen`. Only the reads in which every key is right alone get a view there, for `whole_doc` to judge.
     pub fn check(
         &mut self,
         doc: &Doc,
@@ -37,11 +41,11 @@ impl EachKey {
         self.seen.clear(doc);
         self.floors.clear(index);
         refill(&mut self.landed, doc.ops.len(), false);
-        refill(&mut self.has_news, doc.ops.len(), false);
+        refill(&mut self.raises_floors, doc.ops.len(), false);
         let mut clock = doc.clock();
         for (id, read) in doc.reads() {
             while let Some(done) = clock.next_before(read.invoked) {
-                if self.has_news[done as usize] {
+                if self.raises_floors[done as usize] {
                     self.learn_from_read(done, doc, index);
                 } else if !doc.op(done).is_read() {
                     self.floors.apply(index.ranked(done), None, index);
@@ -54,14 +58,14 @@ impl EachKey {
                 self.judge(id, doc, index);
             }
             if self.violations.is_empty() {
-                self.seen.leave_to_judge(id, &index.keys);
+                self.seen.add_view(id, &index.keys);
             }
             self.violations.drain(..).for_each(&mut *report);
         }
         *seen = std::mem::take(&mut self.seen);
     }
 
-    /// A key never goes back behind what a finished read showed there.
+    /// Once a read has ended, no later read may show anything older than it did.
     fn learn_from_read(&mut self, read: OpId, doc: &Doc, index: &Index) {
         for at in self.seen.ranges[read as usize].clone() {
             let Sighting { key, source, leaf, .. } = self.seen.all[at as usize];
@@ -137,7 +141,7 @@ impl EachKey {
             } else if doc.op(sources.first.write).invoked <= op.invoked
                 && (sources.first.rank == floor.write.rank || sources.second_rank >= floor.write.rank)
             {
-                // Every later read has the same excuse, and teaches nothing, until a newer value lands.
+                // The same delete explains this absence to every later read, until a newer value takes effect.
                 self.floors.excuse(&mut at);
             }
         }
@@ -149,7 +153,7 @@ impl EachKey {
         let accepted = sources.first.rank >= least;
         if accepted && sources.second_rank < least {
             self.seen.all.push(Sighting { read, key, source: sources.first, leaf });
-            self.has_news[read as usize] |= sources.first != floor.write;
+            self.raises_floors[read as usize] |= sources.first != floor.write;
         }
         accepted
     }

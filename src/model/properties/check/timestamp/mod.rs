@@ -4,11 +4,11 @@
 //! `{"x": 2, "y": 1}`. A write's rank is its place in timestamp order, so "newer" means a later timestamp.
 //!
 //! `each_key` judges every key of every read alone. `whole_doc` asks whether one order explains the reads
-//! together, and `misfit` finds why not. `sightings` lists which writes each read shows.
+//! together, and `torn_read` finds why not. `sightings` lists which writes each read shows.
 
 mod each_key;
-mod misfit;
 mod sightings;
+mod torn_read;
 mod whole_doc;
 
 use super::index::Index;
@@ -29,13 +29,13 @@ impl Checker {
         index.irregularities().for_each(|reason| tally.inexact(reason));
         // If every key is plain and one order explains the whole document, no key can be wrong alone.
         let is_plain = index.keys.all.iter().all(|key| key.plain);
-        if is_plain && seen.look_up(doc, index) && whole_doc.first_misfit(doc, index, seen).is_none() {
+        if is_plain && seen.look_up(doc, index) && whole_doc.first_unexplained(doc, index, seen).is_none() {
             return;
         }
         let mut violations = Vec::new();
         each_key.check(doc, index, seen, &mut |violation| violations.push(violation));
-        if let Some(read) = whole_doc.first_misfit(doc, index, seen) {
-            violations.push(misfit::Inquiry { doc, index, seen, order: whole_doc }.violation(read));
+        if let Some(read) = whole_doc.first_unexplained(doc, index, seen) {
+            violations.push(torn_read::TornReads { doc, index, seen, order: whole_doc }.violation(read));
         }
         tally.report(doc, violations);
     }

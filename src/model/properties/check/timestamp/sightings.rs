@@ -1,4 +1,7 @@
 //! Which writes each read shows.
+//!
+//! If only A ever writes `x = 1`, a read of `{"x": 1}` is a **sighting** of A at `x`. If two writes could have
+//! supplied the value, it is a sighting of neither.
 
 use std::ops::Range;
 
@@ -17,7 +20,7 @@ pub struct Sighting {
     pub leaf: LeafId,
 }
 
-/// What a read shows, in sum.
+/// The totals of one read's sightings, which are all that `whole_doc` needs to place it.
 #[derive(Clone, Copy)]
 pub struct View {
     pub read: OpId,
@@ -42,7 +45,7 @@ impl View {
 
 #[derive(Default)]
 pub struct Sightings {
-    /// The reads that are left to judge, in order of invocation.
+    /// The reads that `whole_doc` is to judge, in order of invocation.
     pub views: Vec<View>,
     /// What every read shows, in the same order.
     pub all: Vec<Sighting>,
@@ -58,7 +61,8 @@ impl Sightings {
         self.ranges.resize(doc.ops.len(), 0..0);
     }
 
-    /// Where every key is plain, a value names its write. Tells whether every value has one that was sent in time.
+    /// The quick way, for a document whose keys are all plain, so that each value has one source. False if a read
+    /// shows a value that has none, or whose source was sent after the read ended.
     pub fn look_up(&mut self, doc: &Doc, index: &Index) -> bool {
         self.clear(doc);
         for (read, op) in doc.reads() {
@@ -82,7 +86,7 @@ impl Sightings {
         true
     }
 
-    pub fn leave_to_judge(&mut self, read: OpId, keys: &Keys) {
+    pub fn add_view(&mut self, read: OpId, keys: &Keys) {
         let mut view = View::empty(read);
         self.of(read).iter().for_each(|sighting| view.add(sighting.source, keys[sighting.key].plain));
         self.views.push(view);

@@ -1,15 +1,19 @@
-//! Asks whether one order of the writes explains a document's reads, without searching for it.
+//! Asks whether one order of the writes explains all of a document's reads, without searching for it.
 //!
-//! On plain keys a document only moves forward, so the sum of the ranks that a read shows, its newness,
-//! gives the only order that the reads can have. A read **lacks** each write that is newer, at some key,
-//! than what it shows there. It must come before every such write, in two ways:
+//! A plain key only moves to newer writes. So a read's **newness**, the sum of the ranks that it shows at plain
+//! keys, never falls as time passes, and it gives the only order that the reads can have. A read **lacks** a write
+//! if, at some key of that write, it shows an older one or none. The read must then come before the write, so:
 //!
-//! 1. it is less new than every read that shows the write, which rules out showing a part of it;
-//! 2. the write was neither acknowledged nor seen before the read began, or before a write that it shows was sent.
+//! 1. it must be less new than every read that shows the write;
+//! 2. the write must not have been acknowledged, or shown by a read that had ended, before the read began or
+//!    before a write that the read shows was sent.
 //!
-//! That is enough. Real time is an interval order, and so is the order that the reads force on the
-//! writes, and two interval orders have a cycle together only if they disagree about one pair. Rule 2
-//! covers every such pair. Leaving out the other keys cannot make a valid history invalid.
+//! For example, A sets `x` and `y`, and a read shows A's `x` and no `y`. It both shows and lacks A, so by rule 1
+//! it would have to be less new than itself.
+//!
+//! The two rules are enough. Real time orders the writes as intervals on a line do, and so do the reads that show
+//! and lack them. Two such orders can be combined unless they disagree about some pair, and rule 2 covers every
+//! pair. Keys that are not plain are left out, which can hide a violation but cannot make one.
 
 use std::hint::select_unpredictable;
 
@@ -18,7 +22,7 @@ use super::super::refill;
 use super::sightings::Sightings;
 use crate::check::doc::{Doc, OpId};
 
-/// A point in a document's life, by both measures.
+/// When something happened: by the clock, and by the newness of the document at that time.
 #[derive(Clone, Copy)]
 struct Moment {
     time: i64,
@@ -40,20 +44,21 @@ impl Moment {
 
 #[derive(Default)]
 pub struct WholeDoc {
-    /// By operation: the latest that it can have taken place, and in the end the earliest for a read.
+    /// By operation. For a write, the latest that it can have taken effect. For a read, the earliest, once it is judged.
     moments: Vec<Moment>,
-    /// By leaf: when the first newer write to its key is due.
-    outdated: Vec<Moment>,
-    /// By a number of keys: when one more is due.
-    outgrown: Vec<Moment>,
+    /// By leaf: the latest that a read can show it, since a newer write to its key has then taken effect.
+    value_deadlines: Vec<Moment>,
+    /// By a number of keys: the latest that a read can show just so many, since one more has then been written.
+    size_deadlines: Vec<Moment>,
 }
 
 impl WholeDoc {
     /// The least new of the reads that lack a write which they cannot come before.
-    pub fn first_misfit(&mut self, doc: &Doc, index: &Index, seen: &Sightings) -> Option<OpId> {
+    pub fn first_unexplained(&mut self, doc: &Doc, index: &Index, seen: &Sightings) -> Option<OpId> {
         self.place_operations(doc, seen);
         self.find_deadlines(index);
-        let (moments, outdated, outgrown) = (&mut self.moments[..], &self.outdated[..], &self.outgrown[..]);
+        let (moments, value_deadlines, size_deadlines) =
+            (&mut self.moments[..], &self.value_deadlines[..], &self.size_deadlines[..]);
         let mut first = None;
         let mut require = |read: OpId, moment: Moment, deadline: Moment| {
             if !moment.may_precede(deadline) && moment.newness < Moment::NEVER.newness {
@@ -63,10 +68,10 @@ impl WholeDoc {
         for view in &seen.views {
             let earliest = Moment { time: doc.op(view.last_sent).invoked, newness: view.newness };
             moments[view.read as usize] = earliest;
-            require(view.read, earliest, outgrown[view.keys as usize]);
+            require(view.read, earliest, size_deadlines[view.keys as usize]);
         }
         for sighting in &seen.all {
-            if let Some(&deadline) = outdated.get(sighting.leaf as usize) {
+            if let Some(&deadline) = value_deadlines.get(sighting.leaf as usize) {
                 require(sighting.read, moments[sighting.read as usize], deadline);
             }
         }
@@ -93,20 +98,23 @@ impl WholeDoc {
     }
 
     fn find_deadlines(&mut self, index: &Index) {
-        // At first this is by key: when its first value is due.
-        refill(&mut self.outgrown, index.keys.all.len() + 1, Moment::NEVER);
-        let (moments, outgrown, keys) = (&self.moments[..], &mut self.outgrown[..], &index.keys.all[..]);
-        self.outdated.clear();
-        self.outdated.extend(index.leaves_newest_first().iter().map(|leaf| {
-            let newer = outgrown[leaf.key as usize];
+        // Until it is sorted, this is by key: the latest that the key can have got its first value.
+        refill(&mut self.size_deadlines, index.keys.all.len() + 1, Moment::NEVER);
+        let (moments, size_deadlines, keys) =
+            (&self.moments[..], &mut self.size_deadlines[..], &index.keys.all[..]);
+        self.value_deadlines.clear();
+        self.value_deadlines.extend(index.leaves_newest_first().iter().map(|leaf| {
+            let newer = size_deadlines[leaf.key as usize];
             let due = newer.earlier(moments[leaf.source.write as usize]);
-            outgrown[leaf.key as usize] = select_unpredictable(keys[leaf.key as usize].plain, due, newer);
+            size_deadlines[leaf.key as usize] =
+                select_unpredictable(keys[leaf.key as usize].plain, due, newer);
             newer
         }));
-        // Keys only come, so a read of n keys lacks all but the n that are shown first, or else breaks rule 1.
-        outgrown.sort_unstable_by_key(|due| due.newness);
+        // A plain key is never removed. So a read that shows n keys must show the n that appear first, and lack the
+        // others. If it shows any other n, it breaks rule 1 at one of them.
+        size_deadlines.sort_unstable_by_key(|due| due.newness);
         let mut soonest = Moment::NEVER;
-        for due in outgrown.iter_mut().rev() {
+        for due in size_deadlines.iter_mut().rev() {
             soonest = soonest.earlier(*due);
             *due = soonest;
         }

@@ -1,4 +1,6 @@
-//! Finds the write that a read should have shown, once `whole_doc` has found no place for that read.
+//! Once `whole_doc` has found a read that no order explains, finds the write that it should have shown, and why.
+//!
+//! For example, `r1` shows A and ends, and `r2` then lacks A. The rules and the terms are those of `whole_doc`.
 
 use super::super::index::Index;
 use super::super::keys::KeyId;
@@ -8,14 +10,14 @@ use super::whole_doc::WholeDoc;
 use crate::check::AnomalyKind;
 use crate::check::doc::{Doc, OpId};
 
-pub struct Inquiry<'a> {
+pub struct TornReads<'a> {
     pub doc: &'a Doc<'a>,
     pub index: &'a Index,
     pub seen: &'a Sightings,
     pub order: &'a WholeDoc,
 }
 
-impl Inquiry<'_> {
+impl TornReads<'_> {
     /// Takes the reason with the shortest proof.
     pub fn violation(&self, read: OpId) -> Violation {
         let Self { doc, seen, order, .. } = *self;
@@ -32,13 +34,16 @@ impl Inquiry<'_> {
             seen.of(read).iter().map(shown).chain(acknowledged).chain(seen.all.iter().map(shown));
         let due = evidence.find_map(|(write, seen_by)| {
             let link = link(seen_by.unwrap_or(write))?;
-            Some(self.gap(read, lacked_at[write as usize]?, Due { write, seen_by, link }))
+            Some(self.missing_at(read, lacked_at[write as usize]?, Due { write, seen_by, link }))
         });
         due.unwrap_or_else(|| {
             let no_newer =
                 seen.all.iter().filter(|sighting| order.newness(sighting.read) <= order.newness(read));
             let mut ahead = no_newer.filter(|sighting| lacked_at[sighting.source.write as usize].is_some());
-            self.disagreement(read, ahead.next().expect("a misfit that keeps rule 2 breaks rule 1"))
+            self.disagreement(
+                read,
+                ahead.next().expect("an unexplained read that keeps rule 2 breaks rule 1"),
+            )
         })
     }
 
@@ -46,7 +51,11 @@ impl Inquiry<'_> {
     fn disagreement(&self, one: OpId, other: &Sighting) -> Violation {
         let write = other.source.write;
         if let Some(key) = self.lacks(other.read)[write as usize] {
-            return self.gap(other.read, key, Due { write, seen_by: Some(other.read), link: Link::Direct });
+            return self.missing_at(
+                other.read,
+                key,
+                Due { write, seen_by: Some(other.read), link: Link::Direct },
+            );
         }
         // Each is newer than the other somewhere. The one that began later is blamed.
         let ahead = |this: OpId, that: OpId| {
@@ -58,10 +67,10 @@ impl Inquiry<'_> {
         let missed = ahead(earlier, read);
         let direct = self.doc.op(earlier).completed < self.doc.op(read).invoked;
         let link = if direct { Link::Direct } else { Link::Lacks(ahead(read, earlier).source.write) };
-        self.gap(read, missed.key, Due { write: missed.source.write, seen_by: Some(earlier), link })
+        self.missing_at(read, missed.key, Due { write: missed.source.write, seen_by: Some(earlier), link })
     }
 
-    fn gap(&self, read: OpId, key: KeyId, due: Due) -> Violation {
+    fn missing_at(&self, read: OpId, key: KeyId, due: Due) -> Violation {
         let found =
             self.plain(read).find(|sighting| sighting.key == key).map(|sighting| sighting.source.write);
         // `each_key` has passed the end state, so even a final read only disagrees with one that overlaps it.
