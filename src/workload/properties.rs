@@ -39,6 +39,7 @@ pub(super) enum Kind {
     Uuid,
     /// ISO text with this many digits after the second.
     Time(usize),
+    Date,
     Array(Box<Kind>),
     OneOf(Vec<Value>),
 }
@@ -85,7 +86,7 @@ impl Sample {
     }
 }
 
-/// For each name: `text`, `integer`, `integer 0..100`, `number`, `decimal(8,2)`, `boolean`, `uuid`, `time`, `array`,
+/// For each name: `text`, `integer`, `integer 0..100`, `number`, `decimal(8,2)`, `boolean`, `uuid`, `time`, `date`, `array`,
 /// or an array of one of these, such as `text[]`; a list of the allowed values; or a table of nested properties.
 #[derive(Deserialize, JsonSchema)]
 pub struct PropertiesSection(Map<String, Value>);
@@ -143,7 +144,7 @@ impl Properties {
         let typed = |leaf: crate::support::patch::Leaf| {
             let kind = Kind::named(leaf.value).with_context(|| {
                 format!(
-                    "`{}` has the type {}; expected text, integer, integer LOW..HIGH, number, decimal(P,S), boolean, uuid, time, array, TYPE[], or a list of values",
+                    "`{}` has the type {}; expected text, integer, integer LOW..HIGH, number, decimal(P,S), boolean, uuid, time, date, array, TYPE[], or a list of values",
                     leaf.parts.join("."),
                     leaf.value
                 )
@@ -243,9 +244,11 @@ impl Kind {
             Value::Number(number) if number.is_f64() => Self::Number,
             Value::Number(_) | Value::Null => Self::Integer(None),
             Value::String(text) if text.len() == 36 && text.parse::<uuid::Uuid>().is_ok() => Self::Uuid,
-            Value::String(text) if text.ends_with('Z') && text.parse::<jiff::Timestamp>().is_ok() => {
-                Self::Time(text.split_once('.').map_or(0, |(_, fraction)| fraction.len() - 1))
+            Value::String(text) if text.parse::<jiff::Timestamp>().is_ok() => {
+                let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+                Self::Time(fraction.bytes().take_while(u8::is_ascii_digit).count())
             }
+            Value::String(text) if text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok() => Self::Date,
             Value::String(text) => Self::like_decimal(text).unwrap_or_else(|| Self::Text(text.clone())),
             Value::Array(items) => {
                 Self::Array(Box::new(items.first().map_or(Self::Integer(None), Self::like)))
@@ -289,6 +292,7 @@ impl Kind {
             "boolean" => Self::Boolean,
             "uuid" => Self::Uuid,
             "time" => Self::Time(6),
+            "date" => Self::Date,
             "array" => Self::Array(Box::new(Self::Integer(None))),
             ranged => {
                 let (low, high) = ranged.strip_prefix("integer ")?.split_once("..")?;

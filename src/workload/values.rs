@@ -142,6 +142,10 @@ impl Kind {
                 let time = jiff::Timestamp::from_second(1_700_000_000 + i64::from(n)).unwrap_or_default();
                 json!(format!("{time:.digits$}"))
             }
+            Self::Date => {
+                let day = jiff::Timestamp::from_second(1_000_000_000 + i64::from(n % 8000) * 86_400);
+                json!(day.unwrap_or_default().strftime("%F").to_string())
+            }
             Self::Array(item) => json!([item.value(n)]),
             Self::OneOf(allowed) => allowed[n as usize % allowed.len()].clone(),
         }

@@ -214,7 +214,7 @@ fn fields_that_the_service_adds_are_named_and_can_be_ignored() {
         request.text = request.text.replacen('{', r#"{"meta":{"by":"me"},"#, 1);
         store(request)
     });
-    run(&Folder::new(), PLAIN, &url, "").exits(4).says(r#"ignore = ["meta.by"]"#);
+    run(&Folder::new(), PLAIN, &url, "").exits(2).says(r#"ignore = ["meta.by"]"#);
     run(&Folder::new(), &format!("{PLAIN}ignore = ['meta.by']"), &url, "--workload disjoint").exits(0);
 }
 

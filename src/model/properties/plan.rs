@@ -375,13 +375,14 @@ mod tests {
 
     #[test]
     fn types_refine_a_sample() {
-        let text = "key_sets = 'all'\nsample = { cost = '19.99', rate = 1, tags = 1 }\n\
+        let text = "key_sets = 'all'\nsample = { cost = '19.99', rate = 1, tags = 1, day = '2020-01-02' }\n\
                     properties = { rate = 'decimal(3,2)', tags = 'text[]' }";
         let workload = Workload::load(&Source { name: "own".into(), text: text.into(), path: None }).unwrap();
         let form = regex::Regex::new(r#"^"\d\d?\.\d\d" \d\.\d\d? \["v\d+"\]$"#).unwrap();
         for doc in &plan_of(&workload, &Abilities::default(), 5).docs {
             assert!(writes(doc).iter().map(|(_, patch)| &patch["rate"]).all_unique());
             for (_, patch) in writes(doc) {
+                patch["day"].as_str().unwrap().parse::<jiff::civil::Date>().unwrap();
                 assert!(
                     form.is_match(&format!("{} {} {}", patch["cost"], patch["rate"], patch["tags"])),
                     "{patch}"
