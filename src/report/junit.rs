@@ -45,7 +45,9 @@ fn case(cell: &Cell) -> TestCase {
     let standing = cell.standing();
     let status = match standing {
         Standing::Failed | Standing::UnexpectedPass => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Standing::Unreachable | Standing::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Standing::BadSetup | Standing::Unreachable | Standing::Inconclusive => {
+            TestCaseStatus::non_success(NonSuccessKind::Error)
+        }
         Standing::ExpectedFailure | Standing::Passed => TestCaseStatus::success(),
     };
     // No server version in the name, so that a CI system follows the case across upgrades.

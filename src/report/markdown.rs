@@ -136,7 +136,7 @@ fn icon(standing: Standing) -> &'static str {
     match standing {
         Standing::Failed => "❌",
         Standing::UnexpectedPass => "❗",
-        Standing::Unreachable => "🔌",
+        Standing::BadSetup | Standing::Unreachable => "🔌",
         Standing::Inconclusive => "❔",
         Standing::ExpectedFailure => "➖",
         Standing::Passed => "✅",

@@ -13,9 +13,10 @@ use crate::support::exit::Exit;
 const MINUTE: &str = "%Y-%m-%d %H:%M UTC";
 const SECOND: &str = "%Y-%m-%d %H:%M:%S UTC";
 
-pub const STANDINGS: [Standing; 6] = [
+pub const STANDINGS: [Standing; 7] = [
     Standing::Failed,
     Standing::UnexpectedPass,
+    Standing::BadSetup,
     Standing::Unreachable,
     Standing::Inconclusive,
     Standing::ExpectedFailure,
@@ -35,6 +36,7 @@ pub fn look(standing: Standing) -> Look {
     let (name, told, mark) = match standing {
         Standing::Failed => ("fail", "failed", "FAIL"),
         Standing::UnexpectedPass => ("unexpected pass", "passed but should have failed", "ok!"),
+        Standing::BadSetup => ("bad set-up", "could not be run as set up", "bad"),
         Standing::Unreachable => ("unreachable", "could not be run", "down"),
         Standing::Inconclusive => ("inconclusive", "tested too little", "?"),
         Standing::ExpectedFailure => ("expected failure", "failed as expected", "x"),
@@ -55,7 +57,8 @@ pub fn worst_first(summary: &Summary) -> Vec<&Cell> {
 pub fn verdict(summary: &Summary) -> Standing {
     match summary.exit() {
         Exit::Success => Standing::Passed,
-        Exit::Violation | Exit::BadInput => Standing::Failed,
+        Exit::Violation => Standing::Failed,
+        Exit::BadInput => Standing::BadSetup,
         Exit::Inconclusive => Standing::Inconclusive,
         Exit::Unreachable => Standing::Unreachable,
     }
@@ -174,7 +177,7 @@ pub fn gist(cell: &Cell) -> String {
     match cell.standing() {
         Standing::Failed | Standing::ExpectedFailure => anomalies(),
         Standing::UnexpectedPass => "the suite expects a failure, and none was found".to_owned(),
-        Standing::Unreachable => cell.error.clone().unwrap_or_default(),
+        Standing::BadSetup | Standing::Unreachable => cell.error.clone().unwrap_or_default(),
         Standing::Inconclusive => cell.findings.inconclusive.join("; "),
         Standing::Passed if cell.findings.anomalies.is_empty() => {
             format!("no anomaly in {}", count(cell.findings.operations, "operation"))

@@ -42,7 +42,7 @@ impl Cell {
 
     /// Whether the cell reached a verdict that can be relied on.
     pub fn is_conclusive(&self) -> bool {
-        !matches!(self.standing(), Standing::Unreachable | Standing::Inconclusive)
+        !matches!(self.standing(), Standing::BadSetup | Standing::Unreachable | Standing::Inconclusive)
     }
 }
 

@@ -124,6 +124,9 @@ pub struct Cell {
     /// Why the target could not be started, reached or set up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The error is in the guard or its settings, and the target may well be up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bad_setup: bool,
     /// The history that the examples come from.
     #[serde(default)]
     pub history: Option<String>,
@@ -172,10 +175,18 @@ pub struct CounterexampleEntry {
 pub enum Standing {
     Failed,
     UnexpectedPass,
+    BadSetup,
     Unreachable,
     Inconclusive,
     ExpectedFailure,
     Passed,
+}
+
+impl Standing {
+    /// Whether an error kept the cell from running.
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::BadSetup | Self::Unreachable)
+    }
 }
 
 impl Cell {
@@ -199,6 +210,7 @@ impl Cell {
         let foreseen = |kind| self.expected_kinds.is_empty() || self.expected_kinds.contains(&kind);
         match (self.verdict, self.expected == Verdict::Fail) {
             (Verdict::Fail, expected) if !expected || !self.violations().all(foreseen) => Standing::Failed,
+            _ if self.bad_setup => Standing::BadSetup,
             _ if self.error.is_some() => Standing::Unreachable,
             (Verdict::Fail, _) => Standing::ExpectedFailure,
             (Verdict::Inconclusive, _) => Standing::Inconclusive,
@@ -230,6 +242,7 @@ impl Summary {
     pub fn exit(&self) -> Exit {
         match self.cells.iter().map(Cell::standing).min() {
             Some(Standing::Failed | Standing::UnexpectedPass) => Exit::Violation,
+            Some(Standing::BadSetup) => Exit::BadInput,
             Some(Standing::Unreachable) => Exit::Unreachable,
             Some(Standing::Inconclusive) => Exit::Inconclusive,
             _ if self.interrupted => Exit::Inconclusive,

@@ -63,24 +63,30 @@ impl Run<'_> {
         let (reached, mut outcome) = (self.reach(servers, &plans).await, Ok(()));
         let mut server_error = reached.as_ref().err().map(|error| format!("{error:#}"));
         // A set-up that fails for one workload fails for the next, and may be slow to do so.
-        let mut setup_errors: HashMap<(String, Option<String>), String> = HashMap::new();
+        let mut setup_errors: HashMap<(String, Option<String>), (String, bool)> = HashMap::new();
         while let Some(plan) = plans.pop_front() {
             let mut cell = plan.blank_cell();
             self.progress.started(&cell);
             let setup = (cell.guard.clone(), cell.label.clone());
-            cell.error = server_error.clone().or_else(|| setup_errors.get(&setup).cloned());
+            let known = server_error
+                .clone()
+                .map(|error| (error, false))
+                .or_else(|| setup_errors.get(&setup).cloned());
+            cell.bad_setup = known.as_ref().is_some_and(|(_, is_bad_setup)| *is_bad_setup);
+            cell.error = known.map(|(error, _)| error);
             if let Ok(None) = reached {
                 cell.findings.inconclusive.push(self.why_cut_short().to_owned());
             } else if let (None, Ok(Some(reached))) = (&cell.error, &reached) {
                 let share = self.end.map(|end| Share::of(end, &plan, plans.iter().chain(later)));
                 if let Err(error) = self.one_cell(&plan, &mut cell, reached, share).await {
                     let message = cell.error.insert(format!("{error:#}")).clone();
+                    cell.bad_setup = !error.is::<Unreachable>();
                     if error.is::<ServerDown>() && plan.destination.database().is_some() {
                         server_error = Some(message);
                     } else {
-                        setup_errors.insert(setup, message);
+                        setup_errors.insert(setup, (message, cell.bad_setup));
                     }
-                    if !error.is::<Unreachable>() {
+                    if cell.bad_setup {
                         outcome = outcome.and(Err(error));
                     }
                 }

@@ -248,7 +248,9 @@ impl Kind {
                 let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
                 Self::Time(fraction.bytes().take_while(u8::is_ascii_digit).count())
             }
-            Value::String(text) if text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok() => Self::Date,
+            Value::String(text) if text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok() => {
+                Self::Date
+            }
             Value::String(text) => Self::like_decimal(text).unwrap_or_else(|| Self::Text(text.clone())),
             Value::Array(items) => {
                 Self::Array(Box::new(items.first().map_or(Self::Integer(None), Self::like)))

@@ -91,7 +91,7 @@ async fn a_store_of_any_json_may_not_change_a_type() {
 }
 
 #[test]
-fn all_mismatches_are_reported_together() {
+fn all_mismatches_are_reported_together_and_not_as_unreachable() {
     let guard = r#"
         properties = { label = "text", price = "number", count = "integer" }
         setup.run = "CREATE TABLE item (id TEXT PRIMARY KEY, label TEXT, price INTEGER, count INTEGER)"
@@ -105,5 +105,6 @@ fn all_mismatches_are_reported_together() {
         .says(r#"`label` was sent as "v1" and reads back as "v""#)
         .says("`price` was sent as 1.5")
         .says(r#"ignore = ["id"]"#);
-    assert!(!ran.stderr.contains("`count`"));
+    let printed = ran.stdout + &ran.stderr;
+    assert!(!printed.contains("`count`") && !printed.to_lowercase().contains("unreachable"), "{printed}");
 }

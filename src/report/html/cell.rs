@@ -51,7 +51,7 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         "meaning": words::kinds(cell).first().filter(|_| extras.conflicts.is_empty()).map(|&kind| meaning(kind)),
         "rule": cell.rule.as_ref().map(AppliedRule::sentence),
         "expectation": words::expectation(cell),
-        "error": cell.error.as_ref().filter(|_| cell.standing() != Standing::Unreachable).map(|error| shorten(error, 2000)),
+        "error": cell.error.as_ref().filter(|_| !cell.standing().is_error()).map(|error| shorten(error, 2000)),
         "settings": clients.into_iter().chain(rounds).chain(params).join(" · "),
         "coverage": cell.coverage,
         "conflicts": extras.conflicts,

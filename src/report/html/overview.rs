@@ -71,7 +71,7 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
             Standing::ExpectedFailure if cell.expected_reason.is_some() => {
                 (words::variant(cell), cell.expected_reason.clone())
             }
-            Standing::Unreachable => (cell.target.clone(), cell.error.clone()),
+            Standing::BadSetup | Standing::Unreachable => (cell.target.clone(), cell.error.clone()),
             _ => (words::variant(cell), kind_of(cell).map(|kind| kind.to_string())),
         };
         (cell.standing() as u8, subject, cause)
@@ -91,7 +91,7 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
         });
         let places = group(cells.iter().copied(), |cell| &cell.target).into_values().map(|cells| {
             let links = cells.iter().map(|cell| {
-                let name = if cell.standing() == Standing::Unreachable {
+                let name = if cell.standing().is_error() {
                     format!("{} · {}", words::variant(cell), words::load(cell))
                 } else {
                     words::load(cell)

@@ -43,7 +43,7 @@ pub fn badge(standing: Standing) -> Value {
     let (class, symbol) = match standing {
         Standing::Failed => ("fail", "✕"),
         Standing::UnexpectedPass => ("odd", "!"),
-        Standing::Unreachable => ("down", "⊘"),
+        Standing::BadSetup | Standing::Unreachable => ("down", "⊘"),
         Standing::Inconclusive => ("unsure", "?"),
         Standing::ExpectedFailure => ("known", "×"),
         Standing::Passed => ("pass", "✓"),

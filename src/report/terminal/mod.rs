@@ -34,7 +34,7 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
         .partition(|cell| words::is_surprise(cell) || is_explored(cell) || summary.cells.len() <= FEW);
     // A server that is down has the same thing to say in every cell.
     let alike = group(told, |cell| match cell.standing() {
-        Standing::Unreachable => Err((&cell.target, &cell.error)),
+        Standing::BadSetup | Standing::Unreachable => Err((&cell.target, &cell.error)),
         _ => Ok(std::ptr::from_ref(*cell)),
     });
     let (mut kinds_told, mut causes_told) = (HashSet::new(), HashSet::new());
@@ -119,7 +119,7 @@ fn examples(cell: &Cell) -> Vec<Example<'_>> {
 fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&Path>) {
     let standing = cell.standing();
     heading(screen, cell, &words::gist(cell));
-    let cut_short = cell.error.as_ref().filter(|_| standing != Standing::Unreachable);
+    let cut_short = cell.error.as_ref().filter(|_| !standing.is_error());
     for remark in words::expectation(cell).iter().chain(cut_short) {
         screen.paragraph(2, remark);
     }

@@ -15,7 +15,7 @@ pub const DIM: Style = Style::new().dimmed();
 pub fn style(standing: Standing) -> Style {
     match standing {
         Standing::Failed | Standing::UnexpectedPass => AnsiColor::Red.on_default().bold(),
-        Standing::Unreachable => AnsiColor::Magenta.on_default().bold(),
+        Standing::BadSetup | Standing::Unreachable => AnsiColor::Magenta.on_default().bold(),
         Standing::Inconclusive => AnsiColor::Yellow.on_default().bold(),
         Standing::ExpectedFailure => AnsiColor::Blue.on_default(),
         Standing::Passed => AnsiColor::Green.on_default(),
