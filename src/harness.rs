@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 use toml::Spanned;
 
 use crate::check::{AnomalyKind, Model};
-use crate::client::{Ack, Client, Failure, Gate, Target, Write};
+use crate::client::{Ack, Act, Action, Client, Failure, Gate, LastReply, Target, Write};
+use crate::history::Change;
 use crate::report::{files, terminal};
 use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
@@ -226,12 +227,12 @@ where
     Connect: Fn() -> F + Send + Sync,
 {
     async fn connect(&self, _: Arc<dyn Gate>) -> Result<Box<dyn Client>, Failure> {
-        Ok(Box::new(Abreast((self.0)().await?)))
+        Ok(Box::new(Abreast((self.0)().await?, LastReply::default())))
     }
 }
 
 /// Code that works in memory would end a write before the next client has begun its own.
-struct Abreast<C>(C);
+struct Abreast<C>(C, LastReply);
 
 #[async_trait]
 impl<C: Client> Client for Abreast<C> {
@@ -241,7 +242,18 @@ impl<C: Client> Client for Abreast<C> {
 
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
         tokio::task::yield_now().await;
-        self.0.write(write).await
+        let Change::Act { action, racer, .. } = write.change else { return self.0.write(write).await };
+        self.1.value = self.0.act(Act { doc: write.doc, action, racer: *racer }).await?;
+        self.1.text = "ok".to_owned();
+        Ok(Ack::default())
+    }
+
+    async fn actions(&mut self) -> Result<Vec<Action>, Failure> {
+        self.0.actions().await
+    }
+
+    fn take_reply(&mut self) -> LastReply {
+        std::mem::take(&mut self.1)
     }
 
     async fn read(&mut self, doc: &str) -> Result<Value, Failure> {

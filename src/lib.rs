@@ -33,7 +33,7 @@ mod workload;
 
 pub use async_trait::async_trait;
 pub use check::{AnomalyKind, Model};
-pub use client::{Ack, Client, Failure, Write};
+pub use client::{Ack, Act, Action, Client, Failure, Write};
 pub use harness::{Harness, Report};
 pub use history::Change;
 pub use serde_json::Value;

@@ -24,6 +24,7 @@ pub enum Model {
     Properties,
     Counter,
     CasRegister,
+    Actions,
 }
 
 /// A way in which a history can break its model's rules.
@@ -55,6 +56,11 @@ pub enum AnomalyKind {
     DuplicateUpdate,
     MissedConflict,
     NotLinearizable,
+    LostAction,
+    BothWon,
+    NoSerialOrder,
+    MixedOrders,
+    BrokenInvariant,
 }
 
 impl std::fmt::Display for AnomalyKind {

@@ -35,6 +35,8 @@ enum Starter {
     Workload,
     /// An HTTP service
     Http,
+    /// Any requests of a service, judged by what they do one at a time
+    Actions,
     /// A program in any language
     #[value(alias = "exec")]
     Program,
@@ -74,9 +76,14 @@ impl Starter {
                     .concat(),
                 "lostwrite run --guard http.toml",
             ),
-            Self::Program => {
-                (plain(starter!("adapter.py")), "lostwrite run --exec 'python3 adapter.py devices.db'")
-            }
+            Self::Actions => (
+                [with_schema(starter!("actions.toml"), Kind::Guard)?, plain(starter!("actions_service.py"))].concat(),
+                "lostwrite run --guard actions.toml",
+            ),
+            Self::Program => (
+                [plain(starter!("adapter.py")), plain(starter!("actions_adapter.py"))].concat(),
+                "lostwrite run --exec 'python3 adapter.py devices.db'",
+            ),
             Self::Rust => (
                 vec![
                     ("rust-client/Cargo.toml", manifest()),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Ack, Client, Failure, Gate, OnConflict, Settings, Target, Write};
+use super::{Ack, Action, Answer, Call, Client, Failure, Gate, LastReply, OnConflict, Settings, Target, Write};
 use crate::history::{Change, Completion, Order, Outcome};
 use crate::support::secret::scrub;
 
@@ -36,15 +36,22 @@ pub struct Caller {
     client: Option<Box<dyn Client>>,
     /// Why the last write was not acknowledged, if it was not.
     pub last_failure: Option<Failure>,
+    /// Absent if the last request timed out.
+    last_reply: Option<LastReply>,
+    /// If the gate listens: how each part of each read or action ended, since they were last taken.
+    pub answers: Vec<Answer>,
 }
 
 /// Runs one request on the caller's client. The client is taken out meanwhile, so that a request
 /// which times out or is dropped takes its connection with it.
 macro_rules! request {
     ($caller:ident, $client:ident => $request:expr) => {{
+        $caller.last_reply = Some(LastReply::default());
         let mut $client = $caller.take_client().await?;
         let limit = $caller.settings.timeout;
+        $caller.last_reply = None;
         let result = timeout(limit, $request).await.map_err(|_| Failure::Unknown(no_reply(limit)))?;
+        $caller.last_reply = Some($client.take_reply());
         if result.as_ref().err().is_none_or(|failure| $client.survives(failure)) {
             $caller.client = Some($client);
         }
@@ -68,6 +75,8 @@ impl Caller {
             jitter: ChaCha8Rng::seed_from_u64(seed),
             client: None,
             last_failure: None,
+            last_reply: None,
+            answers: Vec::new(),
         }
     }
 
@@ -105,6 +114,10 @@ impl Caller {
         Ok(())
     }
 
+    pub async fn actions(&mut self) -> Result<Vec<Action>, Failure> {
+        request!(self, client => client.actions())
+    }
+
     pub async fn try_read(&mut self, doc: &str) -> Result<Value, Failure> {
         let mut found = request!(self, client => client.read(doc))?;
         if is_deeper_than(&found, DEEPEST_DOCUMENT) {
@@ -122,14 +135,44 @@ impl Caller {
 
     /// An error means that the guard file is at fault.
     pub async fn read(&mut self, doc: &str) -> Result<Completion> {
-        match self.try_read(doc).await {
-            Ok(value) => Ok(Completion { value: Some(value), ..Completion::new(Outcome::Ok) }),
-            Err(failure) => unacknowledged(&failure, failure.may_have_landed()),
+        let completion = match self.try_read(doc).await {
+            Ok(value) => Completion { value: Some(value), ..Completion::new(Outcome::Ok) },
+            Err(failure) => unacknowledged(&failure, failure.may_have_landed())?,
+        };
+        self.note_answer(&completion);
+        Ok(completion)
+    }
+
+    /// Sends a write, or each part of an action. An error means that the guard file is at fault.
+    pub async fn write(&mut self, write: Write<'_>) -> Result<Completion> {
+        let Change::Act { action, racer, part: only } = write.change else { return self.send(write).await };
+        if Call::new(action, *racer).is_read() {
+            return self.read(write.doc).await;
+        }
+        let mut part = only.unwrap_or(0);
+        loop {
+            let change = Change::Act { action: action.clone(), racer: *racer, part: Some(part) };
+            let completion = self.send(Write { change: &change, ..write }).await?;
+            self.note_answer(&completion);
+            let is_partial = self.last_reply.as_ref().is_some_and(|reply| reply.is_partial);
+            match completion.outcome {
+                Outcome::Ok if is_partial && only.is_none() => part += 1,
+                // Its earlier parts have had their effect.
+                Outcome::Fail if part > 0 => return Ok(Completion { outcome: Outcome::Info, ..completion }),
+                Outcome::Ok | Outcome::Fail | Outcome::Info => return Ok(completion),
+            }
         }
     }
 
-    /// Attempts a write as often as the settings allow. An error means that the guard file is at fault.
-    pub async fn write(&mut self, write: Write<'_>) -> Result<Completion> {
+    fn note_answer(&mut self, completion: &Completion) {
+        if self.gate.listens() {
+            let reply = self.last_reply.clone().unwrap_or_default();
+            self.answers.push(Answer::new(completion, &reply, self.last_reply.is_none()));
+        }
+    }
+
+    /// Attempts one request as often as the settings allow.
+    async fn send(&mut self, write: Write<'_>) -> Result<Completion> {
         self.settings.read_back.remember(write.doc, write.change);
         let restamped = self.restamped(write.change);
         let write = Write { change: restamped.as_ref().unwrap_or(write.change), ..write };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::Gate;
+use super::{Act, Action, Gate, LastReply};
 use crate::history::Change;
 use crate::support::exit::Unreachable;
 use crate::support::secret::scrub;
@@ -88,8 +88,27 @@ pub trait Client: Send {
         Ok(())
     }
 
-    /// Makes one attempt at a write.
-    async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure>;
+    /// Makes one attempt at a write. The actions model has no use for it.
+    async fn write(&mut self, _write: Write<'_>) -> Result<Ack, Failure> {
+        Err(Failure::Rejected("the client has no `write`; one with `actions` needs `Model::Actions`".to_owned()))
+    }
+
+    /// For the actions model: all that [`act`](Self::act) can do.
+    async fn actions(&mut self) -> Result<Vec<Action>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// Makes one attempt at an action. Return `Value::Null`, or a part of the reply that must fit a serial
+    /// order too, such as a ticket's number. A refusal is [`Failure::NoEffect`].
+    async fn act(&mut self, _act: Act<'_>) -> Result<Value, Failure> {
+        Err(Failure::Rejected("the client has `actions`, but no `act`".to_owned()))
+    }
+
+    /// What the request that has just ended was told. A client that wraps another passes this on.
+    #[doc(hidden)]
+    fn take_reply(&mut self) -> LastReply {
+        LastReply::default()
+    }
 
     /// Returns the document's properties or the counter's value, or `null` if there is no document.
     async fn read(&mut self, doc: &str) -> Result<Value, Failure>;

@@ -1,5 +1,6 @@
 //! Clients of the thing under test: their contract, the gate before each step, and retries.
 
+mod action;
 mod caller;
 mod contract;
 mod gate;
@@ -7,6 +8,7 @@ mod ids;
 mod read_back;
 pub mod settings;
 
+pub use action::{Act, Action, Answer, Call, LastReply};
 pub use caller::Caller;
 pub use contract::{Ack, Client, Failure, Rehearsed, StepKind, Steps, Target, Write};
 pub use gate::{Gate, Role, Sent, Transcript, Turn};

@@ -21,12 +21,15 @@ mod smallest;
 mod tests;
 
 pub use case::{Case, stamp};
+pub use coverage::StatementCoverage;
 pub use exploration::{Exploration, MOST_WRITES, explore};
 pub use explorer::{Explorer, Trial};
 pub use failed_trial::{FailedTrial, TrialStep};
+pub use gate::Exchange;
 pub use play::Played;
 pub use reproduce::reproduce;
 pub use rules::{CaseRules, Cases};
 pub use scheduler::Scheduler;
 pub use script::{Scripted, script};
+pub use search::{Interleavings, bursts};
 pub use smallest::{SmallestFailure, YEAR, tries_to_clear};

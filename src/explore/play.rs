@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::case::{Case, Move};
 use super::gate::{Event, Exchange};
 use super::scheduler::{Place, READER, Scheduler};
-use crate::client::{Caller, Failure, Role, Write};
+use crate::client::{Answer, Caller, Failure, Role, Write};
 use crate::driver::shifted;
 use crate::history::{Change, Recorder};
 
@@ -33,6 +33,7 @@ enum State {
 }
 
 /// One case, run once on a fresh document.
+#[derive(Clone)]
 pub struct Played {
     /// With the moves as they were really made.
     pub case: Case,
@@ -46,6 +47,8 @@ pub struct Played {
     pub was_stuck: bool,
     /// In JSON Lines. An operation's `process` is its place: 0 for the reader, and then the racers.
     pub history: Vec<u8>,
+    /// In the order in which the requests ended: the place of each, and how its parts ended if it is a read or an action.
+    pub answers: Vec<(usize, Vec<Answer>)>,
 }
 
 impl Scheduler {
@@ -56,6 +59,28 @@ impl Scheduler {
             play.make(*step).await?;
         }
         play.end().await
+    }
+
+    /// Sends whole requests one at a time, each from the place that comes with it.
+    pub async fn play_in_turn(&mut self, given: Vec<Change>, requests: &[(usize, Change)]) -> Result<Played> {
+        let last_place = requests.iter().map(|(place, _)| *place).max().unwrap_or(READER);
+        self.connect(last_place).await?;
+        let mut play = Play::begin(self, &Case { given, ..Case::default() }).await?;
+        play.states.resize(last_place + 1, State::Done);
+        for (number, (place, change)) in requests.iter().enumerate() {
+            play.start(*place, FREE_RUN, Some((change.clone(), number)));
+            play.drain().await?;
+        }
+        play.end().await
+    }
+
+    /// Reads a document whose play has ended.
+    pub async fn read_again(&mut self, doc: &str) -> Result<Option<serde_json::Value>> {
+        self.connect(0).await?;
+        self.requests += 1;
+        *self.places[READER].gate.role.lock() = Role::Unordered;
+        let reader = self.places[READER].caller.as_mut().context("the reader is busy")?;
+        Ok(reader.try_read(doc).await.ok())
     }
 
     /// Lets the proxy watch the case's requests run in turn, with each going first once.
@@ -93,6 +118,7 @@ pub struct Play<'s> {
     /// By place: the reader's, then each write's.
     states: Vec<State>,
     tasks: Vec<AbortOnDropHandle<()>>,
+    answers: Vec<(usize, Vec<Answer>)>,
 }
 
 impl<'s> Play<'s> {
@@ -128,6 +154,7 @@ impl<'s> Play<'s> {
             recorder,
             states: vec![State::Idle; case.racers() + 1],
             tasks: Vec::new(),
+            answers: Vec::new(),
         };
         for (change, request) in case.given.iter().zip(case.writes.len()..) {
             play.start(READER, FREE_RUN, Some((change.clone(), request)));
@@ -213,10 +240,11 @@ impl<'s> Play<'s> {
         self.drain().await?;
         let exchanges = std::mem::take(&mut *self.scheduler.log.lock());
         self.scheduler.read_has_steps |= exchanges.len() > sent_before + 1;
+        self.scheduler.requests += 1 + self.answers.iter().map(|(_, parts)| parts.len() as u64).sum::<u64>();
         let was_stuck =
             self.scheduler.places.iter().any(|place| place.gate.was_stuck.load(Ordering::Relaxed));
-        let Self { case, doc, creation, burst, recorder, .. } = self;
-        Ok(Played { case, doc, exchanges, creation, burst, was_stuck, history: recorder.bytes() })
+        let Self { case, doc, creation, burst, recorder, answers, .. } = self;
+        Ok(Played { case, doc, exchanges, creation, burst, was_stuck, history: recorder.bytes(), answers })
     }
 
     /// Lets a client take so many steps, and starts its request if it has none.
@@ -321,7 +349,8 @@ impl<'s> Play<'s> {
     fn take(&mut self, (place, event): (usize, Event)) -> Result<()> {
         match event {
             Event::AtGate => self.states[place] = State::AtGate,
-            Event::Ended(caller, result) => {
+            Event::Ended(mut caller, result) => {
+                self.answers.push((place, std::mem::take(&mut caller.answers)));
                 self.scheduler.places[place].caller = Some(caller);
                 self.states[place] = State::Done;
                 result?;

@@ -31,6 +31,8 @@ pub struct Scheduler {
     pub steps: Steps,
     /// Whether a read has been seen to take more than one step.
     pub read_has_steps: bool,
+    /// How many creations, reads and actions it has sent.
+    pub requests: u64,
     /// What each connection runs first.
     pub session_steps: Vec<Sent>,
     /// Once this is cancelled, no client tries again.
@@ -64,6 +66,7 @@ impl Scheduler {
             steps,
             read_has_steps: false,
             rehearsal: None,
+            requests: 0,
             session_steps,
             stop,
             target,

@@ -7,6 +7,7 @@ use super::case::{Case, Move};
 use super::explorer::{Explorer, Trial};
 use super::play::Play;
 use crate::client::StepKind;
+use crate::history::Change;
 
 /// Two writes that wait for one lock may wake in either order, so a prefix may take a few tries.
 const REPLAY_TRIES: usize = 4;
@@ -151,8 +152,10 @@ impl<'c> Interleavings<'c> {
         let mut asleep = Vec::new();
         let (mut last, mut preemptions) = (None, 0);
         // Three writes to a service start in their own order, since other cases have the other orders.
+        // That does not hold for actions.
         let writes = self.case.writes.len();
-        let mut next_to_start = if play.is_by_statement() && writes > 2 { 0 } else { writes };
+        let has_twins = !matches!(self.case.writes.first(), Some(Change::Act { .. }));
+        let mut next_to_start = if play.is_by_statement() && writes > 2 && has_twins { 0 } else { writes };
         for depth in 0.. {
             let mut movable = play.movable().await?;
             movable.retain(|racer| *racer <= next_to_start || *racer == writes);

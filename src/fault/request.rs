@@ -146,6 +146,10 @@ impl FaultyClient {
 
 #[async_trait]
 impl Client for FaultyClient {
+    fn take_reply(&mut self) -> crate::client::LastReply {
+        self.client.take_reply()
+    }
+
     async fn create(&mut self, doc: &str) -> Result<(), Failure> {
         let result = self.client.create(doc).await;
         let result = self.draws.traffic.count(result).await;

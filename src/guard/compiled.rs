@@ -1,14 +1,16 @@
 //! A guard that is compiled for one dialect.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use minijinja::Environment;
 
+use super::invariant::Invariants;
 use super::scope::Scope;
 use super::step::Step;
 use super::template::Template;
-use crate::client::IdKind;
+use crate::client::{Action, IdKind};
 use crate::database::{Dialect, Statement};
 use crate::service::Service;
 
@@ -31,20 +33,37 @@ pub struct CompiledGuard {
     pub(super) session: Vec<Step>,
     pub(super) create: Vec<Step>,
     pub(super) write: Vec<Step>,
+    pub(super) actions: Vec<CompiledAction>,
     pub(super) read: Vec<Step>,
+    pub invariants: Invariants,
     pub(super) cleanup: Vec<Step>,
 }
 
+/// The name under which a step keeps its `reply`. No template can spell it.
+pub(super) const NAMED_REPLY: &str = "named reply";
+
+pub(super) struct CompiledAction {
+    pub action: Action,
+    pub steps: Vec<Step>,
+    /// Each has one HTTP request that writes, and the reads before it. Statements are all one part.
+    pub parts: Vec<Range<usize>>,
+}
+
 impl CompiledGuard {
-    /// Whether a write is one SQL statement with no transaction around it.
+    /// Whether the write, or some action, is one SQL statement with no transaction around it.
     pub fn is_single_statement(&self) -> bool {
-        self.dialect.is_sql() && self.begin.is_none() && self.write.len() == 1
+        self.stands_alone(&self.write) || self.actions.iter().any(|action| self.stands_alone(&action.steps))
+    }
+
+    pub(super) fn stands_alone(&self, steps: &[Step]) -> bool {
+        self.dialect.is_sql() && self.begin.is_none() && steps.len() == 1
     }
 
     pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
         [&self.setup, &self.session, &self.create, &self.write, &self.read, &self.cleanup]
             .into_iter()
             .flatten()
+            .chain(self.actions.iter().flat_map(|action| &action.steps))
     }
 
     pub fn has_transaction(&self) -> bool {

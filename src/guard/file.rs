@@ -86,6 +86,9 @@ each_setting!(define_guard_file! {
     pub create: Option<OneOrMany<StepFile>>,
     /// The guard itself.
     pub write: Option<OneOrMany<StepFile>>,
+    /// In place of `write`: requests by name. They are raced, and judged by what they give one at a time.
+    #[serde(default)]
+    pub action: BTreeMap<String, OneOrMany<StepFile>>,
     /// Reads one document.
     pub read: Option<OneOrMany<StepFile>>,
     /// Runs at the end for each document that the run made.
@@ -162,6 +165,19 @@ pub struct StepFile {
     /// In the last read step: dotted paths that the service adds by itself. A part may be a list position or `*`.
     #[serde(default)]
     pub ignore: Vec<String>,
+    /// In the read: expressions over `document` that every read must satisfy.
+    #[schemars(with = "Option<OneOrMany<String>>")]
+    pub invariant: Option<Spanned<OneOrMany<String>>>,
+    /// The same, for a document's last read only.
+    #[schemars(with = "Option<OneOrMany<String>>")]
+    pub final_invariant: Option<Spanned<OneOrMany<String>>>,
+    /// In an action: also race it after these actions, run in turn.
+    #[schemars(with = "Option<OneOrMany<String>>")]
+    pub given: Option<Spanned<OneOrMany<String>>>,
+    /// In an action: a second success is harmless. The default for HTTP DELETE.
+    pub repeatable: Option<bool>,
+    /// In an action: a part of this step's reply that must fit a serial order too.
+    pub reply: Option<Code>,
 }
 
 impl StepFile {
@@ -211,6 +227,10 @@ struct PerDatabase {
 }
 
 impl Code {
+    pub fn shared(text: &str, span: Range<usize>) -> Self {
+        Self(Spanned::new(span, Variants::Shared(text.to_owned())))
+    }
+
     pub fn span(&self) -> Range<usize> {
         self.0.span()
     }

@@ -1,5 +1,7 @@
 //! Runs a guard's steps on one connection. The driver, the explorer and faults all come through here.
 
+mod actions;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -11,7 +13,7 @@ use super::filters::{Typed, from_json, to_text};
 use super::instance::Instance;
 use super::scope::{self, Headers, Name, NullWhereMissing, Scope};
 use super::step::{Step, evaluate, holds};
-use crate::client::{Ack, Client, Failure, Gate, IdKind, Sent, Turn, Write};
+use crate::client::{Ack, Action, Client, Failure, Gate, IdKind, LastReply, Sent, Turn, Write};
 use crate::database::{Connection, Dialect, Param, Reply, SqlStatement, Statement, StepError, excerpt};
 use crate::history::Change;
 use crate::support::secret;
@@ -39,6 +41,8 @@ struct Progress {
     may_have_written: bool,
     found_something: bool,
     is_missing: bool,
+    /// A step has acknowledged, and the rest are skipped.
+    is_done: bool,
     /// A new client runs the session steps again.
     login_has_expired: bool,
     /// The latest reply only promised to store the write.
@@ -56,6 +60,9 @@ pub struct Interpreter {
     pub scope: Arc<Scope>,
     /// False while a transaction may be open or a reply may be under way.
     is_clean: bool,
+    /// Its status and text are kept only if the gate listens.
+    last_reply: LastReply,
+    unfinished: Option<actions::Unfinished>,
 }
 
 impl Interpreter {
@@ -78,6 +85,8 @@ impl Interpreter {
             gate,
             scope,
             is_clean: true,
+            last_reply: LastReply::default(),
+            unfinished: None,
         };
         if let Some(statement) = &instance.set_isolation {
             interpreter.control(statement).await?;
@@ -146,6 +155,15 @@ impl Interpreter {
         progress.deferral.take().map_or(Ok(progress), Err)
     }
 
+    /// Runs the write, or a part of an action.
+    async fn run_writing(&mut self, steps: &[Step], scope: &mut Arc<Scope>) -> Result<Progress, Failure> {
+        let instance = self.instance.clone();
+        let held = (self.gate.holds_commit() && instance.program.stands_alone(steps)).then(|| &*BEGIN);
+        let progress = self.run(steps, scope, Purpose::Write, instance.program.begin.as_ref().or(held)).await?;
+        instance.note_success();
+        Ok(progress)
+    }
+
     async fn run_steps(
         &mut self,
         steps: &[Step],
@@ -168,7 +186,8 @@ impl Interpreter {
             }
             taken += 1;
             self.take_step(step, scope, purpose, progress).await?;
-            if progress.is_missing || Self::conclude(step, scope, progress)? {
+            progress.is_done = progress.is_missing || Self::conclude(step, scope, progress)?;
+            if progress.is_done {
                 break;
             }
         }
@@ -316,6 +335,11 @@ impl Interpreter {
 
     async fn exchange(&mut self, statement: Statement, purpose: Purpose) -> Result<Reply, StepError> {
         let result = self.connection.run(statement).await;
+        if self.gate.listens() && purpose != Purpose::Prepare {
+            let reply = result.as_ref().ok();
+            self.last_reply.status = reply.and_then(|reply| Some(reply.http.as_ref()?.status));
+            self.last_reply.text = reply.map(Reply::describe).unwrap_or_default();
+        }
         if self.is_heard() {
             self.tell_received(match &result {
                 Ok(Reply { http: Some(head), .. }) if purpose == Purpose::Prepare && head.status < 400 => {
@@ -370,9 +394,17 @@ impl Client for Interpreter {
         let instance = self.instance.clone();
         let program = &instance.program;
         let mut scope = self.document_scope(write.doc);
-        self.provide(&mut scope, "op", || format!("{}-{}", write.doc, write.request));
+        self.provide(&mut scope, "op", || match write.change {
+            // The same in every order, as `racer` is.
+            Change::Act { action, racer, .. } => format!("{}-{action}-{racer}", write.doc),
+            Change::Patch { .. } | Change::Add { .. } => format!("{}-{}", write.doc, write.request),
+        });
         self.provide(&mut scope, "now", || jiff::Timestamp::now().as_microsecond() / program.micros_per_unit);
         match write.change {
+            Change::Act { action, racer, part } => {
+                self.provide(&mut scope, "racer", || *racer);
+                return self.run_part(write.doc, action, part.unwrap_or(0), scope).await.map(|()| Ack::default());
+            }
             Change::Add { value } => self.provide(&mut scope, "amount", || *value),
             Change::Patch { ts, value } => {
                 self.provide(&mut scope, "ts", || ts.div_euclid(program.micros_per_unit));
@@ -382,11 +414,15 @@ impl Client for Interpreter {
                 self.provide(&mut scope, "new", || Value::from_object(NullWhereMissing(from_json(value))));
             }
         }
-        let held = (self.gate.holds_commit() && program.is_single_statement()).then(|| &*BEGIN);
-        let progress =
-            self.run(&program.write, &mut scope, Purpose::Write, program.begin.as_ref().or(held)).await?;
-        instance.note_success();
-        Ok(progress.ack)
+        Ok(self.run_writing(&program.write, &mut scope).await?.ack)
+    }
+
+    async fn actions(&mut self) -> Result<Vec<Action>, Failure> {
+        Ok(self.instance.program.actions.iter().map(|compiled| compiled.action.clone()).collect())
+    }
+
+    fn take_reply(&mut self) -> LastReply {
+        std::mem::take(&mut self.last_reply)
     }
 
     async fn read(&mut self, doc: &str) -> Result<serde_json::Value, Failure> {

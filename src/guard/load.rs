@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::file::{GuardFile, StepFile};
@@ -54,11 +55,21 @@ impl Guard {
         let guard = Self { layers, samples };
         let file = guard.layers[0].0.origin();
         if guard.model() == Model::CasRegister {
-            bail!("{file}: a guard's model is `properties` or `counter`");
+            bail!("{file}: a guard's model is `properties`, `counter` or `actions`");
+        }
+        for (source, own) in &guard.layers {
+            let is_other_model = own.model.is_some_and(|model| model != Model::Actions);
+            for (name, steps) in &own.action {
+                let Some(first) = steps.0.first() else { bail!("{}: the action `{name}` has no steps", source.origin()) };
+                if own.write.is_some() || is_other_model {
+                    let hint = "a guard with actions has no `write`, and its model is `actions`";
+                    return Err(source.error_at(first.span(), hint));
+                }
+            }
         }
         if guard.dialects().is_empty() {
             bail!(
-                "{file}: a guard needs `[[write]]` and `[read]` steps, each with `run` or `url`, for the same database"
+                "{file}: a guard needs `[read]`, and `[[write]]` or `[action.NAME]` steps, each with `run` or `url`, for the same database"
             );
         }
         Ok(Arc::new(guard))
@@ -102,7 +113,22 @@ impl Guard {
     }
 
     pub fn model(&self) -> Model {
-        self.get(|file| file.model).unwrap_or_default()
+        let declared = self.get(|file| file.model.or((!file.action.is_empty()).then_some(Model::Actions)));
+        let has_nearer_write = self.get(|file| (file.write.is_some() || !file.action.is_empty()).then(|| file.write.is_some()));
+        match (declared, has_nearer_write) {
+            (Some(Model::Actions), Some(true)) => self.get(|file| file.model).unwrap_or_default(),
+            _ => declared.unwrap_or_default(),
+        }
+    }
+
+    /// In the order in which they are written. A nearer file replaces an action by its name.
+    pub(super) fn actions(&self) -> IndexMap<&str, (&Arc<Source>, &[StepFile])> {
+        let layers = self.layers().filter(|_| self.model() == Model::Actions);
+        let each = layers.flat_map(|(source, file)| {
+            let written = file.action.iter().sorted_by_key(|(_, steps)| steps.0.first().map(|step| step.span().start));
+            written.map(move |(name, steps)| (name.as_str(), (source, &steps.0[..])))
+        });
+        each.collect()
     }
 
     pub fn uses_existing_tables(&self) -> bool {
@@ -150,8 +176,13 @@ impl Guard {
     /// Where it can run.
     pub fn dialects(&self) -> Vec<Dialect> {
         let declared = self.get(|file| file.database.clone());
-        let has_step = |steps: Option<(_, &OneOrMany<StepFile>)>, dialect: Dialect| {
-            steps.into_iter().flat_map(|(_, steps)| &steps.0).any(|step| match &step.run {
+        let section = |key: fn(&GuardFile) -> Option<&OneOrMany<StepFile>>| {
+            self.find(key).map_or(&[][..], |(_, steps)| &steps.0)
+        };
+        let write = if self.model() == Model::Actions { &[] } else { section(|file| file.write.as_ref()) };
+        let writing = self.actions().into_values().map(|(_, steps)| steps).pad_using(1, |_| write).collect_vec();
+        let has_step = |steps: &[StepFile], dialect: Dialect| {
+            steps.iter().any(|step| match &step.run {
                 None => step.url.is_some() && dialect == Dialect::Http,
                 Some(run) => run.pick(dialect).is_some_and(|(text, _)| match dialect {
                     Dialect::Http => false,
@@ -163,8 +194,8 @@ impl Guard {
         };
         Dialect::all()
             .filter(|dialect| declared.as_ref().is_none_or(|declared| declared.0.contains(dialect)))
-            .filter(|dialect| has_step(self.find(|file| file.write.as_ref()), *dialect))
-            .filter(|dialect| has_step(self.find(|file| file.read.as_ref()), *dialect))
+            .filter(|dialect| writing.iter().all(|steps| has_step(steps, *dialect)))
+            .filter(|dialect| has_step(section(|file| file.read.as_ref()), *dialect))
             .collect()
     }
 }

@@ -22,6 +22,16 @@ pub enum Change {
         /// The amount.
         value: i64,
     },
+    /// An action. A Rust client gets it through [`Client::act`](crate::Client::act).
+    #[doc(hidden)]
+    #[serde(rename = "act")]
+    Act {
+        action: String,
+        racer: u32,
+        /// Only this one of its writing requests, counted from 0.
+        #[serde(skip)]
+        part: Option<usize>,
+    },
 }
 
 /// Which of two writes to one key must win.

@@ -24,6 +24,8 @@ impl Function {
     }
 
     pub(super) fn named(name: &str) -> Option<Self> {
+        // To a history, an action is a write whose value names it.
+        let name = if name == "act" { "write" } else { name };
         [Self::Read, Self::Write, Self::Add, Self::Cas].into_iter().find(|f| f.name() == name)
     }
 }

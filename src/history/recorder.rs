@@ -165,6 +165,7 @@ struct Invoke<'a> {
 enum Argument<'a> {
     Patch(&'a Value),
     Amount(i64),
+    Action { action: &'a str, racer: u32 },
 }
 
 impl<'a> Invoke<'a> {
@@ -173,6 +174,7 @@ impl<'a> Invoke<'a> {
             None => ("read", None, None),
             Some(Change::Patch { ts, value }) => ("write", Some(*ts), Some(Argument::Patch(value))),
             Some(Change::Add { value }) => ("add", None, Some(Argument::Amount(*value))),
+            Some(Change::Act { action, racer, .. }) => ("act", None, Some(Argument::Action { action, racer: *racer })),
         };
         Self { r#type: "invoke", process, f, doc, ts, value }
     }

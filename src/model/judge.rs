@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use super::register::check::Budget;
-use super::{counter, properties, register};
+use super::{actions, counter, properties, register};
 use crate::check::doc::Doc;
 use crate::check::tally::Tally;
 use crate::check::{AnomalyKind, Checks, Findings, Model};
@@ -42,6 +42,7 @@ pub fn check(history: &History, options: &Options) -> Result<Findings> {
         match model {
             Model::Properties => Box::<properties::check::Checker>::default(),
             Model::Counter => Box::new(counter::check::Checker),
+            Model::Actions => Box::new(actions::Unjudged),
             Model::CasRegister => Box::new(register::check::Checker { budget, started }),
         }
     };

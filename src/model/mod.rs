@@ -1,5 +1,6 @@
 //! The models. Each has a folder that holds all that is particular to it.
 
+pub mod actions;
 mod counter;
 mod judge;
 mod properties;
@@ -21,6 +22,7 @@ pub fn rules(model: Model, abilities: &Abilities) -> Result<Box<dyn Rules>> {
     Ok(match model {
         Model::Properties => Box::new(properties::PropertiesRules::new(abilities)),
         Model::Counter => Box::new(counter::CounterRules),
+        Model::Actions => Box::new(actions::ActionRules::new(Vec::new(), Default::default())),
         Model::CasRegister => bail!("the {model} model is only for `lostwrite check`"),
     })
 }

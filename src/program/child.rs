@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
@@ -15,6 +15,15 @@ use crate::database::{LARGEST_REPLY, excerpt};
 use crate::history::{Change, Outcome, invoke_line};
 use crate::service::Handover;
 use crate::support::process::{Ending, Group, shell};
+
+#[derive(Clone, Copy)]
+pub enum Request<'a> {
+    /// On this document. No change means a read.
+    Operation(&'a str, Option<&'a Change>),
+    /// These two are sent only in the actions model.
+    Actions,
+    Create(&'a str),
+}
 
 pub struct Child {
     number: usize,
@@ -89,8 +98,7 @@ impl Child {
     /// After an error, the child is of no further use.
     pub async fn exchange(
         &mut self,
-        doc: &str,
-        change: Option<&Change>,
+        request: Request<'_>,
         gate: &dyn Gate,
     ) -> Result<Reply, Failure> {
         if let Some(Ok(waiting)) = self.output.fill_buf().now_or_never()
@@ -101,7 +109,12 @@ impl Child {
                 "the program printed a line that nothing asked for: {extra}"
             )));
         }
-        let request = invoke_line(self.number, doc, change);
+        let is_read = matches!(request, Request::Operation(_, None));
+        let request = match request {
+            Request::Operation(doc, change) => invoke_line(self.number, doc, change),
+            Request::Actions => json!({"type": "invoke", "process": self.number, "f": "actions"}).to_string(),
+            Request::Create(doc) => json!({"type": "invoke", "process": self.number, "f": "create", "doc": doc}).to_string(),
+        };
         tracing::debug!(client = self.number, "sent {request}");
         if gate.listens() {
             gate.sent(Sent { statement: request.clone(), ..Sent::default() });
@@ -115,7 +128,7 @@ impl Child {
         if gate.listens() {
             gate.received(excerpt(&line));
         }
-        Reply::parse(&line, change.is_none())
+        Reply::parse(&line, is_read)
     }
 
     async fn next_line(&mut self) -> Result<String, Failure> {

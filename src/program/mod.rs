@@ -1,5 +1,6 @@
 //! A program under test: one copy for each client, kept from cell to cell.
 
+mod actions;
 mod child;
 mod log;
 
@@ -11,10 +12,10 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
-use self::child::{Child, Reply};
+use self::child::{Child, Reply, Request};
 use self::log::Log;
-use crate::client::{Ack, Client, DocIds, Failure, Gate, Settings, Target, Transcript, Write};
-use crate::history::{Change, Outcome};
+use crate::client::{Ack, Action, Client, DocIds, Failure, Gate, LastReply, Settings, Target, Transcript, Write};
+use crate::history::Outcome;
 use crate::proxy::Address;
 use crate::service::Handover;
 
@@ -31,6 +32,8 @@ pub struct Pool {
     log: Log,
     /// How long the first copy took to answer.
     start_time: OnceLock<Duration>,
+    /// Only a program that has named its actions is sent `create`.
+    has_actions: OnceLock<()>,
 }
 
 #[derive(Default)]
@@ -99,7 +102,7 @@ impl Program {
     async fn start(&self) -> Result<Child, Failure> {
         let (started, mut child) = (Instant::now(), self.spawn()?);
         let (doc, unheard) = (self.ids.next(), Transcript::default());
-        let first_reply = tokio::time::timeout(self.time_to_start(), child.exchange(&doc, None, &unheard));
+        let first_reply = tokio::time::timeout(self.time_to_start(), child.exchange(Request::Operation(&doc, None), &unheard));
         if !matches!(first_reply.await, Ok(Ok(_))) {
             drop(child);
             return self.spawn();
@@ -118,7 +121,7 @@ impl Target for Program {
             None => self.start().await?,
         };
         let (pool, url) = (self.pool.clone(), self.url.clone());
-        Ok(Box::new(Lease { child: Some(child), pool, url, gate, is_healthy: true }))
+        Ok(Box::new(Lease { child: Some(child), pool, url, gate, is_healthy: true, last_reply: LastReply::default() }))
     }
 
     fn time_to_connect(&self, timeout: Duration) -> Duration {
@@ -135,12 +138,13 @@ struct Lease {
     gate: Arc<dyn Gate>,
     /// After `info`, a copy may have lost its own connection.
     is_healthy: bool,
+    last_reply: LastReply,
 }
 
 impl Lease {
-    async fn ask(&mut self, doc: &str, change: Option<&Change>) -> Result<Reply, Failure> {
+    async fn ask(&mut self, request: Request<'_>) -> Result<Reply, Failure> {
         let mut child = self.child.take().ok_or(Failure::Rejected("the program has ended".to_owned()))?;
-        let reply = child.exchange(doc, change, &*self.gate).await?;
+        let reply = child.exchange(request, &*self.gate).await?;
         self.child = Some(child);
         self.is_healthy = reply.outcome != Outcome::Info;
         match reply.outcome {
@@ -154,12 +158,32 @@ impl Lease {
 #[async_trait]
 impl Client for Lease {
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
-        let Reply { applied, saw, .. } = self.ask(write.doc, Some(write.change)).await?;
+        let Reply { applied, saw, value, .. } = self.ask(Request::Operation(write.doc, Some(write.change))).await?;
+        self.last_reply = LastReply { value: value.unwrap_or_default(), text: "ok".to_owned(), ..LastReply::default() };
         Ok(Ack { applied, saw })
     }
 
+    async fn actions(&mut self) -> Result<Vec<Action>, Failure> {
+        let unnamed = |why: &str| Failure::Rejected(format!("the program did not name its actions: {why}"));
+        let reply = self.ask(Request::Actions).await.map_err(|failure| unnamed(failure.message()))?;
+        let actions = actions::parse(reply.value.unwrap_or_default()).map_err(|why| unnamed(&why))?;
+        self.pool.has_actions.get_or_init(|| ());
+        Ok(actions)
+    }
+
+    async fn create(&mut self, doc: &str) -> Result<(), Failure> {
+        if self.pool.has_actions.get().is_some() {
+            self.ask(Request::Create(doc)).await?;
+        }
+        Ok(())
+    }
+
+    fn take_reply(&mut self) -> LastReply {
+        std::mem::take(&mut self.last_reply)
+    }
+
     async fn read(&mut self, doc: &str) -> Result<Value, Failure> {
-        Ok(self.ask(doc, None).await?.value.unwrap_or_default())
+        Ok(self.ask(Request::Operation(doc, None)).await?.value.unwrap_or_default())
     }
 
     fn survives(&self, _: &Failure) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
 use super::spec::CellSpec;
-use crate::check::AnomalyKind;
+use crate::check::{AnomalyKind, Model};
 use crate::explore::{Case, SmallestFailure};
 use crate::history::Order;
 use crate::support::secret::MASK;
@@ -39,6 +39,7 @@ impl Counterexample {
         // A reader of format 1 would pass over these, and replay another test than this one.
         let needs_format_2 = case.racing_read
             || case.by_statement
+            || spec.model == Model::Actions
             || !case.given.is_empty()
             || spec.order == Order::Arrival
             || !spec.server.is_empty()

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::cost::{Cost, Timeline};
 use crate::check::{AnomalyKind, AppliedRule, Findings, Model};
 use crate::explore::{FailedTrial, TrialStep};
+use crate::model::actions::account::Account;
 use crate::support::exit::Exit;
 
 pub const FORMAT: u32 = 1;
@@ -139,6 +140,9 @@ pub struct Cell {
     pub findings: Findings,
     #[serde(default)]
     pub counterexamples: Vec<CounterexampleEntry>,
+    /// The pairs, causes and masks of the actions model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actions: Option<Account>,
     /// What a replay sent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<TrialStep>,

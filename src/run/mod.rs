@@ -1,5 +1,6 @@
 //! Runs cells: rounds, the time budget, and the verdict.
 
+mod actions;
 mod budget;
 mod cell;
 mod context;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::cell::CellRun;
 use super::schedules::{entry, explorer, on_probed_target};
+use crate::client::Steps;
 use crate::explore::{Case, Explorer, FailedTrial, Trial, TrialStep, stamp, tries_to_clear};
 use crate::results::counterexample::Counterexample;
 use crate::results::summary::Cell;
@@ -16,15 +17,31 @@ const DECIDED_TRIES: usize = 10;
 const UNMEASURED_TRIES: usize = 200;
 const MOST_TRIES: usize = 5000;
 
+pub const NEEDS_PROXY: &str = "it needs an order of the service's statements, and no proxy saw the service write";
+
+/// How often a counterexample must pass.
+#[derive(Clone, Copy)]
+pub struct Tries {
+    pub count: usize,
+    /// Why even that many would not show that the failure is gone.
+    pub doubt: Option<&'static str>,
+}
+
+pub fn tries_for(counterexample: &Counterexample, steps: Steps) -> Tries {
+    let enough = match counterexample.reproduced {
+        Some(count) => tries_to_clear(count, MOST_TRIES),
+        None if counterexample.case.has_burst() || !steps.decide_outcome => Some(UNMEASURED_TRIES),
+        None => Some(DECIDED_TRIES),
+    };
+    let doubt = "the failure came back too seldom when it was found for these passes to show that it is gone";
+    Tries { count: enough.unwrap_or(MOST_TRIES), doubt: enough.is_none().then_some(doubt) }
+}
+
 pub async fn replay(running: &CellRun<'_>, counterexample: &Counterexample, cell: &mut Cell) -> Result<()> {
     on_probed_target(running, cell, async |target, cell, history| {
         let (case, mut explorer) = (&counterexample.case, explorer(running, target, None));
-        let tries = match counterexample.reproduced {
-            Some(count) => tries_to_clear(count, MOST_TRIES),
-            None if case.has_burst() || !explorer.scheduler.steps.decide_outcome => Some(UNMEASURED_TRIES),
-            None => Some(DECIDED_TRIES),
-        };
-        let trying = explorer.run_until_failure(case, tries.unwrap_or(MOST_TRIES));
+        let tries = tries_for(counterexample, explorer.scheduler.steps);
+        let trying = explorer.run_until_failure(case, tries.count);
         let Some(trial) = running.limits.abandon.run_until_cancelled(trying).await.transpose()? else {
             return Ok(());
         };
@@ -39,12 +56,8 @@ pub async fn replay(running: &CellRun<'_>, counterexample: &Counterexample, cell
         let reason = match () {
             () if trial.fails() => None,
             () if running.limits.stop.is_cancelled() => Some(running.run.why_cut_short()),
-            () if case.by_statement && !trial.played.case.by_statement => {
-                Some("it needs an order of the service's statements, and no proxy saw the service write")
-            }
-            () if tries.is_none() => Some(
-                "the failure came back too seldom when it was found for these passes to show that it is gone",
-            ),
+            () if case.by_statement && !trial.played.case.by_statement => Some(NEEDS_PROXY),
+            () if tries.doubt.is_some() => tries.doubt,
             () if !is_enough(&trial, &mut explorer).await? => Some(
                 "too few writes were acknowledged, or the outcome of a write or of the final read is unknown",
             ),

@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use super::budget::{Limits, Share};
 use super::cell::CellRun;
 use super::context::Run;
-use super::{replay, rounds, schedules};
+use super::{actions, replay, rounds, schedules};
+use crate::check::Model;
 use crate::client::DocIds;
 use crate::database::ServerDown;
 use crate::history::History;
@@ -142,6 +143,7 @@ impl Run<'_> {
             setup: Arc::default(),
         };
         match work {
+            _ if subject.model == Model::Actions => Box::pin(actions::run(&running, work, cell)).await,
             Work::Load => Box::pin(rounds::run(&running, cell)).await,
             Work::Explore(writes) => Box::pin(schedules::explore(&running, *writes, cell)).await,
             Work::Replay(counterexample) => Box::pin(replay::replay(&running, counterexample, cell)).await,

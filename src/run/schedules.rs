@@ -17,8 +17,8 @@ use crate::results::summary::{Cell, CounterexampleEntry};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(20);
 /// Without `--duration`.
-const EXPLORING_TIME: Duration = Duration::from_secs(600);
-const HISTORY: &str = "history.jsonl";
+pub const EXPLORING_TIME: Duration = Duration::from_secs(600);
+pub const HISTORY: &str = "history.jsonl";
 
 pub fn explorer<'a>(
     running: &'a CellRun<'_>,
@@ -71,18 +71,27 @@ pub async fn on_probed_target(
     cell: &mut Cell,
     work: impl AsyncFnOnce(Arc<dyn Target>, &mut Cell, &mut BufWriter<File>) -> Result<()>,
 ) -> Result<()> {
-    // It stands unless the work gets far enough to replace it.
-    cell.findings.inconclusive.push(running.run.why_cut_short().to_owned());
-    let Some(target) = running.open(cell).await? else { return Ok(()) };
-    let result = async {
+    on_target(running, cell, async |target, cell| {
         if running.probe(&target, cell).await? {
             let mut history = history_file(running, HISTORY, cell)?;
-            work(target.clone(), cell, &mut history).await?;
+            work(target, cell, &mut history).await?;
             history.flush().with_context(|| format!("cannot write {}", running.relative(HISTORY)))?;
         }
         Ok(())
-    };
-    let result = Box::pin(result).await;
+    })
+    .await
+}
+
+/// Sets the subject up for `work`, and removes it afterwards.
+pub async fn on_target(
+    running: &CellRun<'_>,
+    cell: &mut Cell,
+    work: impl AsyncFnOnce(Arc<dyn Target>, &mut Cell) -> Result<()>,
+) -> Result<()> {
+    // It stands unless the work gets far enough to replace it.
+    cell.findings.inconclusive.push(running.run.why_cut_short().to_owned());
+    let Some(target) = running.open(cell).await? else { return Ok(()) };
+    let result = Box::pin(work(target.clone(), cell)).await;
     running.close(&target).await;
     result
 }

@@ -209,7 +209,7 @@ impl Workload {
         let most = |counts: &[usize]| counts.iter().copied().max().unwrap_or(1);
         let writes = workload.documents * most(&workload.writes);
         let problem = match workload.model {
-            Model::CasRegister => "a workload's model is `properties` or `counter`".to_owned(),
+            Model::CasRegister => "a workload's model is `properties`, `counter` or `actions`".to_owned(),
             Model::Counter
                 if workload.amounts.contains(&Amounts::PowersOfFour)
                     && most(&workload.writes) > MOST_POWERS =>

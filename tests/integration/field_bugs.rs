@@ -22,21 +22,21 @@ fn the_fixes_hold_under_mixed_requests(db: &str, guards: &[&str]) {
 
 #[test]
 fn on_sqlite() {
-    every_cause_is_caught_and_every_fix_passes("sqlite", 9);
+    every_cause_is_caught_and_every_fix_passes("sqlite", 17);
     the_fixes_hold_under_mixed_requests("sqlite", &["duplicate-key-as-stale"]);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn on_postgres() {
-    every_cause_is_caught_and_every_fix_passes("postgres", 11);
+    every_cause_is_caught_and_every_fix_passes("postgres", 19);
     the_fixes_hold_under_mixed_requests("postgres", &["duplicate-key-as-stale", "rounded-timestamp"]);
 }
 
 #[test]
 #[ignore = "needs MySQL"]
 fn on_mysql() {
-    every_cause_is_caught_and_every_fix_passes("mysql", 13);
+    every_cause_is_caught_and_every_fix_passes("mysql", 21);
     the_fixes_hold_under_mixed_requests(
         "mysql",
         &["duplicate-key-as-stale", "rounded-timestamp", "whole-row-written-back"],
@@ -46,6 +46,6 @@ fn on_mysql() {
 #[test]
 #[ignore = "needs MongoDB"]
 fn on_mongodb() {
-    every_cause_is_caught_and_every_fix_passes("mongodb", 10);
+    every_cause_is_caught_and_every_fix_passes("mongodb", 12);
     the_fixes_hold_under_mixed_requests("mongodb", &["duplicate-key-as-stale", "rounded-timestamp"]);
 }

@@ -35,6 +35,7 @@ mod store;
 mod suites;
 mod support;
 mod terminal;
+mod traps;
 mod tutorial;
 mod undeserved_passes;
 mod watch;

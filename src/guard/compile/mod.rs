@@ -1,5 +1,6 @@
 //! Turns a guard into a program for one dialect, and finds the slips that need no server.
 
+mod actions;
 mod http;
 mod steps;
 mod variables;
@@ -32,6 +33,7 @@ enum Section {
     /// Its names outlast it.
     Preparation,
     Write,
+    Action,
     Read,
     Cleanup,
 }
@@ -86,10 +88,14 @@ impl CompiledGuard {
         compiler.declare(&["id"]);
         let create = compiler.section(Section::Preparation, &[], |file| file.create.as_ref())?;
         let request = if guard.model() == Model::Counter { ADD_VARIABLES } else { PATCH_VARIABLES };
-        let write = compiler.section(Section::Write, request, |file| file.write.as_ref())?;
+        let write = compiler.section(Section::Write, request, |file| {
+            file.write.as_ref().filter(|_| guard.model() != Model::Actions)
+        })?;
+        let actions = compiler.actions()?;
         let read = compiler.section(Section::Read, &[], |file| file.read.as_ref())?;
         let cleanup = compiler.section(Section::Cleanup, &[], |file| file.cleanup.as_ref())?;
         let begin = compiler.begin()?;
+        let invariants = compiler.invariants(&constants)?;
         Ok(Self {
             dialect,
             constants,
@@ -107,6 +113,8 @@ impl CompiledGuard {
             session,
             create,
             write,
+            actions,
+            invariants,
             read,
             cleanup,
         })

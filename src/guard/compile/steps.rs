@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{Compiler, Section};
 use crate::client::Failure;
 use crate::database::Dialect;
+use crate::guard::compiled::NAMED_REPLY;
 use crate::guard::file::{Code, ErrorCode, GuardFile, StepFile};
 use crate::guard::http::HttpStep;
 use crate::guard::quoting::first_words;
@@ -24,10 +25,14 @@ impl Compiler<'_> {
         key: impl Fn(&GuardFile) -> Option<&OneOrMany<StepFile>>,
     ) -> Result<Vec<Step>> {
         let Some((source, files)) = self.guard.find(key) else { return Ok(Vec::new()) };
+        self.steps(section, variables, source, &files.0)
+    }
+
+    pub(super) fn steps(&mut self, section: Section, variables: &[&str], source: &Arc<Source>, files: &[StepFile]) -> Result<Vec<Step>> {
         let outer = self.known.len();
         self.declare(variables);
         let mut steps = Vec::new();
-        for file in &files.0 {
+        for file in files {
             if file.run.is_some() == file.url.is_some() {
                 return Err(source.error_at(file.span(), "a step needs either `run` or `url`"));
             }
@@ -56,6 +61,7 @@ impl Compiler<'_> {
     fn step(&mut self, source: &Arc<Source>, file: &StepFile, section: Section) -> Result<Option<Step>> {
         let when = self.expression(source, file.when.as_ref())?;
         let Some(request) = self.request(source, file, section)? else { return Ok(None) };
+        Self::check_place_of_keys(source, file, section)?;
         let misplaced = [
             (&file.document, "document", Section::Read),
             (&file.saw, "saw", Section::Write),
@@ -94,6 +100,7 @@ impl Compiler<'_> {
             lets.extend(self.expression(source, Some(code))?.map(|value| (name.as_str().into(), value)));
             self.declare(&[name]);
         }
+        lets.extend(self.expression(source, file.reply.as_ref())?.map(|value| (NAMED_REPLY.into(), value)));
         let own = self.properties.iter().flat_map(|properties| &properties.0);
         if let Some(path) =
             own.map(|property| property.path.join(".")).find(|path| file.ignore.contains(path))
@@ -131,7 +138,7 @@ impl Compiler<'_> {
             return self.http_request(source, file, url, section).map(Some);
         }
         let Some(origin) = self.origin(source, file.run.as_ref()) else { return Ok(None) };
-        if section == Section::Write && self.dialect.is_sql() {
+        if matches!(section, Section::Write | Section::Action) && self.dialect.is_sql() {
             self.check_is_one_statement(&origin)?;
         }
         Ok(Some(Request::Run(self.template(origin, Some(self.language()))?)))
@@ -148,7 +155,7 @@ impl Compiler<'_> {
             }
             // The two arms of an `if` are one statement.
             [_, second, ..] if !origin.text.contains("{% el") => {
-                Err(origin.error_near(second, "a second statement needs a `[[write]]` step of its own"))
+                Err(origin.error_near(second, "a second statement needs a `[[write]]` step of its own, or an `[[action.NAME]]` step"))
             }
             _ => Ok(()),
         }

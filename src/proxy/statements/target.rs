@@ -15,7 +15,7 @@ use super::listener::StatementProxy;
 use super::patterns::LONG_LIMIT;
 use super::request::{Answer, Knowledge, Request, Setting};
 use crate::client::{
-    Ack, Client, Failure, Gate, Rehearsed, Role, Sent, Settings, Steps, Target, Turn, Write,
+    Ack, Action, Client, Failure, Gate, LastReply, Rehearsed, Role, Sent, Settings, Steps, Target, Turn, Write,
 };
 use crate::database::{self, Backend, Opening};
 use crate::history::Change;
@@ -246,9 +246,10 @@ impl Client for ProxiedClient {
 
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
         let kind = match write.change {
-            Change::Add { .. } | Change::Patch { .. } => "write",
+            Change::Add { .. } | Change::Patch { .. } => "write".to_owned(),
+            Change::Act { action, part, .. } => format!("{action} {part:?}"),
         };
-        self.calls.order(kind, write.doc, self.inner.write(write)).await
+        self.calls.order(&kind, write.doc, self.inner.write(write)).await
     }
 
     async fn read(&mut self, doc: &str) -> Result<Value, Failure> {
@@ -257,6 +258,14 @@ impl Client for ProxiedClient {
 
     fn survives(&self, failure: &Failure) -> bool {
         self.inner.survives(failure)
+    }
+
+    async fn actions(&mut self) -> Result<Vec<Action>, Failure> {
+        self.inner.actions().await
+    }
+
+    fn take_reply(&mut self) -> LastReply {
+        self.inner.take_reply()
     }
 
     fn pause(&self) -> Duration {

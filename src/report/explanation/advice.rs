@@ -56,6 +56,11 @@ pub fn meaning(kind: AnomalyKind) -> &'static str {
         AnomalyKind::DuplicateUpdate => "An add was applied twice",
         AnomalyKind::MissedConflict => "Two adds both succeeded from the same observed state",
         AnomalyKind::NotLinearizable => "No order of the operations explains what they returned",
+        AnomalyKind::LostAction => "An action succeeded, and the read is as if it had not been sent",
+        AnomalyKind::BothWon => "Racing actions got answers that they never get together one at a time",
+        AnomalyKind::NoSerialOrder => "A race left something that no order of its actions leaves",
+        AnomalyKind::MixedOrders => "No write is missing, but the values come from different orders",
+        AnomalyKind::BrokenInvariant => "A read does not satisfy an invariant",
     }
 }
 
@@ -92,6 +97,24 @@ pub fn usual_fix(example: &Example, steps: &[Step], blame: Option<&Blame>) -> St
         AnomalyKind::MissedConflict => "Make each write conditional on a token that changes with every write, such \
             as an integer version. A token made from a clock repeats when two writes fall within one tick."
             .to_owned(),
+        AnomalyKind::LostAction => {
+            "Write only the fields that the action changes, and compute them in the statement itself. If the application \
+             must compute them, lock the row from the read to the write, or make the write conditional on a version.".to_owned()
+        }
+        AnomalyKind::BothWon => {
+            "Put the check into the write, as in UPDATE ... WHERE holder IS NULL, and refuse if no row matched. For a \
+             limit on other rows, lock their parent before counting them.".to_owned()
+        }
+        AnomalyKind::NoSerialOrder => {
+            "Let a unique index refuse the duplicate, or lock the row that the decision depends on before reading it.".to_owned()
+        }
+        AnomalyKind::MixedOrders => {
+            "Read what is logged or derived under the same lock as the write. If the mix does no harm, allow it.".to_owned()
+        }
+        AnomalyKind::BrokenInvariant => {
+            "Enforce the invariant in the database, with a constraint or a condition in the write, and read all of its \
+             parts from one snapshot.".to_owned()
+        }
         AnomalyKind::NotLinearizable => "Look for reads that a replica or a deposed leader answered, for writes \
             acknowledged before a majority had them, and for timeouts recorded as failures when their outcome \
             was unknown."
