@@ -77,7 +77,8 @@ impl Starter {
                 "lostwrite run --guard http.toml",
             ),
             Self::Actions => (
-                [with_schema(starter!("actions.toml"), Kind::Guard)?, plain(starter!("actions_service.py"))].concat(),
+                [with_schema(starter!("actions.toml"), Kind::Guard)?, plain(starter!("actions_service.py"))]
+                    .concat(),
                 "lostwrite run --guard actions.toml",
             ),
             Self::Program => (

@@ -10,7 +10,9 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Ack, Action, Answer, Call, Client, Failure, Gate, LastReply, OnConflict, Settings, Target, Write};
+use super::{
+    Ack, Action, Answer, Call, Client, Failure, Gate, LastReply, OnConflict, Settings, Target, Write,
+};
 use crate::history::{Change, Completion, Order, Outcome};
 use crate::support::secret::scrub;
 

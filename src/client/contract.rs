@@ -90,7 +90,9 @@ pub trait Client: Send {
 
     /// Makes one attempt at a write. The actions model has no use for it.
     async fn write(&mut self, _write: Write<'_>) -> Result<Ack, Failure> {
-        Err(Failure::Rejected("the client has no `write`; one with `actions` needs `Model::Actions`".to_owned()))
+        Err(Failure::Rejected(
+            "the client has no `write`; one with `actions` needs `Model::Actions`".to_owned(),
+        ))
     }
 
     /// For the actions model: all that [`act`](Self::act) can do.

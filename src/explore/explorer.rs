@@ -9,6 +9,7 @@ use super::play::Played;
 use super::rules::CaseRules;
 use super::scheduler::Scheduler;
 use crate::check::{AnomalyKind, Findings};
+use crate::history::History;
 
 /// One case, run once and judged.
 pub struct Trial {
@@ -30,10 +31,14 @@ impl Trial {
     }
 }
 
+type FurtherCheck<'a> = Box<dyn Fn(&History, &[AnomalyKind], &mut Findings) + Send + Sync + 'a>;
+
 pub struct Explorer<'a> {
     pub scheduler: Scheduler,
     pub rules: &'a dyn CaseRules,
     pub allow: Vec<AnomalyKind>,
+    /// Adds to what the model's rules have found in a trial.
+    pub further_check: Option<FurtherCheck<'a>>,
     /// How many it has judged.
     pub trials: usize,
     deadline: Option<Instant>,
@@ -50,6 +55,7 @@ impl<'a> Explorer<'a> {
             scheduler,
             rules,
             allow: allow.to_vec(),
+            further_check: None,
             trials: 0,
             deadline: time.map(|time| Instant::now() + time),
         }
@@ -62,7 +68,11 @@ impl<'a> Explorer<'a> {
 
     pub async fn judge(&mut self, played: Played) -> Result<Trial> {
         self.trials += 1;
-        Ok(Trial { findings: self.rules.judge(&played, &self.allow, &mut self.scheduler).await?, played })
+        let mut findings = self.rules.judge(&played, &self.allow, &mut self.scheduler).await?;
+        if let Some(check) = &self.further_check {
+            check(&History::parse("a schedule's history", &played.history)?, &self.allow, &mut findings);
+        }
+        Ok(Trial { played, findings })
     }
 
     pub async fn run(&mut self, case: &Case) -> Result<Trial> {

@@ -159,7 +159,8 @@ impl Interpreter {
     async fn run_writing(&mut self, steps: &[Step], scope: &mut Arc<Scope>) -> Result<Progress, Failure> {
         let instance = self.instance.clone();
         let held = (self.gate.holds_commit() && instance.program.stands_alone(steps)).then(|| &*BEGIN);
-        let progress = self.run(steps, scope, Purpose::Write, instance.program.begin.as_ref().or(held)).await?;
+        let progress =
+            self.run(steps, scope, Purpose::Write, instance.program.begin.as_ref().or(held)).await?;
         instance.note_success();
         Ok(progress)
     }
@@ -403,7 +404,10 @@ impl Client for Interpreter {
         match write.change {
             Change::Act { action, racer, part } => {
                 self.provide(&mut scope, "racer", || *racer);
-                return self.run_part(write.doc, action, part.unwrap_or(0), scope).await.map(|()| Ack::default());
+                return self
+                    .run_part(write.doc, action, part.unwrap_or(0), scope)
+                    .await
+                    .map(|()| Ack::default());
             }
             Change::Add { value } => self.provide(&mut scope, "amount", || *value),
             Change::Patch { ts, value } => {

@@ -60,7 +60,9 @@ impl Guard {
         for (source, own) in &guard.layers {
             let is_other_model = own.model.is_some_and(|model| model != Model::Actions);
             for (name, steps) in &own.action {
-                let Some(first) = steps.0.first() else { bail!("{}: the action `{name}` has no steps", source.origin()) };
+                let Some(first) = steps.0.first() else {
+                    bail!("{}: the action `{name}` has no steps", source.origin())
+                };
                 if own.write.is_some() || is_other_model {
                     let hint = "a guard with actions has no `write`, and its model is `actions`";
                     return Err(source.error_at(first.span(), hint));
@@ -114,7 +116,8 @@ impl Guard {
 
     pub fn model(&self) -> Model {
         let declared = self.get(|file| file.model.or((!file.action.is_empty()).then_some(Model::Actions)));
-        let has_nearer_write = self.get(|file| (file.write.is_some() || !file.action.is_empty()).then(|| file.write.is_some()));
+        let has_nearer_write =
+            self.get(|file| (file.write.is_some() || !file.action.is_empty()).then(|| file.write.is_some()));
         match (declared, has_nearer_write) {
             (Some(Model::Actions), Some(true)) => self.get(|file| file.model).unwrap_or_default(),
             _ => declared.unwrap_or_default(),
@@ -125,7 +128,8 @@ impl Guard {
     pub(super) fn actions(&self) -> IndexMap<&str, (&Arc<Source>, &[StepFile])> {
         let layers = self.layers().filter(|_| self.model() == Model::Actions);
         let each = layers.flat_map(|(source, file)| {
-            let written = file.action.iter().sorted_by_key(|(_, steps)| steps.0.first().map(|step| step.span().start));
+            let written =
+                file.action.iter().sorted_by_key(|(_, steps)| steps.0.first().map(|step| step.span().start));
             written.map(move |(name, steps)| (name.as_str(), (source, &steps.0[..])))
         });
         each.collect()
@@ -180,7 +184,8 @@ impl Guard {
             self.find(key).map_or(&[][..], |(_, steps)| &steps.0)
         };
         let write = if self.model() == Model::Actions { &[] } else { section(|file| file.write.as_ref()) };
-        let writing = self.actions().into_values().map(|(_, steps)| steps).pad_using(1, |_| write).collect_vec();
+        let writing =
+            self.actions().into_values().map(|(_, steps)| steps).pad_using(1, |_| write).collect_vec();
         let has_step = |steps: &[StepFile], dialect: Dialect| {
             steps.iter().any(|step| match &step.run {
                 None => step.url.is_some() && dialect == Dialect::Http,

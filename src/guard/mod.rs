@@ -22,5 +22,5 @@ mod template;
 pub use compiled::CompiledGuard;
 pub use file::GuardFile;
 pub use instance::GuardTarget;
-pub use invariant::{Invariants, Unmet};
+pub use invariant::Invariants;
 pub use load::Guard;

@@ -174,7 +174,9 @@ impl<'a> Invoke<'a> {
             None => ("read", None, None),
             Some(Change::Patch { ts, value }) => ("write", Some(*ts), Some(Argument::Patch(value))),
             Some(Change::Add { value }) => ("add", None, Some(Argument::Amount(*value))),
-            Some(Change::Act { action, racer, .. }) => ("act", None, Some(Argument::Action { action, racer: *racer })),
+            Some(Change::Act { action, racer, .. }) => {
+                ("act", None, Some(Argument::Action { action, racer: *racer }))
+            }
         };
         Self { r#type: "invoke", process, f, doc, ts, value }
     }

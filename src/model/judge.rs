@@ -42,7 +42,7 @@ pub fn check(history: &History, options: &Options) -> Result<Findings> {
         match model {
             Model::Properties => Box::<properties::check::Checker>::default(),
             Model::Counter => Box::new(counter::check::Checker),
-            Model::Actions => Box::new(actions::Unjudged),
+            Model::Actions => Box::new(actions::Checker),
             Model::CasRegister => Box::new(register::check::Checker { budget, started }),
         }
     };

@@ -22,7 +22,7 @@ pub fn rules(model: Model, abilities: &Abilities) -> Result<Box<dyn Rules>> {
     Ok(match model {
         Model::Properties => Box::new(properties::PropertiesRules::new(abilities)),
         Model::Counter => Box::new(counter::CounterRules),
-        Model::Actions => Box::new(actions::ActionRules::new(Vec::new(), Default::default())),
+        Model::Actions => Box::<actions::LoadRules>::default(),
         Model::CasRegister => bail!("the {model} model is only for `lostwrite check`"),
     })
 }

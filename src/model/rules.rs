@@ -47,6 +47,11 @@ pub trait Rules: CaseRules {
         Ok(Learnt::default())
     }
 
+    /// Whether a sound target refuses many writes, as it does actions whose time has not come.
+    fn expects_refusals(&self) -> bool {
+        false
+    }
+
     /// Names the kinds of write that the target refused every time, more often than chance explains.
     fn never_accepted(&self, _history: &History) -> Vec<String> {
         Vec::new()

@@ -21,7 +21,8 @@ pub fn parse(list: Value) -> Result<Vec<Action>, String> {
     let action = |item: Value| match item {
         Value::String(name) => Ok(Action::new(&name)),
         object => {
-            let Declared { name, given, repeatable } = serde_json::from_value(object).map_err(|error| error.to_string())?;
+            let Declared { name, given, repeatable } =
+                serde_json::from_value(object).map_err(|error| error.to_string())?;
             Ok(Action { given, repeatable, ..Action::new(&name) })
         }
     };

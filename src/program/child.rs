@@ -96,11 +96,7 @@ impl Child {
     }
 
     /// After an error, the child is of no further use.
-    pub async fn exchange(
-        &mut self,
-        request: Request<'_>,
-        gate: &dyn Gate,
-    ) -> Result<Reply, Failure> {
+    pub async fn exchange(&mut self, request: Request<'_>, gate: &dyn Gate) -> Result<Reply, Failure> {
         if let Some(Ok(waiting)) = self.output.fill_buf().now_or_never()
             && !waiting.trim_ascii().is_empty()
         {
@@ -113,7 +109,9 @@ impl Child {
         let request = match request {
             Request::Operation(doc, change) => invoke_line(self.number, doc, change),
             Request::Actions => json!({"type": "invoke", "process": self.number, "f": "actions"}).to_string(),
-            Request::Create(doc) => json!({"type": "invoke", "process": self.number, "f": "create", "doc": doc}).to_string(),
+            Request::Create(doc) => {
+                json!({"type": "invoke", "process": self.number, "f": "create", "doc": doc}).to_string()
+            }
         };
         tracing::debug!(client = self.number, "sent {request}");
         if gate.listens() {

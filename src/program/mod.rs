@@ -14,7 +14,9 @@ use serde_json::Value;
 
 use self::child::{Child, Reply, Request};
 use self::log::Log;
-use crate::client::{Ack, Action, Client, DocIds, Failure, Gate, LastReply, Settings, Target, Transcript, Write};
+use crate::client::{
+    Ack, Action, Client, DocIds, Failure, Gate, LastReply, Settings, Target, Transcript, Write,
+};
 use crate::history::Outcome;
 use crate::proxy::Address;
 use crate::service::Handover;
@@ -102,7 +104,10 @@ impl Program {
     async fn start(&self) -> Result<Child, Failure> {
         let (started, mut child) = (Instant::now(), self.spawn()?);
         let (doc, unheard) = (self.ids.next(), Transcript::default());
-        let first_reply = tokio::time::timeout(self.time_to_start(), child.exchange(Request::Operation(&doc, None), &unheard));
+        let first_reply = tokio::time::timeout(
+            self.time_to_start(),
+            child.exchange(Request::Operation(&doc, None), &unheard),
+        );
         if !matches!(first_reply.await, Ok(Ok(_))) {
             drop(child);
             return self.spawn();
@@ -121,7 +126,14 @@ impl Target for Program {
             None => self.start().await?,
         };
         let (pool, url) = (self.pool.clone(), self.url.clone());
-        Ok(Box::new(Lease { child: Some(child), pool, url, gate, is_healthy: true, last_reply: LastReply::default() }))
+        Ok(Box::new(Lease {
+            child: Some(child),
+            pool,
+            url,
+            gate,
+            is_healthy: true,
+            last_reply: LastReply::default(),
+        }))
     }
 
     fn time_to_connect(&self, timeout: Duration) -> Duration {
@@ -158,8 +170,10 @@ impl Lease {
 #[async_trait]
 impl Client for Lease {
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
-        let Reply { applied, saw, value, .. } = self.ask(Request::Operation(write.doc, Some(write.change))).await?;
-        self.last_reply = LastReply { value: value.unwrap_or_default(), text: "ok".to_owned(), ..LastReply::default() };
+        let Reply { applied, saw, value, .. } =
+            self.ask(Request::Operation(write.doc, Some(write.change))).await?;
+        self.last_reply =
+            LastReply { value: value.unwrap_or_default(), text: "ok".to_owned(), ..LastReply::default() };
         Ok(Ack { applied, saw })
     }
 

@@ -13,6 +13,7 @@ use super::probe::probe;
 use crate::client::{DocIds, Target, Transcript};
 use crate::driver::{Clock, shifted};
 use crate::fault::OutageTools;
+use crate::guard::Invariants;
 use crate::history::Change;
 use crate::model::Rules;
 use crate::proxy::Proxied;
@@ -39,6 +40,7 @@ pub struct CellRun<'a> {
     pub ids: Arc<DocIds>,
     /// What the last `open` ran.
     pub setup: Arc<Transcript>,
+    pub invariants: Arc<Invariants>,
 }
 
 impl CellRun<'_> {
@@ -135,6 +137,7 @@ impl CellRun<'_> {
             .await;
         let Some(learnt) = probed.transpose()? else { return Ok(false) };
         learnt.notes.iter().for_each(|note| self.run.note(format!("{}: {}", subject.name, scrub(note))));
+        self.invariants.defaults.lock().clone_from(&learnt.defaults);
         cell.defaults = learnt.defaults;
         Ok(true)
     }

@@ -55,12 +55,13 @@ impl InconclusiveReasons {
         }
         let has_faults = !running.destination.conditions.faults.is_empty();
         let writes = evidence.acknowledged_writes + evidence.failed_writes + evidence.unknown_writes;
+        let errors = if running.rules.expects_refusals() { evidence.unknown_writes } else { tally.errors };
         let never_accepted = running.rules.never_accepted(history);
         let needs = running.rules.needs(&running.spec.workload);
         let refusals = those_that_apply([
             (
-                !has_faults && 4 * tally.errors > writes,
-                format!("{} of {writes} writes ended in errors that are not conflicts", tally.errors),
+                !has_faults && 4 * errors > writes,
+                format!("{errors} of {writes} writes ended in errors that are not conflicts"),
             ),
             (
                 !never_accepted.is_empty(),

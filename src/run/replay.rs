@@ -17,7 +17,8 @@ const DECIDED_TRIES: usize = 10;
 const UNMEASURED_TRIES: usize = 200;
 const MOST_TRIES: usize = 5000;
 
-pub const NEEDS_PROXY: &str = "it needs an order of the service's statements, and no proxy saw the service write";
+pub const NEEDS_PROXY: &str =
+    "it needs an order of the service's statements, and no proxy saw the service write";
 
 /// How often a counterexample must pass.
 #[derive(Clone, Copy)]

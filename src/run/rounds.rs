@@ -94,10 +94,11 @@ impl Rounds<'_> {
             tally.finished + tally.not_created == tally.planned && !running.limits.abandon.is_cancelled();
 
         let history = History::read(&path)?;
-        let findings = model::check(
+        let mut findings = model::check(
             &history,
             &model::Options { model: cell.model, allow: cell.allowed.clone(), ..Default::default() },
         )?;
+        running.invariants.check(&history, &cell.allowed, &mut findings);
         let is_failing = !findings.violating_docs.is_empty();
         if cell.rounds > 0 && !is_failing && !is_whole && running.limits.stop.is_cancelled() {
             // The time budget may cut a later round short, and the whole rounds before it then stand.

@@ -10,7 +10,6 @@ use super::budget::{Limits, Share};
 use super::cell::CellRun;
 use super::context::Run;
 use super::{actions, replay, rounds, schedules};
-use crate::check::Model;
 use crate::client::DocIds;
 use crate::database::ServerDown;
 use crate::history::History;
@@ -141,13 +140,19 @@ impl Run<'_> {
             limits: Limits::new(share, &self.interrupt),
             ids: Arc::new(DocIds::new(subject.settings.id)),
             setup: Arc::default(),
+            invariants: Arc::new(
+                subject.program().map(|guard| guard.invariants.for_a_cell()).unwrap_or_default(),
+            ),
         };
         match work {
-            _ if subject.model == Model::Actions => Box::pin(actions::run(&running, work, cell)).await,
+            _ if actions::is_raced(spec, work) => Box::pin(actions::run(&running, work, cell)).await,
             Work::Load => Box::pin(rounds::run(&running, cell)).await,
             Work::Explore(writes) => Box::pin(schedules::explore(&running, *writes, cell)).await,
             Work::Replay(counterexample) => Box::pin(replay::replay(&running, counterexample, cell)).await,
         }?;
+        if cell.findings.operations > 0 {
+            cell.findings.inconclusive.extend(running.invariants.doubts());
+        }
         if let Some(history) = cell.history.as_ref().filter(|_| !cell.findings.inconclusive.is_empty()) {
             cell.findings.inconclusive.extend(History::read(&self.folder.join(history))?.commonest_error());
         }

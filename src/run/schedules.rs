@@ -27,7 +27,13 @@ pub fn explorer<'a>(
 ) -> Explorer<'a> {
     let scheduler =
         Scheduler::new(target, &running.subject.settings, running.ids.clone(), running.limits.stop.clone());
-    Explorer::new(scheduler, &*running.rules, &running.spec.allow, time)
+    let mut explorer = Explorer::new(scheduler, &*running.rules, &running.spec.allow, time);
+    let invariants = &*running.invariants;
+    if !invariants.is_empty() {
+        explorer.further_check =
+            Some(Box::new(|history, allow, findings| invariants.check(history, allow, findings)));
+    }
+    explorer
 }
 
 /// Adds to a failing cell's counterexamples. Whatever happens here, the violation stands.

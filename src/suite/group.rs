@@ -11,9 +11,11 @@ use super::overrides::{Overrides, given_file, is_selected};
 use super::placement::Builder;
 use super::plan::{CellPlan, DEFAULT_CLIENTS, Work};
 use super::subject::{Form, Subject};
+use crate::check::Model;
 use crate::client::Params;
 use crate::driver::MOST_CLIENTS;
 use crate::guard::Guard;
+use crate::model::actions::is_load;
 use crate::results::summary::{Skipped, Sweep};
 use crate::support::source::{OneOrMany, Source};
 use crate::workload::Workload;
@@ -122,7 +124,15 @@ impl Builder<'_> {
         let rules = subject.rules()?;
         for (workload, load) in iproduct!(workloads.iter().filter(|workload| workload.model == *model), loads)
         {
-            match rules.fit(workload, !destination.conditions.faults.is_empty()) {
+            let has_invariants = subject.program().is_some_and(|guard| !guard.invariants.is_empty());
+            let has_no_judge = *model == Model::Actions && is_load(workload) && !has_invariants;
+            let fitted = match has_no_judge {
+                // Most guards with actions have none, and a note for each would be noise.
+                true if self.overrides.workloads.is_empty() && workloads.len() > 1 => continue,
+                true => Err("only an `invariant` in the read can judge so many actions at once".to_owned()),
+                false => rules.fit(workload, !destination.conditions.faults.is_empty()),
+            };
+            match fitted {
                 Ok(mut fitted) => {
                     fitted.write_share = load.write_share.unwrap_or(workload.write_share);
                     let mut plan = CellPlan::new(destination, subject, fitted, Work::Load);

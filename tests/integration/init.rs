@@ -62,11 +62,14 @@ fn the_program_starter_passes_and_fails_without_its_lock() {
 fn the_actions_starters_pass_and_fail_without_their_locks() {
     let starter = start("actions", "");
     broken(starter, "actions_service.py", "with lock:\n        ", "").says("got 200, and `note` undid it");
-    let (folder, command) = (Folder::new(), "run --exec 'python3 actions_adapter.py wallets.db' --model actions");
+    let (folder, command) =
+        (Folder::new(), "run --exec 'python3 actions_adapter.py wallets.db' --model actions");
     folder.run("init program").exits(0);
     folder.run(command).exits(0);
     let lock = "db.execute(\"BEGIN IMMEDIATE\")";
-    let slow = folder.read("actions_adapter.py").replace("if balance < 0:", "if __import__('time').sleep(0.003) or balance < 0:");
+    let slow = folder
+        .read("actions_adapter.py")
+        .replace("if balance < 0:", "if __import__('time').sleep(0.003) or balance < 0:");
     folder.write("actions_adapter.py", &slow);
     broken((folder, command.to_owned()), "actions_adapter.py", lock, "").says("balance is");
 }

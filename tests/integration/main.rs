@@ -1,5 +1,6 @@
 //! One binary for all integration tests, because linking is the slow part.
 
+mod actions;
 mod arrival;
 mod bad_files;
 mod browser;

@@ -15,7 +15,12 @@ const TRAPS: [(&str, &[&str], &str, &str); 24] = [
     ("feed", &["add"], "lost-action", "total is 1, expected 2"),
     ("children", &["add"], "lost-action", r#"rows lacks {"id":<a value>,"name":"r"#),
     ("keyed", &["add"], "lost-action", r#"files.* lacks {"name":"f"#),
-    ("paid", &["note", "pay"], "lost-action", "paid_at is null, expected <a time>: `pay` got 200, and `note` undid it"),
+    (
+        "paid",
+        &["note", "pay"],
+        "lost-action",
+        "paid_at is null, expected <a time>: `pay` got 200, and `note` undid it",
+    ),
     ("token", &["note", "rotate"], "lost-action", "token is <the old value>, expected <a new value>"),
     ("email", &["note", "change"], "lost-action", r#"email is "old-<id>@example.com""#),
     ("sorted", &["note", "reverse"], "lost-action", r#"items is ["a","b","c"], expected ["c","b","a"]"#),
@@ -49,7 +54,8 @@ fn guard(resource: &str, actions: &[&str], more_of_read: &str) -> String {
         writeln!(text, "[action.{name}]\n{}{more}", step(resource, name)).unwrap();
     }
     if resource == "cart" {
-        write!(text, "[[action.order]]\n{}[[action.order]]\n{}", step("cart", "put"), step("cart", "buy")).unwrap();
+        write!(text, "[[action.order]]\n{}[[action.order]]\n{}", step("cart", "put"), step("cart", "buy"))
+            .unwrap();
     }
     text
 }
@@ -88,7 +94,8 @@ fn no_correct_twin_raises_an_alarm() {
     ran.exits(0);
     assert_eq!(cells.len(), TRAPS.len());
     let masks = |name: &str| {
-        let masks = cells.iter().find(|cell| cell["guard"] == name).unwrap()["actions"]["masks"].as_array().unwrap();
+        let masks =
+            cells.iter().find(|cell| cell["guard"] == name).unwrap()["actions"]["masks"].as_array().unwrap();
         masks.iter().map(|mask| mask["path"].as_str().unwrap()).collect::<Vec<_>>()
     };
     assert_eq!(masks("children"), ["rows.*.id"]);
@@ -103,8 +110,13 @@ fn each_broken_twin_gives_one_finding_that_names_its_fault() {
     let (ran, cells) = run_all("broken", &broken);
     let ran = ran.exits(1);
     for ((resource, _, kind, words), cell) in broken.iter().zip(&cells) {
-        let [example] = &cell["examples"].as_array().unwrap()[..] else { panic!("{resource}: {}", ran.stdout) };
-        assert!(example["kind"] == *kind && example["rule"].as_str().unwrap().contains(words), "{resource}: {example:#}");
+        let [example] = &cell["examples"].as_array().unwrap()[..] else {
+            panic!("{resource}: {}", ran.stdout)
+        };
+        assert!(
+            example["kind"] == *kind && example["rule"].as_str().unwrap().contains(words),
+            "{resource}: {example:#}"
+        );
         assert_eq!(cell["counterexamples"].as_array().unwrap().len(), 1, "{resource}");
     }
 }
@@ -112,11 +124,17 @@ fn each_broken_twin_gives_one_finding_that_names_its_fault() {
 #[test]
 #[ignore = "needs python3"]
 fn an_action_that_cannot_be_tested_is_named_with_its_reply() {
-    run_one("correct", "unseen", &["add", "password"], "", "").0.exits(3).says("`password` never shows in the read");
+    run_one("correct", "unseen", &["add", "password"], "", "")
+        .0
+        .exits(3)
+        .says("`password` never shows in the read");
     let (ran, _) = run_one("correct", "forbidden", &["add", "approve"], "", "");
     ran.exits(3).says("`approve` never succeeded").says(r#"403 {"error":"not now"}"#);
     run_one("correct", "shared", &["add", "buy"], "", "").0.exits(0).says("`buy` shows only in stock");
-    run_one("correct", "shared", &["buy"], "", "").0.exits(3).says("no action shows in a part of the read that is compared");
+    run_one("correct", "shared", &["buy"], "", "")
+        .0
+        .exits(3)
+        .says("no action shows in a part of the read that is compared");
 }
 
 #[test]
@@ -135,10 +153,16 @@ fn an_invariant_catches_what_is_wrong_in_serial_runs_too() {
     let with = |line: &str| run_one("correct", "negative", &["spend"], line, "");
     with("").0.exits(0);
     with("invariant = ['document.balance <= 10', 'document.balance != 5']").0.exits(0);
-    with("invariant = 'document.balanse >= 0'").0.exits(3).says("a read has no `document.balanse`");
+    with("invariant = 'document.balanse >= 0'").0.exits(3).says("no read has a value for `document.balanse`");
     let (ran, folder) = with("invariant = 'document.balance >= 0'");
-    ran.exits(1).says("With no race at all, sending 2 × `spend` breaks the invariant `document.balance >= 0`");
-    run(&folder, "correct", &format!("replay {}", folder.saved(&folder.cells()[0]["counterexamples"][0]["file"]))).exits(1);
+    ran.exits(1)
+        .says("With no race at all, sending 2 × `spend` breaks the invariant `document.balance >= 0`");
+    run(
+        &folder,
+        "correct",
+        &format!("replay {}", folder.saved(&folder.cells()[0]["counterexamples"][0]["file"])),
+    )
+    .exits(1);
 }
 
 #[test]

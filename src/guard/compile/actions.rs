@@ -39,13 +39,18 @@ impl Compiler<'_> {
         });
         let writes = methods.enumerate().filter_map(|(index, method)| Some((index, method?)));
         let writes = writes.filter(|(_, method)| !method.is_safe()).collect_vec();
-        let only_deletes = !writes.is_empty() && writes.iter().all(|(_, method)| *method == reqwest::Method::DELETE);
+        let only_deletes =
+            !writes.is_empty() && writes.iter().all(|(_, method)| *method == reqwest::Method::DELETE);
         let ends = writes.iter().map(|(index, _)| index + 1).take(writes.len().saturating_sub(1));
         let bounds = [0].into_iter().chain(ends).chain([steps.len()]);
         let parts = bounds.tuple_windows().map(|(start, end)| start..end).collect_vec();
         let action = Action {
             name: name.to_owned(),
-            given: files.iter().filter_map(|file| file.given.as_ref()).flat_map(|given| given.get_ref().0.clone()).collect(),
+            given: files
+                .iter()
+                .filter_map(|file| file.given.as_ref())
+                .flat_map(|given| given.get_ref().0.clone())
+                .collect(),
             repeatable: files.iter().find_map(|file| file.repeatable).unwrap_or(only_deletes),
             parts: parts.len(),
         };
@@ -62,8 +67,12 @@ impl Compiler<'_> {
             (file.final_invariant.is_some(), "final_invariant", Section::Read),
         ];
         match keys.into_iter().find(|(is_set, _, home)| *is_set && section != *home) {
-            Some((_, key, Section::Read)) => Err(source.error_at(file.span(), &format!("`{key}` belongs in the read"))),
-            Some((_, key, _)) => Err(source.error_at(file.span(), &format!("`{key}` belongs in an `[action.NAME]`"))),
+            Some((_, key, Section::Read)) => {
+                Err(source.error_at(file.span(), &format!("`{key}` belongs in the read")))
+            }
+            Some((_, key, _)) => {
+                Err(source.error_at(file.span(), &format!("`{key}` belongs in an `[action.NAME]`")))
+            }
             None => Ok(()),
         }
     }
@@ -71,9 +80,12 @@ impl Compiler<'_> {
     /// They are worked out from a stored read, so they see the document and nothing of the steps.
     pub(super) fn invariants(&mut self, constants: &Arc<Scope>) -> Result<Invariants> {
         let mut all = Vec::new();
-        let known = std::mem::replace(&mut self.known, ["document", "params", "env"].map(str::to_owned).into());
+        let known =
+            std::mem::replace(&mut self.known, ["document", "params", "env"].map(str::to_owned).into());
         if let Some((source, OneOrMany(files))) = self.guard.find(|file| file.read.as_ref()) {
-            for (texts, is_final) in files.iter().flat_map(|file| [(&file.invariant, false), (&file.final_invariant, true)]) {
+            for (texts, is_final) in
+                files.iter().flat_map(|file| [(&file.invariant, false), (&file.final_invariant, true)])
+            {
                 let Some(texts) = texts else { continue };
                 for text in &texts.get_ref().0 {
                     let expression = self.expression(source, Some(&Code::shared(text, texts.span())))?;
@@ -82,6 +94,6 @@ impl Compiler<'_> {
             }
         }
         self.known = known;
-        Ok(Invariants::new(all, constants.clone()))
+        Ok(Invariants::new(all.into(), constants.clone()))
     }
 }

@@ -131,7 +131,8 @@ impl Compiler<'_> {
             resends_after_429,
             accepts_redirect: section == Section::Preparation,
             is_read: section == Section::Read,
-            must_be_stored: matches!(section, Section::Write | Section::Action) && self.settings.settle.is_zero(),
+            must_be_stored: matches!(section, Section::Write | Section::Action)
+                && self.settings.settle.is_zero(),
         }))
     }
 

@@ -28,7 +28,13 @@ impl Compiler<'_> {
         self.steps(section, variables, source, &files.0)
     }
 
-    pub(super) fn steps(&mut self, section: Section, variables: &[&str], source: &Arc<Source>, files: &[StepFile]) -> Result<Vec<Step>> {
+    pub(super) fn steps(
+        &mut self,
+        section: Section,
+        variables: &[&str],
+        source: &Arc<Source>,
+        files: &[StepFile],
+    ) -> Result<Vec<Step>> {
         let outer = self.known.len();
         self.declare(variables);
         let mut steps = Vec::new();
@@ -154,9 +160,10 @@ impl Compiler<'_> {
                 Err(origin.error_near(first, hint))
             }
             // The two arms of an `if` are one statement.
-            [_, second, ..] if !origin.text.contains("{% el") => {
-                Err(origin.error_near(second, "a second statement needs a `[[write]]` step of its own, or an `[[action.NAME]]` step"))
-            }
+            [_, second, ..] if !origin.text.contains("{% el") => Err(origin.error_near(
+                second,
+                "a second statement needs a `[[write]]` step of its own, or an `[[action.NAME]]` step",
+            )),
             _ => Ok(()),
         }
     }

@@ -20,10 +20,17 @@ pub struct Unfinished {
 
 impl Interpreter {
     /// `scope` is for the first part.
-    pub(super) async fn run_part(&mut self, doc: &str, name: &str, part: usize, scope: Arc<Scope>) -> Result<(), Failure> {
+    pub(super) async fn run_part(
+        &mut self,
+        doc: &str,
+        name: &str,
+        part: usize,
+        scope: Arc<Scope>,
+    ) -> Result<(), Failure> {
         let instance = self.instance.clone();
         let compiled = instance.program.actions.iter().find(|compiled| compiled.action.name == name);
-        let compiled = compiled.ok_or_else(|| Failure::BadGuard(format!("the guard has no action `{name}`")))?;
+        let compiled =
+            compiled.ok_or_else(|| Failure::BadGuard(format!("the guard has no action `{name}`")))?;
         let this = (doc.to_owned(), name.to_owned(), part);
         let earlier = match self.unfinished.clone().filter(|earlier| earlier.next == this) {
             _ if part == 0 => Unfinished { next: this, scope, is_done: false },
@@ -38,7 +45,8 @@ impl Interpreter {
             self.last_reply.value = to_json(reply).map_err(missing)?;
         }
         self.last_reply.is_partial = part + 1 < compiled.parts.len();
-        self.unfinished = Some(Unfinished { next: (doc.to_owned(), name.to_owned(), part + 1), scope, is_done });
+        self.unfinished =
+            Some(Unfinished { next: (doc.to_owned(), name.to_owned(), part + 1), scope, is_done });
         Ok(())
     }
 }

@@ -13,7 +13,8 @@ pub fn cases(states: &States, racers: usize) -> Vec<Plan> {
     let plans = groups(racers).map(|group| (group, false)).chain(with_read).flat_map(|(group, has_read)| {
         let actions = group.iter().zip(1..).map(|((name, _), racer)| Call::new(name, racer));
         let calls = actions.chain(has_read.then(|| Call::read(racers as u32))).collect_vec();
-        let starts = group.into_iter().dedup_by(|(one, _), (other, _)| one == other).map(|(_, starts)| starts);
+        let starts =
+            group.into_iter().dedup_by(|(one, _), (other, _)| one == other).map(|(_, starts)| starts);
         let priors = priors(&starts.collect_vec(), has_read).into_iter();
         priors.map(move |prior| Plan { prior, reads_before: false, calls: calls.clone() })
     });
@@ -29,6 +30,7 @@ fn priors(actions: &[&Starts], has_read: bool) -> Vec<Prior> {
     let are_limited = !has_read && actions.iter().all(|starts| starts.limit.is_some());
     let limits = actions.iter().filter_map(|starts| starts.limit.clone()).filter(|_| are_limited);
     // A cache that `create` fills is empty only after an action.
-    let again = actions.iter().filter_map(|starts| starts.again.clone()).filter(|_| has_read && actions.len() == 1);
+    let again =
+        actions.iter().filter_map(|starts| starts.again.clone()).filter(|_| has_read && actions.len() == 1);
     firsts.chain([for_all]).chain(given).chain(limits).chain(again).unique().sorted_by_key(Vec::len).collect()
 }

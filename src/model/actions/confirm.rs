@@ -43,7 +43,12 @@ impl Confirmer<'_> {
             return Ok(verdict);
         }
         // A clock that has ticked now differs between the runs before and after the race, whatever its resolution.
-        let plans = self.runner.ask(self.scheduler, run, |race| Ok(race.orders()?.iter().map(|order| race.plan(order)).collect_vec())).await?;
+        let plans = self
+            .runner
+            .ask(self.scheduler, run, |race| {
+                Ok(race.orders()?.iter().map(|order| race.plan(order)).collect_vec())
+            })
+            .await?;
         for round in 0..FRESH_RUNS {
             self.run_each(&plans, |count| round == 0 || count <= FRESH_RUNS).await?;
             let verdict = self.judge(run).await?;
@@ -55,7 +60,9 @@ impl Confirmer<'_> {
             return Ok(Verdict::Fits);
         }
         match self.runner.ask(self.scheduler, run, suspect).await? {
-            Some(suspect) if !self.proven.contains(&suspect.path) => self.rule_out_luck(run, case, &plans, suspect).await,
+            Some(suspect) if !self.proven.contains(&suspect.path) => {
+                self.rule_out_luck(run, case, &plans, suspect).await
+            }
             _ => Ok(Verdict::FitsNoOrder),
         }
     }
@@ -81,13 +88,21 @@ impl Confirmer<'_> {
         let fits = self.judge(&later).await? == Verdict::Fits;
         if fits {
             let advice = "if the service stores or shows a write after it answers, give it time with `--param settle=200ms`";
-            self.runner.doubts.insert(format!("after a race, the read was wrong at first and right later; {advice}"));
+            self.runner
+                .doubts
+                .insert(format!("after a race, the read was wrong at first and right later; {advice}"));
         }
         Ok(fits)
     }
 
     /// Races and runs in turn until the value has come back in races too often to be a pick that any run may make.
-    async fn rule_out_luck(&mut self, run: &Run, case: &Case, plans: &[Plan], suspect: Suspect) -> Result<Verdict> {
+    async fn rule_out_luck(
+        &mut self,
+        run: &Run,
+        case: &Case,
+        plans: &[Plan],
+        suspect: Suspect,
+    ) -> Result<Verdict> {
         let (mut failures, mut races, mut luck) = (0, 0, 1.0);
         for _ in 0..MOST_ROUNDS {
             if luck < CERTAIN || self.scheduler.stop.is_cancelled() {
@@ -103,7 +118,8 @@ impl Confirmer<'_> {
             if verdict != Verdict::FitsNoOrder {
                 return Ok(verdict);
             }
-            luck = all_in_races(failures, races, plans.iter().map(|plan| self.runner.serial.count(plan)).sum());
+            luck =
+                all_in_races(failures, races, plans.iter().map(|plan| self.runner.serial.count(plan)).sum());
         }
         if luck >= LIKELY && suspect.is_all {
             let value = run.read.as_ref().map(|read| at(read, &suspect.path).to_string()).unwrap_or_default();

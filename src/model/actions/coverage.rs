@@ -25,7 +25,11 @@ impl Search<'_> {
     pub async fn finish(&mut self, why_cut_short: &str) -> Searched {
         let runner = &self.rules.0.lock().await.runner;
         self.found.sort_by(|_, one, _, other| one.finding.rank.cmp(&other.finding.rank));
-        let mut findings = Findings { operations: self.explorer.scheduler.requests, evidence: self.evidence.clone(), ..Findings::default() };
+        let mut findings = Findings {
+            operations: self.explorer.scheduler.requests,
+            evidence: self.evidence.clone(),
+            ..Findings::default()
+        };
         let keys = self.found.keys().cloned().collect_vec();
         for (key, Found { finding, smallest }) in &mut self.found {
             let shown_by = self.raced.iter().filter(|raced| raced.causes.contains(key)).collect_vec();
@@ -40,11 +44,19 @@ impl Search<'_> {
             Some(states) => self.untested_actions(&runner.serial, states),
             None => (vec![format!("{why_cut_short}: no pair was raced")], Vec::new()),
         };
-        findings.inconclusive =
-            untested.into_iter().chain(self.untested_cases(why_cut_short)).chain(runner.doubts.iter().cloned()).collect();
+        findings.inconclusive = untested
+            .into_iter()
+            .chain(self.untested_cases(why_cut_short))
+            .chain(runner.doubts.iter().cloned())
+            .collect();
         let account = Account {
             actions: runner.serial.actions.iter().map(|action| action.name.clone()).collect(),
-            pairs: self.raced.iter().filter(|raced| raced.is_required || raced.races() > 0).map(|raced| self.pair(raced, &keys)).collect(),
+            pairs: self
+                .raced
+                .iter()
+                .filter(|raced| raced.is_required || raced.races() > 0)
+                .map(|raced| self.pair(raced, &keys))
+                .collect(),
             causes: self.found.values().map(|found| found.finding.cause.clone()).collect(),
             masks: runner.serial.describe_masks(),
             warnings,
@@ -55,7 +67,8 @@ impl Search<'_> {
     }
 
     fn pair(&self, raced: &Raced, keys: &[String]) -> Pair {
-        let is_allowed = |index: &usize| self.explorer.allow.contains(&self.found[*index].finding.anomaly.kind);
+        let is_allowed =
+            |index: &usize| self.explorer.allow.contains(&self.found[*index].finding.anomaly.kind);
         let cause = keys.iter().positions(|key| raced.causes.contains(key)).min_by_key(is_allowed);
         let result = match cause {
             Some(cause) if !is_allowed(&cause) => PairResult::Failed,
@@ -63,15 +76,23 @@ impl Search<'_> {
             Some(_) => PairResult::Allowed,
             None => PairResult::Passed,
         };
-        let [racers, prior] = [&raced.plan.calls, &raced.plan.prior].map(|calls| calls.iter().map(|call| call.action.clone()).collect());
+        let [racers, prior] = [&raced.plan.calls, &raced.plan.prior]
+            .map(|calls| calls.iter().map(|call| call.action.clone()).collect());
         Pair { racers, prior, races: raced.races(), ordered: raced.is_ordered, result, cause }
     }
 
     /// Why the cell is no pass, and what a pass would not cover. The masks are the last that were learnt.
     fn untested_actions(&self, serial: &SerialRuns, states: &States) -> (Vec<String>, Vec<String>) {
-        let is_replayed = |name: &str| self.raced.iter().flat_map(|raced| &raced.plan.calls).any(|call| call.action == name);
+        let is_replayed = |name: &str| {
+            self.raced.iter().flat_map(|raced| &raced.plan.calls).any(|call| call.action == name)
+        };
         let (mut untested, mut warnings, mut compared) = (Vec::new(), Vec::new(), 0);
-        for name in serial.actions.iter().map(|action| &action.name).filter(|name| self.steps.is_empty() || is_replayed(name)) {
+        for name in serial
+            .actions
+            .iter()
+            .map(|action| &action.name)
+            .filter(|name| self.steps.is_empty() || is_replayed(name))
+        {
             let first = states.get(name).map_or(&[][..], |starts| &starts.first);
             let runs = serial.of(&alone(serial, first, name)).unwrap_or_default();
             match effect(serial, runs) {
@@ -84,7 +105,10 @@ impl Search<'_> {
             }
         }
         if compared == 0 && untested.is_empty() {
-            untested.push(format!("no action shows in a part of the read that is compared: {}", warnings.join("; ")));
+            untested.push(format!(
+                "no action shows in a part of the read that is compared: {}",
+                warnings.join("; ")
+            ));
         }
         (untested, warnings)
     }
@@ -93,20 +117,38 @@ impl Search<'_> {
         let required = self.raced.iter().filter(|raced| raced.is_required);
         let left = required.clone().filter(|raced| !raced.is_done).collect_vec();
         let left_out = (!left.is_empty()).then(|| {
-            format!("{why_cut_short}: {} of {} cases were not finished: {}", left.len(), required.count(), some_of(&left))
+            format!(
+                "{why_cut_short}: {} of {} cases were not finished: {}",
+                left.len(),
+                required.count(),
+                some_of(&left)
+            )
         });
-        let unjudged = self.raced.iter().filter_map(|raced| Some((raced, raced.why_unjudged()?))).collect_vec();
+        let unjudged =
+            self.raced.iter().filter_map(|raced| Some((raced, raced.why_unjudged()?))).collect_vec();
         let first = unjudged.first().map(|(_, why)| {
-            format!("the races of {} could not be judged: {why}", some_of(&unjudged.iter().map(|(raced, _)| *raced).collect_vec()))
+            format!(
+                "the races of {} could not be judged: {why}",
+                some_of(&unjudged.iter().map(|(raced, _)| *raced).collect_vec())
+            )
         });
         left_out.into_iter().chain(first).collect()
     }
 
     fn describe(&self, account: &Account) -> Vec<String> {
         let sum = |count: fn(&Raced) -> u32| self.raced.iter().map(count).sum::<u32>();
-        let sizes = self.raced.iter().into_group_map_by(|raced| raced.plan.calls.len()).into_iter().sorted_by_key(|(size, _)| *size);
+        let sizes = self
+            .raced
+            .iter()
+            .into_group_map_by(|raced| raced.plan.calls.len())
+            .into_iter()
+            .sorted_by_key(|(size, _)| *size);
         let sizes = sizes.map(|(size, all)| {
-            format!("{} of {} cases of {size} racers", all.iter().filter(|raced| raced.is_done).count(), all.len())
+            format!(
+                "{} of {} cases of {size} racers",
+                all.iter().filter(|raced| raced.is_done).count(),
+                all.len()
+            )
         });
         let (schedules, bursts) = (sum(|raced| raced.schedules), sum(|raced| raced.bursts));
         let unforced: usize = self.raced.iter().map(|raced| raced.unforced).sum();
@@ -117,15 +159,24 @@ impl Search<'_> {
         };
         let steps = self.explorer.scheduler.steps;
         let own = match steps.kind {
-            StepKind::Statement => Some(format!("The guard's statements ran in {orders}: {schedules} schedules, and {bursts} bursts.")),
-            StepKind::HttpCall if !self.statements.has_ordered() && self.raced.iter().any(|raced| raced.has_calls) => {
+            StepKind::Statement => Some(format!(
+                "The guard's statements ran in {orders}: {schedules} schedules, and {bursts} bursts."
+            )),
+            StepKind::HttpCall
+                if !self.statements.has_ordered() && self.raced.iter().any(|raced| raced.has_calls) =>
+            {
                 Some(format!("The HTTP requests ran in {orders}."))
             }
             StepKind::HttpCall | StepKind::WholeRequest => None,
         };
         let place = if self.statements.has_ordered() { "outside the database" } else { "inside a request" };
-        let sampled = (!steps.decide_outcome).then(|| format!("Races {place} were sampled with {bursts} bursts, not enumerated."));
-        let mut lines = vec![format!("{}, in {} requests.", sizes.pad_using(1, |_| "No case".to_owned()).join(" and "), account.requests)];
+        let sampled = (!steps.decide_outcome)
+            .then(|| format!("Races {place} were sampled with {bursts} bursts, not enumerated."));
+        let mut lines = vec![format!(
+            "{}, in {} requests.",
+            sizes.pad_using(1, |_| "No case".to_owned()).join(" and "),
+            account.requests
+        )];
         lines.extend(own.into_iter().chain(self.statements.sentences()).chain(sampled));
         lines.extend((unforced > 0).then(|| format!("{unforced} orders could not be forced.")));
         lines.extend(account.masks.iter().map(|mask| format!("Masked {}: {}.", mask.path, mask.why)));
@@ -139,7 +190,8 @@ impl Raced {
     }
 
     fn why_unjudged(&self) -> Option<&str> {
-        let is_unanswered = self.is_done && !self.was_answered && self.causes.is_empty() && self.plan.calls.len() > 1;
+        let is_unanswered =
+            self.is_done && !self.was_answered && self.causes.is_empty() && self.plan.calls.len() > 1;
         self.doubt.as_deref().or(is_unanswered.then_some("no action had a known outcome in any of them"))
     }
 }
@@ -165,7 +217,9 @@ fn why_untested<'a>(name: &str, runs: impl Iterator<Item = &'a Run>) -> String {
             answer.text
         ),
         Some((Run { read: Err(why), .. }, _)) => {
-            format!("after `{name}` the document cannot be read, so it was not raced. The read's reply: {why}")
+            format!(
+                "after `{name}` the document cannot be read, so it was not raced. The read's reply: {why}"
+            )
         }
         Some((_, answer)) => format!(
             "`{name}` never shows in the read, so its loss could not be seen. Read what it changes, name a state in \

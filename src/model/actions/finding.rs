@@ -29,8 +29,14 @@ pub struct Finding {
 
 /// The racers, in the order of the last steps that may have written.
 pub fn writers(played: &Played) -> Vec<Call> {
-    let last_write = |place| played.exchanges.iter().rposition(|step| step.place == place && !step.sent.is_plain_read);
-    played::racers(&played.case).into_iter().zip(1..).sorted_by_key(|(_, place)| last_write(*place)).map(|(call, _)| call).collect()
+    let last_write =
+        |place| played.exchanges.iter().rposition(|step| step.place == place && !step.sent.is_plain_read);
+    played::racers(&played.case)
+        .into_iter()
+        .zip(1..)
+        .sorted_by_key(|(_, place)| last_write(*place))
+        .map(|(call, _)| call)
+        .collect()
 }
 
 impl Finding {
@@ -43,7 +49,8 @@ impl Finding {
         let other = others().find(took_part).or_else(|| others().next()).unwrap_or(&writers[0]);
         let position = |call| writers.iter().position(|writer| writer == call);
         // A read that only reads may still fill a cache in the service's memory.
-        let lost_wrote_last = is_ordered && !other.is_read() && lost.is_some_and(|lost| position(lost) > position(other));
+        let lost_wrote_last =
+            is_ordered && !other.is_read() && lost.is_some_and(|lost| position(lost) > position(other));
         let culprit = match &blame.fault {
             Fault::Lost(call) if lost_wrote_last => call,
             Fault::RefusedButApplied(call) => call,
@@ -63,7 +70,8 @@ impl Finding {
             expected_doc,
             found_doc,
             operations: operations(played, run, lost, Some(culprit)),
- loss: None, faults: Vec::new(),
+            loss: None,
+            faults: Vec::new(),
         };
         let cause = Cause {
             doc: run.doc.clone(),
@@ -74,9 +82,11 @@ impl Finding {
             raced: words.row(run),
             serial: blame.orders.iter().map(|order| words.row(order.run)).collect(),
         };
-        let key = step.and_then(|(_, step)| shape(&step.sent.statement)).unwrap_or_else(|| culprit.action.clone());
+        let key =
+            step.and_then(|(_, step)| shape(&step.sent.statement)).unwrap_or_else(|| culprit.action.clone());
         let is_mild = blame.fault == Fault::Mixed;
-        let rank = (is_mild, blame.is_version_only, writers.len(), blame.path.is_empty(), run.plan.prior.len());
+        let rank =
+            (is_mild, blame.is_version_only, writers.len(), blame.path.is_empty(), run.plan.prior.len());
         Self { anomaly, cause, key, rank, run: run.clone() }
     }
 
@@ -86,7 +96,12 @@ impl Finding {
         let when = match is_race {
             true => format!("{}a race of {} breaks", run.opening(), names(racers.iter())),
             false => {
-                let calls = run.plan.prior.iter().chain(run.plan.calls.iter().unique()).filter(|call| !call.is_read());
+                let calls = run
+                    .plan
+                    .prior
+                    .iter()
+                    .chain(run.plan.calls.iter().unique())
+                    .filter(|call| !call.is_read());
                 Some(names(calls)).filter(|calls| !calls.is_empty()).map_or_else(
                     || "A fresh document breaks".to_owned(),
                     |calls| format!("With no race at all, sending {calls} breaks"),
@@ -104,7 +119,8 @@ impl Finding {
             expected_doc: Value::Null,
             found_doc: read.clone(),
             operations: operations(played, run, None, None),
- loss: None, faults: Vec::new(),
+            loss: None,
+            faults: Vec::new(),
         };
         let cause = Cause {
             doc: run.doc.clone(),
@@ -140,8 +156,9 @@ fn shape(statement: &str) -> Option<String> {
         let verbs = r#"(?i)^\s*(?:(?:with|update|insert|delete|replace|merge)(?:\s+\S+){2}|\{\s*"(?:update|insert|delete|findAndModify)"\s*:\s*"[^"]*")"#;
         Regex::new(verbs).expect("the pattern is fixed")
     });
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"'(?:[^']|'')*'|([A-Za-z_][\w$]*)["`]?\s*(?:=|:[^:])"#).expect("the pattern is fixed"));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"'(?:[^']|'')*'|([A-Za-z_][\w$]*)["`]?\s*(?:=|:[^:])"#).expect("the pattern is fixed")
+    });
     if let Some(("PATCH" | "PUT", rest)) = statement.split_once(' ') {
         let path = rest.split(['?', '\n']).next()?;
         return Some(path.split('/').filter(|part| !part.contains(|c: char| c.is_ascii_digit())).join("/"));
@@ -153,16 +170,28 @@ fn shape(statement: &str) -> Option<String> {
 
 /// The actions before the race, the racers and the last read.
 fn operations(played: &Played, run: &Run, lost: Option<&Call>, culprit: Option<&Call>) -> Vec<Operation> {
-    let lines = played.history.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-    let mut times = lines.filter_map(|line| Some((line["process"].as_u64()? as usize, line["time"].as_i64()?))).into_group_map();
+    let lines = played
+        .history
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+    let mut times = lines
+        .filter_map(|line| Some((line["process"].as_u64()? as usize, line["time"].as_i64()?)))
+        .into_group_map();
     times.values_mut().for_each(|times| times.reverse());
-    let (racers, mut given) = (played::racers(&played.case), played.case.given.iter().filter_map(played::call));
+    let (racers, mut given) =
+        (played::racers(&played.case), played.case.given.iter().filter_map(played::call));
     let operation = |(place, parts): &(usize, Vec<Answer>)| {
         let answer = parts.last()?;
         let (call, label, role) = match place.checked_sub(1) {
             Some(index) => {
                 let call = racers.get(index)?;
-                let role = if Some(call) == lost { Role::Expected } else if Some(call) == culprit { Role::Found } else { Role::Link };
+                let role = if Some(call) == lost {
+                    Role::Expected
+                } else if Some(call) == culprit {
+                    Role::Found
+                } else {
+                    Role::Link
+                };
                 (call.clone(), run.label(call), role)
             }
             None => given.next().map_or((Call::read(0), LAST_READ.to_owned(), Role::Witness), |call| {
@@ -195,11 +224,18 @@ mod tests {
 
     #[test]
     fn statements_from_one_line_of_code_have_one_shape() {
-        let save = |note: &str, id| shape(&format!(r#"UPDATE "orders" SET "note" = {note}, "tags" = '{{a=b}}'::text[] WHERE id = {id}"#));
+        let save = |note: &str, id| {
+            shape(&format!(
+                r#"UPDATE "orders" SET "note" = {note}, "tags" = '{{a=b}}'::text[] WHERE id = {id}"#
+            ))
+        };
         assert_eq!(save("NULL", 7), save("'it''s x = 1'", 12));
         assert_ne!(save("NULL", 7), shape(r#"UPDATE "orders" SET "tags" = '{}' WHERE id = 7"#));
         assert_eq!(shape("PATCH /orders/7/\n{\"note\": 1}"), shape("PATCH /orders/a81f/\n{\"tags\": []}"));
-        assert_eq!(shape(r#"{"update":"items","updates":[{"u":{"$set":{"k1":1}}}]}"#), shape(r#"{"update":"items","updates":[{"u":{"$set":{"k2":5}}}]}"#));
+        assert_eq!(
+            shape(r#"{"update":"items","updates":[{"u":{"$set":{"k1":1}}}]}"#),
+            shape(r#"{"update":"items","updates":[{"u":{"$set":{"k2":5}}}]}"#)
+        );
         assert_eq!([shape("POST /graphql"), shape("COMMIT")], [None, None]);
     }
 }

@@ -1,31 +1,89 @@
-//! Actions under load. No serial run explains so many at once, so only invariants judge them.
+//! Actions under load. No serial run explains so many at once, so only the guard's invariants judge them.
+
+use std::sync::OnceLock;
 
 use anyhow::Result;
+use async_trait::async_trait;
+use itertools::Itertools;
+use rand::RngExt;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::played;
-use super::rules::ActionRules;
 use crate::check::doc::Doc;
 use crate::check::tally::Tally;
-use crate::check::{AnomalyKind, Checks, Evidence, Refusal};
-use crate::client::Call;
-use crate::explore::Case;
+use crate::check::{AnomalyKind, Checks, Evidence, Findings, Model, Operation, Refusal};
+use crate::client::{Action, Call, Failure};
+use crate::explore::{Case, CaseRules, MOST_WRITES, Played, Scheduler};
 use crate::history::{Change, FirstLines, History};
-use crate::model::Rules;
-use crate::workload::{Dealer, DocPlan, Workload};
+use crate::model::judge::check_played;
+use crate::model::rules::Rules;
+use crate::model::sampler::{Learnt, Sampler};
+use crate::workload::{Dealer, DocPlan, Workload, arrange};
 
-impl Rules for ActionRules {
+/// Whether a workload sends more actions to a document than serial runs can judge.
+pub fn is_load(workload: &Workload) -> bool {
+    workload.writes.iter().any(|count| *count > MOST_WRITES)
+}
+
+#[derive(Default)]
+pub struct LoadRules(OnceLock<Vec<Action>>);
+
+#[async_trait]
+impl CaseRules for LoadRules {
+    async fn judge(&self, played: &Played, allow: &[AnomalyKind], _: &mut Scheduler) -> Result<Findings> {
+        check_played(played, Model::Actions, allow)
+    }
+
+    fn cases(&self, _: usize) -> Vec<Case> {
+        Vec::new()
+    }
+
+    fn changes(&self, writes: &[&Operation], _: i64) -> Vec<Change> {
+        let calls = writes.iter().filter_map(|write| Call::deserialize(&write.value).ok());
+        calls.map(|call| played::change(&call, None)).collect()
+    }
+}
+
+#[async_trait]
+impl Rules for LoadRules {
     fn fit(&self, workload: &Workload, has_faults: bool) -> Result<Workload, String> {
-        match has_faults {
-            true => Err("under faults only an `invariant` can judge actions, and it has none".to_owned()),
+        match has_faults && !is_load(workload) {
+            true => Err("under faults, only an `invariant` can judge actions".to_owned()),
             false => Ok(workload.clone()),
         }
     }
 
-    fn documents(&self, _: &Workload, _: &mut Dealer) -> Vec<DocPlan> {
-        Vec::new()
+    async fn learn(&self, _: &Workload, sampler: &mut Sampler<'_>) -> Result<Learnt> {
+        let actions = sampler.caller.actions().await.map_err(Failure::into_error)?;
+        self.0.get_or_init(|| actions);
+        Ok(Learnt::default())
     }
 
+    fn documents(&self, workload: &Workload, dealer: &mut Dealer) -> Vec<DocPlan> {
+        let (Some(actions), team, count) = (self.0.get(), dealer.team_size, dealer.documents) else {
+            return Vec::new();
+        };
+        let document = |_| {
+            let writes = dealer.draw("writes", &workload.writes);
+            // Half of the documents go without some action, since one that deletes would end them all early.
+            let spared = dealer.random.random_range(0..2 * actions.len());
+            let chosen = actions
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| *index != spared || actions.len() < 3)
+                .collect_vec();
+            let mut act = |_| {
+                let (_, action) = chosen[dealer.random.random_range(0..chosen.len())];
+                played::change(&Call::new(&action.name, dealer.random.random_range(1..=3)), None)
+            };
+            let changes = (0..writes).map(&mut act).collect();
+            arrange(workload, changes, team, 0.0, &mut dealer.random)
+        };
+        (0..count).map(document).collect()
+    }
+
+    /// No action is sure to work on a fresh document.
     fn plainest_change(&self, _: &Workload) -> Change {
         played::change(&Call::read(1), None)
     }
@@ -34,20 +92,20 @@ impl Rules for ActionRules {
         true
     }
 
+    fn expects_refusals(&self) -> bool {
+        true
+    }
+
     fn misfit(&self, case: &Case, _: &Workload) -> Option<String> {
-        let racers = case.writes.iter().map(|write| Some(played::call(write)?.racer));
-        let numbers = racers.collect::<Option<Vec<_>>>().filter(|_| case.given.iter().all(|change| played::call(change).is_some()));
-        let fits = numbers.is_some_and(|numbers| {
-            numbers.is_sorted_by(|one, next| one < next) && numbers.iter().all(|number| (1..=4).contains(number))
-        });
-        (!fits).then(|| "its requests must be actions, and its racers must have rising numbers from 1 to 4".to_owned())
+        let foreign = case.given.iter().chain(&case.writes).position(|write| played::call(write).is_none());
+        foreign.map(|index| format!("request {index} is no action"))
     }
 }
 
-/// The checker of a history of actions.
-pub struct Unjudged;
+/// The checker of a history of actions, which has no rule of its own.
+pub struct Checker;
 
-impl Checks for Unjudged {
+impl Checks for Checker {
     fn refusals(&self, _: FirstLines) -> Vec<Refusal> {
         Vec::new()
     }

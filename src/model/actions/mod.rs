@@ -16,6 +16,6 @@ mod runner;
 mod search;
 mod states;
 
-pub use load::Unjudged;
+pub use load::{Checker, LoadRules, is_load};
 pub use rules::ActionRules;
 pub use search::{Bound, Search};

@@ -39,8 +39,10 @@ pub fn case(plan: &Plan) -> Case {
 
 /// By place, from the first racer's.
 pub fn racers(case: &Case) -> Vec<Call> {
-    let read = case.racing_read.then(|| Call::read(case.racers() as u32));
-    case.writes.iter().filter_map(call).chain(read).collect()
+    let mut racers = case.writes.iter().filter_map(call).collect_vec();
+    let next = racers.iter().map(|call| call.racer.saturating_add(1)).max().unwrap_or(1);
+    racers.extend(case.racing_read.then(|| Call::read(next)));
+    racers
 }
 
 /// The calls are in the order in which they ended. `call_at` names the one that was sent from a place.
@@ -53,7 +55,8 @@ pub fn run(played: &Played, call_at: impl Fn(usize) -> Option<Call>) -> Run {
     prior_answers.truncate(prior.len());
     let reads_before = prior.pop_if(|last| *last == Call::read(BEFORE)).is_some();
     let before = prior_answers.pop_if(|_| reads_before).map(document).transpose();
-    let parts = of_racers.into_iter().flat_map(|(place, parts)| parts.iter().map(move |answer| (*place, answer)));
+    let parts =
+        of_racers.into_iter().flat_map(|(place, parts)| parts.iter().map(move |answer| (*place, answer)));
     let (calls, answers) = parts.filter_map(|(place, answer)| Some((call_at(place)?, plain(answer)))).unzip();
     Run {
         doc: played.doc.to_string(),

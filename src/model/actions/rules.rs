@@ -1,6 +1,7 @@
 //! How the explorer has a race judged.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -29,7 +30,7 @@ pub(super) struct Judge {
 }
 
 impl ActionRules {
-    pub fn new(actions: Vec<Action>, invariants: Invariants) -> Self {
+    pub fn new(actions: Vec<Action>, invariants: Arc<Invariants>) -> Self {
         let (proven, findings) = Default::default();
         Self(Mutex::new(Judge { runner: SerialRunner::new(actions, invariants), proven, findings }))
     }
@@ -37,12 +38,19 @@ impl ActionRules {
 
 #[async_trait]
 impl CaseRules for ActionRules {
-    async fn judge(&self, played: &Played, allow: &[AnomalyKind], scheduler: &mut Scheduler) -> Result<Findings> {
+    async fn judge(
+        &self,
+        played: &Played,
+        allow: &[AnomalyKind],
+        scheduler: &mut Scheduler,
+    ) -> Result<Findings> {
         let mut judge = self.0.lock().await;
         let run = played::race(played);
         let mut findings = Findings { evidence: evidence(&run, &played.case), ..Findings::default() };
         let broken = judge.runner.broken_by(&run).into_iter().unique_by(|(invariant, _)| invariant.clone());
-        let mut found = broken.map(|(invariant, read)| Finding::of_invariant(&invariant, &read, &run, played)).collect_vec();
+        let mut found = broken
+            .map(|(invariant, read)| Finding::of_invariant(&invariant, &read, &run, played))
+            .collect_vec();
         match judge.race(run, played, scheduler).await? {
             Ok(finding) => found.extend(finding),
             Err(why) => findings.inconclusive.push(why),
@@ -66,7 +74,12 @@ impl CaseRules for ActionRules {
 
 impl Judge {
     /// The inner error says why the race cannot be judged.
-    async fn race(&mut self, run: Run, played: &Played, scheduler: &mut Scheduler) -> Result<Result<Option<Finding>, String>> {
+    async fn race(
+        &mut self,
+        run: Run,
+        played: &Played,
+        scheduler: &mut Scheduler,
+    ) -> Result<Result<Option<Finding>, String>> {
         // A schedule that never interleaves is one more serial run.
         if !played.case.is_interleaved() {
             let doubt = run.read.clone().err().map(|why| format!("the last read failed: {why}"));
@@ -80,7 +93,8 @@ impl Judge {
             Verdict::Fits => Ok(None),
             Verdict::Unjudged(why) => Err(why),
             Verdict::FitsNoOrder => {
-                let is_ordered = (played.case.by_statement || scheduler.steps.kind == StepKind::Statement) && !played.case.has_burst();
+                let is_ordered = (played.case.by_statement || scheduler.steps.kind == StepKind::Statement)
+                    && !played.case.has_burst();
                 let writers = writers(played);
                 let finding = self.runner.ask(scheduler, &run, |race| {
                     Ok(race.blame(&writers)?.map(|blame| Finding::of_race(race, &blame, played, is_ordered)))
@@ -107,7 +121,9 @@ impl Finding {
 }
 
 fn evidence(run: &Run, case: &Case) -> Evidence {
-    let count = |outcome| run.calls().filter(|(call, answer)| !call.is_read() && answer.outcome == outcome).count() as u64;
+    let count = |outcome| {
+        run.calls().filter(|(call, answer)| !call.is_read() && answer.outcome == outcome).count() as u64
+    };
     let acknowledged = count(Outcome::Ok);
     Evidence {
         docs: 1,

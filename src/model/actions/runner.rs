@@ -1,15 +1,17 @@
 //! Runs plans one request at a time, and keeps the runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::check::{NotRun, Plan, Race, Run, SerialRuns};
 use super::played;
 use crate::client::{Action, Call};
 use crate::explore::{Case, Scheduler};
-use crate::guard::{Invariants, Unmet};
+use crate::guard::Invariants;
 use crate::history::Outcome;
 
 /// For a run in which some outcome is unknown. If it stays so, that is how the service answers.
@@ -17,7 +19,7 @@ const TRIES: usize = 3;
 
 pub struct SerialRunner {
     pub serial: SerialRuns,
-    invariants: Invariants,
+    invariants: Arc<Invariants>,
     /// By invariant: a case that breaks it with no race.
     pub broken_in_turn: BTreeMap<String, Case>,
     /// Why the cell can be no pass.
@@ -25,7 +27,7 @@ pub struct SerialRunner {
 }
 
 impl SerialRunner {
-    pub fn new(actions: Vec<Action>, invariants: Invariants) -> Self {
+    pub fn new(actions: Vec<Action>, invariants: Arc<Invariants>) -> Self {
         let (broken_in_turn, doubts) = Default::default();
         Self { serial: SerialRuns::new(actions), invariants, broken_in_turn, doubts }
     }
@@ -40,7 +42,8 @@ impl SerialRunner {
         let requests = requests.collect_vec();
         for tries in 1..=TRIES {
             let played = scheduler.play_in_turn(played::given(plan), &requests).await?;
-            let run = played::run(&played, |wanted| plan.calls.iter().find(|call| place(call) == wanted).cloned());
+            let run =
+                played::run(&played, |wanted| plan.calls.iter().find(|call| place(call) == wanted).cloned());
             let is_slow = run.prior_answers.iter().chain(&run.answers).any(|answer| answer.timed_out);
             if run.is_clear() || is_slow || tries == TRIES {
                 self.keep(run);
@@ -58,17 +61,15 @@ impl SerialRunner {
     }
 
     /// Each invariant that one of a run's reads breaks, with that read.
-    pub fn broken_by(&mut self, run: &Run) -> Vec<(String, serde_json::Value)> {
-        let mut broken = Vec::new();
-        for (read, is_final) in run.reads() {
-            for unmet in self.invariants.unmet_by(read, is_final) {
-                match unmet {
-                    Unmet::Broken(invariant) => broken.push((invariant, read.clone())),
-                    Unmet::Unknown(why) => drop(self.doubts.insert(why)),
-                }
-            }
-        }
-        broken
+    pub fn broken_by(&self, run: &Run) -> Vec<(String, Value)> {
+        let broken = |(read, is_final): (&Value, bool)| {
+            self.invariants
+                .broken_by(read, is_final)
+                .into_iter()
+                .map(|invariant| (invariant, read.clone()))
+                .collect_vec()
+        };
+        run.reads().flat_map(broken).collect()
     }
 
     /// Runs a plan until there are so many runs of it.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -15,7 +15,9 @@ use super::rules::ActionRules;
 use super::states::{Finder, States};
 use crate::check::{AnomalyKind, Evidence, Findings};
 use crate::client::StepKind;
-use crate::explore::{Case, Explorer, Interleavings, SmallestFailure, StatementCoverage, Trial, TrialStep, bursts};
+use crate::explore::{
+    Case, Explorer, Interleavings, MOST_WRITES, SmallestFailure, StatementCoverage, Trial, TrialStep, bursts,
+};
 
 /// For a race that could not be judged, as when a read timed out.
 const TRIES: usize = 3;
@@ -95,7 +97,9 @@ impl<'a> Search<'a> {
         self.states = Some(states.clone());
         match bound {
             Bound::Replay(case, tries) => return self.replay(case, tries).await,
-            Bound::Racers(most) => (2..=most.max(2)).for_each(|racers| self.add(cases(&states, racers), true)),
+            Bound::Racers(most) => {
+                (2..=most.max(2)).for_each(|racers| self.add(cases(&states, racers), true))
+            }
             Bound::Pairs(_) => self.add(cases(&states, 2), true),
         }
         let required = self.raced.len();
@@ -109,7 +113,8 @@ impl<'a> Search<'a> {
             let again = (0..self.raced.len()).cycle().take(if is_sampled { usize::MAX } else { 0 });
             for index in (required..self.raced.len()).chain(again) {
                 let is_open = |raced: &Raced| raced.causes.is_empty() && raced.doubt.is_none();
-                if Instant::now() > until || self.explorer.is_out_of_time() || !self.raced.iter().any(is_open) {
+                if Instant::now() > until || self.explorer.is_out_of_time() || !self.raced.iter().any(is_open)
+                {
                     break;
                 } else if is_open(&self.raced[index]) {
                     self.race(index, schedules).await?;
@@ -141,11 +146,13 @@ impl<'a> Search<'a> {
         // A read before the race would fill a cache before the racing read can.
         plan.reads_before = self.rules.0.lock().await.runner.serial.masks.want_a_read_before()
             && !plan.calls.iter().any(|call| call.is_read());
-        let (case, steps) = (Case { holds_commit: true, ..played::case(&plan) }, self.explorer.scheduler.steps);
+        let (case, steps) =
+            (Case { holds_commit: true, ..played::case(&plan) }, self.explorer.scheduler.steps);
         let mut has_failed = false;
         if steps.can_interleave() && !self.raced[index].is_done {
             let most_preemptions = (case.racers() > 2).then_some(2);
-            let mut interleavings = Interleavings::of(&case, false).bounded(most_preemptions).within(schedules);
+            let mut interleavings =
+                Interleavings::of(&case, false).bounded(most_preemptions).within(schedules);
             while !has_failed
                 && !self.explorer.is_out_of_time()
                 && let Some(trial) = interleavings.next(&mut self.explorer).await?
@@ -153,8 +160,13 @@ impl<'a> Search<'a> {
                 self.statements.add_trial(&trial);
                 has_failed = self.take(index, trial).await?;
             }
-            self.statements.add_search(&interleavings, self.explorer.is_out_of_time(), &self.explorer.scheduler);
-            self.raced[index].unforced += if interleavings.reach.is_none() { interleavings.unreachable } else { 0 };
+            self.statements.add_search(
+                &interleavings,
+                self.explorer.is_out_of_time(),
+                &self.explorer.scheduler,
+            );
+            self.raced[index].unforced +=
+                if interleavings.reach.is_none() { interleavings.unreachable } else { 0 };
         }
         let Raced { is_ordered, has_calls, .. } = self.raced[index];
         let kind = if has_calls { steps.kind } else { StepKind::WholeRequest };
@@ -170,6 +182,12 @@ impl<'a> Search<'a> {
     }
 
     async fn replay(&mut self, case: &Case, tries: usize) -> Result<()> {
+        let numbers = played::racers(case).iter().map(|call| call.racer as usize).collect_vec();
+        let are_in_range = numbers.iter().all(|number| (1..=MOST_WRITES + 1).contains(number));
+        ensure!(
+            are_in_range && numbers.iter().all_unique(),
+            "a counterexample's racers need different numbers, from 1 to {MOST_WRITES}"
+        );
         let prior = case.given.iter().filter_map(played::call).filter(|call| !call.is_read()).collect();
         self.add(vec![Plan { prior, reads_before: false, calls: played::racers(case) }], true);
         for _ in 0..tries {
@@ -204,11 +222,13 @@ impl<'a> Search<'a> {
             self.history.write_all(&trial.played.history)?;
         }
         self.evidence.add(evidence);
-        raced.is_ordered |= trial.played.case.by_statement || self.explorer.scheduler.steps.kind == StepKind::Statement;
+        raced.is_ordered |=
+            trial.played.case.by_statement || self.explorer.scheduler.steps.kind == StepKind::Statement;
         let calls = trial.played.exchanges.iter().filter(|step| step.place > 0 && !step.sent.by_service);
         raced.has_calls |= !calls.map(|step| step.place).all_unique();
         *(if trial.played.case.has_burst() { &mut raced.bursts } else { &mut raced.schedules }) += 1;
-        raced.was_answered |= trial.played.case.is_interleaved() && evidence.acknowledged_writes + evidence.failed_writes > 0;
+        raced.was_answered |=
+            trial.played.case.is_interleaved() && evidence.acknowledged_writes + evidence.failed_writes > 0;
         raced.doubt = raced.doubt.take().or(trial.findings.inconclusive.first().cloned());
         let is_over = raced.doubt.is_some();
         let (keys, is_grave) = self.gather(trial).await?;
@@ -231,7 +251,7 @@ impl<'a> Search<'a> {
                 self.found.insert(key.clone(), Found { finding: finding.clone(), smallest: None });
                 if !is_allowed {
                     let mut alone = Trial { played: trial.played.clone(), findings: Findings::default() };
- finding.count_in(&mut alone.findings, &[]);
+                    finding.count_in(&mut alone.findings, &[]);
                     let shrunk = self.shrink(finding, alone).await?;
                     self.found.insert(key.clone(), shrunk);
                 }
@@ -243,7 +263,9 @@ impl<'a> Search<'a> {
 
     /// Only a smaller case with the same kind of anomaly will do.
     async fn shrink(&mut self, finding: Finding, trial: Trial) -> Result<Found> {
-        let others = <AnomalyKind as clap::ValueEnum>::value_variants().iter().filter(|kind| **kind != finding.anomaly.kind);
+        let others = <AnomalyKind as clap::ValueEnum>::value_variants()
+            .iter()
+            .filter(|kind| **kind != finding.anomaly.kind);
         let allow = std::mem::replace(&mut self.explorer.allow, others.copied().collect());
         let mut smallest = Vec::new();
         let collected = SmallestFailure::collect(&mut self.explorer, trial, &mut smallest).await;
@@ -252,15 +274,28 @@ impl<'a> Search<'a> {
         let mut tried = std::mem::take(&mut self.rules.0.lock().await.findings);
         let smallest = smallest.pop();
         let anomaly = smallest.as_ref().map(|smallest| &smallest.account.anomaly);
-        let own = anomaly.and_then(|anomaly| tried.remove(&anomaly.doc)?.into_iter().find(|other| other.anomaly == *anomaly));
-        Ok(Found { finding: own.map_or(finding.clone(), |own| Finding { rank: finding.rank, ..own }), smallest })
+        let own = anomaly.and_then(|anomaly| {
+            tried.remove(&anomaly.doc)?.into_iter().find(|other| other.anomaly == *anomaly)
+        });
+        Ok(Found {
+            finding: own.map_or(finding.clone(), |own| Finding { rank: finding.rank, ..own }),
+            smallest,
+        })
     }
 
     /// Masks that were learnt later may clear an earlier finding. Its cases are then raced anew.
     async fn judge_again(&mut self) -> Result<()> {
-        let races = self.found.iter().filter(|(_, found)| found.finding.anomaly.kind != AnomalyKind::BrokenInvariant);
+        let races =
+            self.found.iter().filter(|(_, found)| found.finding.anomaly.kind != AnomalyKind::BrokenInvariant);
         for (key, run) in races.map(|(key, found)| (key.clone(), found.finding.run.clone())).collect_vec() {
-            let verdict = self.rules.0.lock().await.runner.ask(&mut self.explorer.scheduler, &run, |race| race.verdict()).await?;
+            let verdict = self
+                .rules
+                .0
+                .lock()
+                .await
+                .runner
+                .ask(&mut self.explorer.scheduler, &run, |race| race.verdict())
+                .await?;
             if verdict == Verdict::Fits {
                 self.found.shift_remove(&key);
                 for index in self.raced.iter().positions(|raced| raced.causes.contains(&key)).collect_vec() {
@@ -281,7 +316,8 @@ impl<'a> Search<'a> {
             self.history.write_all(&trial.played.history)?;
             self.gather(trial).await?;
             if !self.found.values().any(|found| found.finding.key == invariant) {
-                let doubt = format!("a serial run broke the invariant `{invariant}`, but not when it was run again");
+                let doubt =
+                    format!("a serial run broke the invariant `{invariant}`, but not when it was run again");
                 self.rules.0.lock().await.runner.doubts.insert(doubt);
             }
         }

@@ -46,7 +46,9 @@ pub fn effect(serial: &SerialRuns, runs: &[Run]) -> Effect {
     let is_refused = |run: &Run| run.answers.first().is_some_and(|answer| answer.is_refused_like(answer));
     match serial.least_effect(runs) {
         Effect::Compared if runs.iter().all(is_refused) => Effect::Compared,
-        _ if !answers().all(|answer| answer.is_ok()) || runs.iter().any(|run| run.read.is_err()) => Effect::None,
+        _ if !answers().all(|answer| answer.is_ok()) || runs.iter().any(|run| run.read.is_err()) => {
+            Effect::None
+        }
         _ if answers().any(|answer| !answer.value.is_null()) => Effect::Compared,
         effect => effect,
     }
@@ -114,7 +116,9 @@ impl Finder<'_> {
     /// So that a wrong set-up is one error, and so that what every read changes is known.
     async fn read_fresh_documents(&mut self) -> Result<()> {
         let plan = Plan { reads_before: true, ..Plan::default() };
-        if let Some(why) = self.runner.ensure(self.scheduler, &plan, 2).await?.iter().find_map(|run| run.read.as_ref().err()) {
+        if let Some(why) =
+            self.runner.ensure(self.scheduler, &plan, 2).await?.iter().find_map(|run| run.read.as_ref().err())
+        {
             bail!(Unreachable(format!("reading a fresh document could not be carried out: {why}")));
         }
         Ok(())
@@ -164,10 +168,12 @@ impl Finder<'_> {
         let repeats = then(first, [action; MOST_REPEATS]).split_off(first.len());
         let with_reads = repeats.iter().flat_map(|call| [call.clone(), Call::read(1)]);
         let plan = Plan { prior: first.iter().cloned().chain(with_reads).collect(), ..Plan::default() };
-        let answers = self.runner.ensure(self.scheduler, &plan, 1).await?[0].prior_answers[first.len()..].to_vec();
+        let answers =
+            self.runner.ensure(self.scheduler, &plan, 1).await?[0].prior_answers[first.len()..].to_vec();
         let is_refused = |index: usize| !answers[2 * index].is_ok();
         let changes_nothing = |index: usize| {
-            let (before, reply, after) = (&answers[2 * index - 1], &answers[2 * index], &answers[2 * index + 1]);
+            let (before, reply, after) =
+                (&answers[2 * index - 1], &answers[2 * index], &answers[2 * index + 1]);
             reply.value.is_null() && self.runner.serial.effect(&before.value, &after.value) == Effect::None
         };
         let Some(room) = (1..MOST_REPEATS).find(|index| is_refused(*index) || changes_nothing(*index)) else {
@@ -176,7 +182,10 @@ impl Finder<'_> {
         let (mut prior, ends_in_refusal) = ([first, &repeats[..room - 1]].concat(), is_refused(room));
         // Where an amount grows with its number, two racers may fit where one more repeat did not.
         while ends_in_refusal && prior.len() < first.len() + MOST_REPEATS {
-            let calls = [1, 2].iter().flat_map(|racer| self.runner.serial.parts(&Call::new(action, *racer))).collect();
+            let calls = [1, 2]
+                .iter()
+                .flat_map(|racer| self.runner.serial.parts(&Call::new(action, *racer)))
+                .collect();
             if !self.all_succeed(&Plan { prior: prior.clone(), reads_before: false, calls }).await? {
                 break;
             }

@@ -15,7 +15,8 @@ use super::listener::StatementProxy;
 use super::patterns::LONG_LIMIT;
 use super::request::{Answer, Knowledge, Request, Setting};
 use crate::client::{
-    Ack, Action, Client, Failure, Gate, LastReply, Rehearsed, Role, Sent, Settings, Steps, Target, Turn, Write,
+    Ack, Action, Client, Failure, Gate, LastReply, Rehearsed, Role, Sent, Settings, Steps, Target, Turn,
+    Write,
 };
 use crate::database::{self, Backend, Opening};
 use crate::history::Change;

@@ -64,15 +64,19 @@ impl<'a> Race<'a> {
         } else {
             self.explain_read(possible, writers)?
         };
-        let path = paths.iter().min_by_key(|path| self.serial.counts_changes(path)).cloned().unwrap_or_default();
-        let is_version_only =
-            !possible.is_empty() && !paths.is_empty() && paths.iter().all(|path| self.serial.counts_changes(path));
+        let path =
+            paths.iter().min_by_key(|path| self.serial.counts_changes(path)).cloned().unwrap_or_default();
+        let is_version_only = !possible.is_empty()
+            && !paths.is_empty()
+            && paths.iter().all(|path| self.serial.counts_changes(path));
         let nearest = self.nearest_first()?.swap_remove(nearest);
         Ok(Some(Blame { fault, path, nearest, orders, is_version_only }))
     }
 
     fn nearest_first(self) -> Result<Vec<Comparison<'a>>, NotRun> {
-        let distance = |order: &Comparison<'_>| (order.refused.is_some(), order.paths.len(), order.other_reply.is_some());
+        let distance = |order: &Comparison<'_>| {
+            (order.refused.is_some(), order.paths.len(), order.other_reply.is_some())
+        };
         let mut orders = Vec::new();
         for order in self.orders()? {
             orders.extend(self.compare(&order)?.into_iter().min_by_key(distance));
@@ -82,7 +86,11 @@ impl<'a> Race<'a> {
     }
 
     /// The fault, the index of the order that shows it, and the paths at which it does.
-    fn explain_read(self, orders: &[Comparison<'a>], writers: &[Call]) -> Result<(Fault, usize, Vec<Path>), NotRun> {
+    fn explain_read(
+        self,
+        orders: &[Comparison<'a>],
+        writers: &[Call],
+    ) -> Result<(Fault, usize, Vec<Path>), NotRun> {
         let losses = self.losses(orders, writers)?;
         let lost = |loss: &Loss| (Fault::Lost(loss.call.clone()), loss.order, loss.paths.clone());
         let nearest = |fault| (fault, 0, orders[0].paths.clone());
@@ -100,7 +108,11 @@ impl<'a> Race<'a> {
         let telling = losses.iter().filter(|loss| loss.paths.iter().any(fits_no_order));
         let explains_all = telling.clone().find(|loss| loss.paths == orders[loss.order].paths);
         Ok(match explains_all.or_else(|| telling.clone().find(|loss| loss.order == 0)) {
-            Some(loss) => (Fault::Lost(loss.call.clone()), loss.order, loss.paths.iter().filter(|path| fits_no_order(path)).cloned().collect()),
+            Some(loss) => (
+                Fault::Lost(loss.call.clone()),
+                loss.order,
+                loss.paths.iter().filter(|path| fits_no_order(path)).cloned().collect(),
+            ),
             None => nearest(Fault::NoOrder),
         })
     }
@@ -112,15 +124,22 @@ impl<'a> Race<'a> {
         let mut losses = Vec::new();
         for call in writers.iter().filter(|call| !call.is_read()) {
             for (index, order) in orders.iter().enumerate() {
-                let (own, rest): (Vec<_>, Vec<_>) = order.order.iter().partition(|index| calls[**index] == *call);
+                let (own, rest): (Vec<_>, Vec<_>) =
+                    order.order.iter().partition(|index| calls[**index] == *call);
                 if !own.iter().any(took_effect) {
                     continue;
                 }
                 for without in self.compare_despite_refusals(&rest)? {
-                    let is_explained = |path: &&Path| differences(at(&raced, path), at(&without.read, path)).is_empty();
+                    let is_explained =
+                        |path: &&Path| differences(at(&raced, path), at(&without.read, path)).is_empty();
                     let paths = order.paths.iter().filter(is_explained).cloned().collect_vec();
                     if !paths.is_empty() {
-                        losses.push(Loss { call: call.clone(), order: index, paths, is_whole: without.paths.is_empty() });
+                        losses.push(Loss {
+                            call: call.clone(),
+                            order: index,
+                            paths,
+                            is_whole: without.paths.is_empty(),
+                        });
                     }
                 }
             }
@@ -135,7 +154,9 @@ impl<'a> Race<'a> {
         let succeeded = indices().filter(|index| self.run.answers[*index].is_ok()).collect_vec();
         for refused in indices().filter(|index| self.run.answers[*index].outcome == Outcome::Fail) {
             for order in self.interleavings(&[&succeeded[..], &[refused]].concat()) {
-                let is_applied = |run: &Comparison<'_>| run.paths.is_empty() && run.run.answers.iter().all(|answer| answer.is_ok());
+                let is_applied = |run: &Comparison<'_>| {
+                    run.paths.is_empty() && run.run.answers.iter().all(|answer| answer.is_ok())
+                };
                 if self.compare_despite_refusals(&order)?.iter().any(is_applied) {
                     return Ok(Some(self.run.plan.calls[refused].clone()));
                 }
@@ -148,8 +169,9 @@ impl<'a> Race<'a> {
         let raced = self.read();
         orders.iter().flat_map(|order| &order.paths).all(|path| {
             let serial = orders.iter().map(|order| at(&order.read, path)).collect_vec();
-            orders.iter().any(|order| !order.paths.iter().any(|other| path.starts_with(other) || other.starts_with(path)))
-                || at(&raced, path).as_array().is_some_and(|items| has_items_of_several(items, &serial))
+            orders.iter().any(|order| {
+                !order.paths.iter().any(|other| path.starts_with(other) || other.starts_with(path))
+            }) || at(&raced, path).as_array().is_some_and(|items| has_items_of_several(items, &serial))
         })
     }
 }

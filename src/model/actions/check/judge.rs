@@ -134,18 +134,19 @@ impl<'a> Race<'a> {
     pub fn compare_despite_refusals(self, order: &[usize]) -> Result<Vec<Comparison<'a>>, NotRun> {
         let raced = self.read();
         let runs = self.serial.of(&self.plan(order))?.iter();
-        let comparisons = runs.filter(|run| run.prior_outcomes() == self.run.prior_outcomes()).filter_map(|run| {
-            let read = self.serial.compared(run)?;
-            let mut acted = (0..order.len()).filter(|place| self.run.answers[order[*place]].is_ok());
-            Some(Comparison {
-                refused: acted.clone().find(|place| !self.succeeds(run, *place)),
-                other_reply: acted.find(|place| !self.replies_agree(order, run, *place)),
-                paths: self.serial.misfits(&raced, &read),
-                order: order.to_vec(),
-                run,
-                read,
-            })
-        });
+        let comparisons =
+            runs.filter(|run| run.prior_outcomes() == self.run.prior_outcomes()).filter_map(|run| {
+                let read = self.serial.compared(run)?;
+                let mut acted = (0..order.len()).filter(|place| self.run.answers[order[*place]].is_ok());
+                Some(Comparison {
+                    refused: acted.clone().find(|place| !self.succeeds(run, *place)),
+                    other_reply: acted.find(|place| !self.replies_agree(order, run, *place)),
+                    paths: self.serial.misfits(&raced, &read),
+                    order: order.to_vec(),
+                    run,
+                    read,
+                })
+            });
         Ok(comparisons.collect())
     }
 
@@ -162,12 +163,15 @@ impl<'a> Race<'a> {
             other.action == call.action && other != call && answer.is_ok()
         };
         let is_done = matches!(answer.status, Some(404 | 410)) || earlier.into_iter().any(is_repeat);
-        call.is_read() || answer.is_ok() || is_done && self.serial.action(call).is_some_and(|action| action.repeatable)
+        call.is_read()
+            || answer.is_ok()
+            || is_done && self.serial.action(call).is_some_and(|action| action.repeatable)
     }
 
     /// What a racing read returns is not compared: it may rightly see an action half done.
     fn replies_agree(self, order: &[usize], serial: &Run, place: usize) -> bool {
-        let (call, raced, alone) = (&serial.plan.calls[place], &self.run.answers[order[place]], &serial.answers[place]);
+        let (call, raced, alone) =
+            (&serial.plan.calls[place], &self.run.answers[order[place]], &serial.answers[place]);
         if call.is_read() || !alone.is_ok() {
             return true;
         }

@@ -100,7 +100,10 @@ impl Masks {
         let kept = self.learn_keys(runs);
         for key in &kept {
             let below = runs.iter().map(|run| run.below(|value| value.get(key).into_iter().collect()));
-            self.members.entry(key.clone()).or_default().learn_at(&below.collect_vec(), Place { key, ..place });
+            self.members
+                .entry(key.clone())
+                .or_default()
+                .learn_at(&below.collect_vec(), Place { key, ..place });
         }
         let below = runs.iter().map(|run| run.below(|value| self.items_of(value))).collect_vec();
         if below.iter().any(|run| !run.after.is_empty()) {
@@ -113,7 +116,8 @@ impl Masks {
         if !agree(runs, |run| scalars(&run.after).map(|value| plain(value).to_string()).collect()) {
             self.varies = true;
             self.drifts |= place.is_one_document;
-            self.is_time |= runs.iter().flat_map(|run| scalars(&run.after)).any(|value| is_time(place.key, value));
+            self.is_time |=
+                runs.iter().flat_map(|run| scalars(&run.after)).any(|value| is_time(place.key, value));
         }
         // Rows of a list may be made anew with no loss, and so may a version.
         if runs.len() > 1 && !place.is_in_list && !is_version(place.key) {
@@ -143,14 +147,18 @@ impl Masks {
     fn learn_order(&mut self, runs: &[Sample<'_>]) {
         let lists = |column: &Column<'_>, are_sorted: bool| {
             let lists = column.iter().filter_map(|value| value.as_array());
-            lists.map(|items| self.compared_items(items.iter(), are_sorted).to_string()).sorted().collect_vec()
+            lists
+                .map(|items| self.compared_items(items.iter(), are_sorted).to_string())
+                .sorted()
+                .collect_vec()
         };
         let differ_only_in_order = |one: &Column<'_>, other: &Column<'_>| {
             lists(one, true) == lists(other, true) && lists(one, false) != lists(other, false)
         };
         let is_shuffled = runs.iter().any(|run| differ_only_in_order(&runs[0].after, &run.after));
-        let is_reordered =
-            runs.iter().all(|run| run.before.as_ref().is_some_and(|before| differ_only_in_order(before, &run.after)));
+        let is_reordered = runs
+            .iter()
+            .all(|run| run.before.as_ref().is_some_and(|before| differ_only_in_order(before, &run.after)));
         self.is_shuffled |= is_shuffled;
         self.is_reordered |= is_reordered;
     }
@@ -173,7 +181,9 @@ impl Masks {
     }
 
     fn tells_old_from_new(&self) -> bool {
-        self.varies && self.is_replaced && !(self.is_time || self.drifts || self.is_replaced_by_chance || self.has_no_shape)
+        self.varies
+            && self.is_replaced
+            && !(self.is_time || self.drifts || self.is_replaced_by_chance || self.has_no_shape)
     }
 
     /// Whether a comparison gains from a read of the same document before the calls.
@@ -260,9 +270,14 @@ impl Masks {
                 ([&path[..], &[key.to_owned()]].concat(), inner, columns.iter().map(all).collect_vec())
             };
             if !masks.has_no_shape {
-                waiting.extend(masks.items.as_deref().map(|inner| below(EACH, inner, &|value| masks.items_of(value))));
+                waiting.extend(
+                    masks.items.as_deref().map(|inner| below(EACH, inner, &|value| masks.items_of(value))),
+                );
                 let members = masks.members.iter().rev().filter(|(key, _)| masks.keeps_key(key));
-                waiting.extend(members.map(|(key, inner)| below(key, inner, &|value| value.get(key).into_iter().collect())));
+                waiting
+                    .extend(members.map(|(key, inner)| {
+                        below(key, inner, &|value| value.get(key).into_iter().collect())
+                    }));
             }
             if masks.has_no_shape || masks.varies {
                 found.push((path, masks, columns));

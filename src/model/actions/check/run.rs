@@ -19,7 +19,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn with_calls(&self, calls: impl IntoIterator<Item = Call>) -> Self {
-        Self { prior: self.prior.clone(), reads_before: self.reads_before, calls: calls.into_iter().collect() }
+        Self {
+            prior: self.prior.clone(),
+            reads_before: self.reads_before,
+            calls: calls.into_iter().collect(),
+        }
     }
 }
 
@@ -58,7 +62,8 @@ impl Run {
     /// Every read that it made, with whether it was the last.
     pub fn reads(&self) -> impl Iterator<Item = (&Value, bool)> {
         let all = self.plan.prior.iter().zip(&self.prior_answers).chain(self.calls());
-        let between = all.filter(|(call, answer)| call.is_read() && answer.is_ok()).map(|(_, answer)| &answer.value);
+        let between =
+            all.filter(|(call, answer)| call.is_read() && answer.is_ok()).map(|(_, answer)| &answer.value);
         let earlier = between.chain(&self.before).map(|read| (read, false));
         earlier.chain(self.read.iter().map(|read| (read, true)))
     }

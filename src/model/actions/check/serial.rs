@@ -63,7 +63,9 @@ impl SerialRuns {
         if outcomes.contains(&Outcome::Info) && identical.len() < runs.len() {
             identical.clear();
         }
-        let samples = identical.iter().filter_map(|run| Some(Sample::new(run.before.as_ref(), run.read.as_ref().ok()?)));
+        let samples = identical
+            .iter()
+            .filter_map(|run| Some(Sample::new(run.before.as_ref(), run.read.as_ref().ok()?)));
         self.masks.learn(&samples.collect_vec());
         for (index, call) in plan.calls.iter().enumerate().filter(|(_, call)| !call.is_read()) {
             let replies = identical.iter().map(|run| Sample::new(None, &run.answers[index].value));
@@ -96,7 +98,8 @@ impl SerialRuns {
 
     pub fn describe_masks(&self) -> Vec<Mask> {
         let replies = self.reply_masks.iter().flat_map(|(action, masks)| {
-            let in_reply = move |mask: Mask| Mask { path: format!("{} in the reply to `{action}`", mask.path), ..mask };
+            let in_reply =
+                move |mask: Mask| Mask { path: format!("{} in the reply to `{action}`", mask.path), ..mask };
             masks.describe().into_iter().map(in_reply)
         });
         let named = |mask: Mask| match mask.path.strip_prefix(" in ") {
@@ -109,7 +112,8 @@ impl SerialRuns {
 
     /// How a document's two reads differ. A version or a time of change shows no action in particular.
     pub fn effect(&self, before: &Value, after: &Value) -> Effect {
-        let is_bookkeeping = |path: &Path| path.last().is_some_and(|key| is_update_time(key)) || self.counts_changes(path);
+        let is_bookkeeping =
+            |path: &Path| path.last().is_some_and(|key| is_update_time(key)) || self.counts_changes(path);
         if !self.changes(before, after).iter().all(is_bookkeeping) {
             return Effect::Compared;
         }
@@ -119,7 +123,8 @@ impl SerialRuns {
 
     /// The least that the calls of a plan did in any of its runs.
     pub fn least_effect(&self, runs: &[Run]) -> Effect {
-        let effects = runs.iter().filter_map(|run| Some(self.effect(run.before.as_ref()?, run.read.as_ref().ok()?)));
+        let effects =
+            runs.iter().filter_map(|run| Some(self.effect(run.before.as_ref()?, run.read.as_ref().ok()?)));
         effects.min().unwrap_or(Effect::None)
     }
 
@@ -162,7 +167,10 @@ impl SerialRuns {
             self.changes(before, after).iter().any(|other| is_other(other) && !path.starts_with(other))
         });
         let number = |read: &Value| version_number(at(read, path));
-        changing.map(|(before, after)| number(after) > number(before)).all_equal_value().is_ok_and(|rises| rises)
+        changing
+            .map(|(before, after)| number(after) > number(before))
+            .all_equal_value()
+            .is_ok_and(|rises| rises)
     }
 
     /// Where a race's read differs from a serial one's. A version may end higher, since a save that one at a

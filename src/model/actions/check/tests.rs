@@ -29,7 +29,8 @@ fn a_mask_covers_every_position_of_a_list_and_nothing_beside_it() {
 
 #[test]
 fn a_masked_time_is_still_set_or_not() {
-    let masks = learnt(&[&[json!({"paid": "2027-01-02T08:00:01Z"}), json!({"paid": "2027-01-02T08:00:02Z"})]]);
+    let masks =
+        learnt(&[&[json!({"paid": "2027-01-02T08:00:01Z"}), json!({"paid": "2027-01-02T08:00:02Z"})]]);
     let paid = json!({"paid": "2027-01-02T08:00:03Z"});
     assert!(agree(&masks, paid.clone(), json!({"paid": "2027-01-02T09:00:00Z"})));
     for unset in [json!(null), json!(""), json!(0), json!("0001-01-01T00:00:00Z")] {
@@ -82,11 +83,16 @@ impl Service {
     fn fault(&self, actions: &[Action], race: &[(&str, u16)], read: Value) -> Option<Fault> {
         let mut serial = SerialRuns::new(actions.to_vec());
         for action in [actions, actions].concat() {
-            serial.add(self.run(&Plan { reads_before: true, calls: vec![Call::new(&action.name, 1)], ..Plan::default() }));
+            serial.add(self.run(&Plan {
+                reads_before: true,
+                calls: vec![Call::new(&action.name, 1)],
+                ..Plan::default()
+            }));
         }
         let calls: Vec<_> = race.iter().zip(1..).map(|((name, _), racer)| Call::new(name, racer)).collect();
         let answers = race.iter().map(|(_, status)| answer(*status)).collect();
-        let run = Run { answers, read: Ok(read), ..self.run(&Plan { calls: calls.clone(), ..Plan::default() }) };
+        let run =
+            Run { answers, read: Ok(read), ..self.run(&Plan { calls: calls.clone(), ..Plan::default() }) };
         loop {
             let race = Race { run: &run, serial: &serial };
             let fault = race.verdict().and_then(|verdict| match verdict {

@@ -45,7 +45,8 @@ pub fn differences(one: &Value, other: &Value) -> Vec<Path> {
 
 /// What stands for "not set": null, empty text, or the first moment of a calendar.
 pub fn is_blank(value: &Value) -> bool {
-    let is_first_moment = |text: &str| ["0000-00-00", "0001-01-01", "1970-01-01"].iter().any(|day| text.starts_with(day));
+    let is_first_moment =
+        |text: &str| ["0000-00-00", "0001-01-01", "1970-01-01"].iter().any(|day| text.starts_with(day));
     value.is_null() || value.as_str().is_some_and(|text| text.is_empty() || is_first_moment(text))
 }
 
@@ -53,7 +54,8 @@ pub fn is_time(key: &str, value: &Value) -> bool {
     static CLOCK: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\d\d:\d\d|^\d{4}-\d\d-\d\d$").expect("the pattern is fixed"));
     // From 2020 to 2096, in seconds or a smaller unit.
-    let is_since_1970 = |number: f64| [1.0, 1e3, 1e6, 1e9].iter().any(|unit| (1.6e9..4e9).contains(&(number / unit)));
+    let is_since_1970 =
+        |number: f64| [1.0, 1e3, 1e6, 1e9].iter().any(|unit| (1.6e9..4e9).contains(&(number / unit)));
     has_word(key, &["at", "time", "timestamp", "date", "ts"])
         || is_update_time(key)
         || value.as_str().is_some_and(|text| CLOCK.is_match(text))
@@ -64,7 +66,8 @@ pub fn is_time(key: &str, value: &Value) -> bool {
 pub fn is_update_time(key: &str) -> bool {
     let words = words(key);
     let is_update = |word: &String| ["updated", "update", "modified", "mtime"].contains(&word.as_str());
-    let is_filler = |word: &String| ["last", "at", "on", "time", "date", "timestamp"].contains(&word.as_str());
+    let is_filler =
+        |word: &String| ["last", "at", "on", "time", "date", "timestamp"].contains(&word.as_str());
     words.iter().any(is_update) && words.iter().all(|word| is_update(word) || is_filler(word))
 }
 
@@ -78,7 +81,8 @@ pub fn is_count_of_tries(key: &str) -> bool {
 
 /// The count in a version: 3 in `3`, `"3"`, `W/"3"` or `3-af01`.
 pub fn version_number(value: &Value) -> Option<f64> {
-    let leading = || value.as_str()?.trim_start_matches(['W', '/', '"', 'v']).split(['"', '-']).next()?.parse().ok();
+    let leading =
+        || value.as_str()?.trim_start_matches(['W', '/', '"', 'v']).split(['"', '-']).next()?.parse().ok();
     value.as_f64().or_else(leading)
 }
 
@@ -92,6 +96,7 @@ fn has_word(key: &str, wanted: &[&str]) -> bool {
 
 /// The words of a name in snake case or camel case.
 fn words(key: &str) -> Vec<String> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Z]+[a-z]*|[a-z]+").expect("the pattern is fixed"));
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[A-Z]+[a-z]*|[a-z]+").expect("the pattern is fixed"));
     WORD.find_iter(key).map(|word| word.as_str().to_lowercase()).collect()
 }

@@ -54,7 +54,10 @@ impl Run {
 /// Such as "`deposit` and 2 × `join`".
 pub fn names<'a>(calls: impl Iterator<Item = &'a Call>) -> String {
     let counted = calls.map(|call| &call.action).dedup_with_count();
-    listed(counted.map(|(count, name)| if count > 1 { format!("{count} × `{name}`") } else { format!("`{name}`") }))
+    listed(
+        counted
+            .map(|(count, name)| if count > 1 { format!("{count} × `{name}`") } else { format!("`{name}`") }),
+    )
 }
 
 fn listed(items: impl Iterator<Item = String>) -> String {
@@ -66,7 +69,8 @@ fn listed(items: impl Iterator<Item = String>) -> String {
 }
 
 fn shown(value: &Value) -> String {
-    let text = STAND_INS.iter().fold(value.to_string(), |text, name| text.replace(&format!("\"{name}\""), name));
+    let text =
+        STAND_INS.iter().fold(value.to_string(), |text, name| text.replace(&format!("\"{name}\""), name));
     let end = text.floor_char_boundary(LONGEST_VALUE);
     if end < text.len() { format!("{}…", &text[..end]) } else { text }
 }
@@ -91,7 +95,12 @@ impl Words<'_> {
                 format!("{}: {} {lost_got}, {fate}", self.contrast(), self.name(lost))
             }
             Fault::RefusedButApplied(call) => {
-                format!("{}: {} {}, but its change is there", self.contrast(), self.name(call), got(self.answer(call)))
+                format!(
+                    "{}: {} {}, but its change is there",
+                    self.contrast(),
+                    self.name(call),
+                    got(self.answer(call))
+                )
             }
             Fault::BothWon => self.both_won(),
             Fault::OtherReply => self.other_reply(),
@@ -111,11 +120,14 @@ impl Words<'_> {
         let is_about_answers = matches!(self.blame.fault, Fault::BothWon | Fault::OtherReply);
         let all_succeed = orders.iter().all(|order| order.refused.is_none());
         let mut sentences = match orders.iter().map(ends).all_equal_value() {
-            Ok(end) if all_succeed && !is_about_answers => vec![format!("One at a time, in any order, {end}.")],
+            Ok(end) if all_succeed && !is_about_answers => {
+                vec![format!("One at a time, in any order, {end}.")]
+            }
             _ => (orders.iter())
                 .map(|order| {
                     let calls = self.race.run.answered(order.run).into_iter();
-                    let calls = calls.map(|call| format!("`{}` ({})", call.label, call.answer)).join(", then ");
+                    let calls =
+                        calls.map(|call| format!("`{}` ({})", call.label, call.answer)).join(", then ");
                     format!("One at a time, {calls}: {}.", ends(order))
                 })
                 .collect(),
@@ -132,13 +144,21 @@ impl Words<'_> {
     fn advice(&self) -> Option<String> {
         let Blame { fault, path, nearest, .. } = self.blame;
         match fault {
-            Fault::BothWon if nearest.paths.is_empty() && self.winners().map(|call| &call.action).all_equal() => {
-                Some(format!("If a second success does no harm, mark `{}` as `repeatable`.", self.other.action))
+            Fault::BothWon
+                if nearest.paths.is_empty() && self.winners().map(|call| &call.action).all_equal() =>
+            {
+                Some(format!(
+                    "If a second success does no harm, mark `{}` as `repeatable`.",
+                    self.other.action
+                ))
             }
-            Fault::Mixed => Some("No write is missing. If this does no harm, allow `mixed-orders`.".to_owned()),
-            Fault::NoOrder if path.last().is_some_and(|key| is_count_of_tries(key)) => {
-                Some(format!("If {} counts retries, which only a race has, `ignore` it in the read.", self.key()))
+            Fault::Mixed => {
+                Some("No write is missing. If this does no harm, allow `mixed-orders`.".to_owned())
             }
+            Fault::NoOrder if path.last().is_some_and(|key| is_count_of_tries(key)) => Some(format!(
+                "If {} counts retries, which only a race has, `ignore` it in the read.",
+                self.key()
+            )),
             _ => None,
         }
     }
@@ -152,7 +172,12 @@ impl Words<'_> {
     }
 
     fn winners(&self) -> impl Iterator<Item = &Call> {
-        self.race.run.calls().filter(|(call, answer)| answer.is_ok() && !call.is_read()).map(|(call, _)| call).unique()
+        self.race
+            .run
+            .calls()
+            .filter(|(call, answer)| answer.is_ok() && !call.is_read())
+            .map(|(call, _)| call)
+            .unique()
     }
 
     fn answer(&self, call: &Call) -> &Answer {
@@ -173,15 +198,25 @@ impl Words<'_> {
             (Value::Array(found), Value::Array(expected)) => list_difference(found, expected),
             _ => None,
         };
-        format!("{} {}", self.key(), difference.unwrap_or_else(|| format!("is {}, expected {}", shown(found), shown(expected))))
+        format!(
+            "{} {}",
+            self.key(),
+            difference.unwrap_or_else(|| format!("is {}, expected {}", shown(found), shown(expected)))
+        )
     }
 
     fn both_won(&self) -> String {
         let (nearest, winners) = (&self.blame.nearest, self.winners().collect_vec());
         let place = nearest.refused.unwrap_or_default();
         let (loser, refusal) = (&nearest.run.plan.calls[place], &nearest.run.answers[place]);
-        let gets = refusal.status.map_or_else(|| format!("fails ({})", refusal.text), |status| format!("gets {status}"));
-        let success = winners.iter().map(|call| got(self.answer(call))).all_equal_value().unwrap_or_else(|_| "succeeded".to_owned());
+        let gets = refusal
+            .status
+            .map_or_else(|| format!("fails ({})", refusal.text), |status| format!("gets {status}"));
+        let success = winners
+            .iter()
+            .map(|call| got(self.answer(call)))
+            .all_equal_value()
+            .unwrap_or_else(|_| "succeeded".to_owned());
         let is_one_action = winners.iter().map(|call| &call.action).all_equal();
         let all = listed(winners.iter().map(|call| self.name(call)));
         match winners.len() {
@@ -191,7 +226,10 @@ impl Words<'_> {
             1 => format!("{all} {success} in a race of {}; without a race, it {gets}", self.racers()),
             count => {
                 let each = if count == 2 { "both" } else { "all" };
-                format!("{all} {each} {success}; one at a time, no order lets them: {} {gets}", self.name(loser))
+                format!(
+                    "{all} {each} {success}; one at a time, no order lets them: {} {gets}",
+                    self.name(loser)
+                )
             }
         }
     }
@@ -200,17 +238,23 @@ impl Words<'_> {
         let nearest = &self.blame.nearest;
         let call = &nearest.run.plan.calls[nearest.other_reply.unwrap_or_default()];
         let replies = |run: &Run| {
-            let own = run.calls().filter(|(other, answer)| other.action == call.action && !answer.value.is_null());
+            let own =
+                run.calls().filter(|(other, answer)| other.action == call.action && !answer.value.is_null());
             listed(own.map(|(_, answer)| shown(&answer.value)))
         };
         let (raced, alone) = (replies(self.race.run), replies(nearest.run));
-        format!("`{}` replied {raced} in a race of {}; one at a time, it replies {alone}", call.action, self.racers())
+        format!(
+            "`{}` replied {raced} in a race of {}; one at a time, it replies {alone}",
+            call.action,
+            self.racers()
+        )
     }
 
     fn mixed(&self) -> String {
         let raced = self.race.read();
         let paths = self.blame.orders.iter().filter_map(|order| order.paths.first()).unique().collect_vec();
-        let values = listed(paths.iter().map(|path| format!("{} is {}", dotted(path), shown(at(&raced, path)))));
+        let values =
+            listed(paths.iter().map(|path| format!("{} is {}", dotted(path), shown(at(&raced, path)))));
         let each = if paths.len() > 1 { "each" } else { "each item" };
         format!("{values}: {each} fits an order of {}, but no order fits them all", self.racers())
     }
