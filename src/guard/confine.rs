@@ -9,9 +9,10 @@ use super::CompiledGuard;
 use super::quoting::{HOLE, Outline};
 use super::scope::Scope;
 use super::step::{Request, Step};
+use super::template::Template;
 use crate::client::Failure;
 use crate::database::confine::{Confinement, UNKNOWN_VALUE};
-use crate::database::{Lexicon, Param, SqlStatement, Statement, Token, tokens};
+use crate::database::{Lexicon, Param, SqlStatement, Statement, Token, excerpt, tokens};
 
 /// Stands for a value that is not known yet, and cannot be one of the run's own.
 const UNRELATED: &str = "?";
@@ -51,10 +52,14 @@ fn add_words(lexicon: &Lexicon, text: &str, words: &mut BTreeSet<String>) {
 }
 
 pub fn refusal(step: &Step, reason: &str) -> Failure {
-    let Request::Run(template) = &step.request else { return Failure::BadGuard(reason.to_owned()) };
-    Failure::BadGuard(
-        template.origin.error_near("", &format!("this is not sent, because {reason}")).to_string(),
-    )
+    let mut message = format!("this is not sent, because {reason}");
+    let Request::Run(Template { origin, .. }) = &step.request else { return Failure::BadGuard(message) };
+    let lines: Vec<_> = origin.text.trim().lines().map(str::trim).collect();
+    // The error shows only one line of the file.
+    if lines.len() > 1 {
+        message += &format!(". The step is: {}", excerpt(&lines.join(" ")));
+    }
+    Failure::BadGuard(origin.error_near(lines.first().unwrap_or(&""), &message).to_string())
 }
 
 /// Checks, before any step is sent, each one whose text is known by then. All are checked again as they are sent.

@@ -136,6 +136,9 @@ async fn no_slip_changes_a_sqlite_file() {
         ON_CONFLICT,
     )
     .await;
+    let own_table = "setup.run = 'CREATE TABLE IF NOT EXISTS new (id TEXT PRIMARY KEY)'
+        session.run = 'INSERT INTO new VALUES ({{ namespace }}) ON CONFLICT (id) DO UPDATE SET id = id'";
+    existing(&format!("sqlite:{path}"), own_table).exits(0);
     let attach =
         format!("[[session]]\nrun = \"ATTACH '{path}' AS shop\"\n[[session]]\nrun = 'DELETE FROM item'");
     fresh("sqlite", "", &attach).exits(4).says("readonly");

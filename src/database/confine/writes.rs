@@ -247,7 +247,9 @@ impl Reader<'_> {
                 vec![target.clone(), Source { alias: "excluded".to_owned(), ..Source::default() }];
             apply(self, clause(action, "where", ""), &mut existing);
             match key {
-                _ if action.get(1).is_some_and(|word| word.is("nothing")) || existing[0].is_confined => {}
+                _ if action.get(1).is_some_and(|word| word.is("nothing"))
+                    || existing[0].is_confined
+                    || is_new_table => {}
                 [Node::Group(key), ..] if names(key).iter().any(holds_own) => {}
                 [Node::Group(key), ..] if !key.iter().any(|node| node.group().is_some()) => {
                     return Err(upsert_error(&names(key)));

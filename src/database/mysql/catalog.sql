@@ -10,9 +10,5 @@ UNION ALL SELECT 'key', table_schema, table_name, IF(sub_part IS NULL, COALESCE(
   FROM information_schema.statistics WHERE LOWER(table_name) IN WORDS AND non_unique = 0
 UNION ALL SELECT 'reference', table_schema, table_name, column_name, referenced_table_name, 0
   FROM information_schema.key_column_usage WHERE LOWER(table_name) IN WORDS AND referenced_table_name IS NOT NULL
-UNION ALL SELECT
-    IF(routine_type = 'FUNCTION' AND sql_data_access <> 'MODIFIES SQL DATA' AND (is_deterministic = 'YES' OR sql_data_access <> 'CONTAINS SQL'),
-       'harmless', 'routine'),
-    routine_schema, routine_name, '', '', 0
-  FROM information_schema.routines WHERE LOWER(routine_name) IN WORDS
+ROUTINES
 ORDER BY place

@@ -5,6 +5,7 @@ mod server;
 mod wire;
 mod wire_values;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -77,23 +78,26 @@ impl Mysql {
         let number = version.split('-').next().unwrap_or_default();
         let version =
             if version.contains("MariaDB") { format!("MariaDB {number}") } else { number.to_owned() };
-        let rules = match is_users {
-            true => Some(Arc::new(
-                SqlRules::open(
-                    &admin,
-                    Dialect::Mysql,
-                    include_str!("catalog.sql"),
-                    words,
-                    database.is_some(),
-                )
-                .await?,
-            ) as _),
-            false => None,
+        let rules = if is_users {
+            Some(Arc::new(rules(&admin, words, database.is_some()).await?) as _)
+        } else {
+            None
         };
         if let Some(database) = &database {
             admin.run(&format!("CREATE DATABASE {database} CHARACTER SET utf8mb4")).await?;
         }
         Ok(Self { options, database, rules, version, admin })
+    }
+}
+
+async fn rules(admin: &sql::Admin, words: &BTreeSet<String>, is_fresh: bool) -> Result<SqlRules, StepError> {
+    let query = |routines| include_str!("catalog.sql").replace("ROUTINES", routines);
+    match SqlRules::open(admin, Dialect::Mysql, &query(include_str!("routines.sql")), words, is_fresh).await {
+        // MariaDB can run without its system tables, and then has no routines.
+        Err(error) if error.code.as_deref() == Some("1146") => {
+            SqlRules::open(admin, Dialect::Mysql, &query(""), words, is_fresh).await
+        }
+        result => result,
     }
 }
 
