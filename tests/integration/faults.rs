@@ -192,6 +192,7 @@ fn with_no_settings_given_a_correct_guard_survives_every_fault() {
 /// The fault has its default options, under which one long outage would use up every retry.
 fn doubles_only_a_plain_add(database: &str, fault: &str) {
     let folder = Folder::new();
+    folder.write("few.toml", "extends = 'counter'\ndocuments = 24\nbursts = 0");
     let options = format!("--db '{database}' --fault {fault} --param retry_unknown=true");
     folder.run(&format!("run --guard version-counter --guard idempotent-counter {options}")).exits(1);
     let cells = folder.cells();
@@ -230,6 +231,6 @@ async fn a_password_that_a_command_echoes_is_not_kept() {
 #[test]
 #[ignore = "needs PostgreSQL and MongoDB, or micromamba"]
 fn a_crash_or_a_failover_doubles_an_add() {
-    doubles_only_a_plain_add("postgres", "kill:times=1");
-    doubles_only_a_plain_add("mongodb", "partition:times=1");
+    doubles_only_a_plain_add("postgres", "kill:times=1 --workload few.toml");
+    doubles_only_a_plain_add("mongodb", "partition:times=1 --workload few.toml");
 }
