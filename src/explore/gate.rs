@@ -146,3 +146,16 @@ impl Gate for StepGate {
         self.log.amend(self.place, true, |exchange| (exchange.result, exchange.is_answered) = (result, true));
     }
 }
+
+/// A service's read that is repeated, with no other request's step in between, shows nothing new.
+pub(super) fn without_repeated_reads(exchanges: Vec<Exchange>) -> Vec<Exchange> {
+    let mut kept: Vec<Exchange> = Vec::new();
+    for exchange in exchanges {
+        let Exchange { place, sent, .. } = &exchange;
+        let mut unbroken = kept.iter().rev().take_while(|earlier| earlier.place == *place);
+        if !(sent.by_service && sent.is_plain_read && unbroken.any(|earlier| earlier.sent == *sent)) {
+            kept.push(exchange);
+        }
+    }
+    kept
+}

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::case::{Case, Move};
-use super::gate::{Event, Exchange};
+use super::gate::{Event, Exchange, without_repeated_reads};
 use super::scheduler::{Place, READER, Scheduler};
 use crate::client::{Answer, Caller, Failure, Role, Write};
 use crate::driver::shifted;
@@ -240,6 +240,7 @@ impl<'s> Play<'s> {
         self.drain().await?;
         let exchanges = std::mem::take(&mut *self.scheduler.log.lock());
         self.scheduler.read_has_steps |= exchanges.len() > sent_before + 1;
+        let exchanges = without_repeated_reads(exchanges);
         self.scheduler.requests += 1 + self.answers.iter().map(|(_, parts)| parts.len() as u64).sum::<u64>();
         let was_stuck =
             self.scheduler.places.iter().any(|place| place.gate.was_stuck.load(Ordering::Relaxed));

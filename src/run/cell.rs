@@ -75,10 +75,12 @@ impl CellRun<'_> {
     async fn open_behind_proxy(&self) -> Result<Arc<dyn Target>> {
         let Reached { address, proxies, .. } = self.reached;
         let open = async |address: &_| self.subject.open(address, &self.folder, self.setup.clone()).await;
-        if !self.subject.is_given_a_database() || self.destination.database().is_none() {
+        let port = self.subject.program().and_then(|guard| guard.proxy_port());
+        // Nothing is ordered during outages, and the service should meet a dead server as it is.
+        let is_wanted = port.is_some() || !self.destination.conditions.has_outages();
+        if !is_wanted || !self.subject.is_given_a_database() || self.destination.database().is_none() {
             return open(address).await;
         }
-        let port = self.subject.program().and_then(|guard| guard.proxy_port());
         match proxies.before(address, port).await? {
             Ok(proxy) => Ok(Arc::new(Proxied::new(open(&proxy.address).await?, proxy.clone()))),
             Err(reason) => {

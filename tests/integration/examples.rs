@@ -19,6 +19,8 @@ fn kinto_loses_writes() {
     let cells = folder.cells();
     assert!(cells[0]["anomalies"]["lost-key"].is_u64(), "{}", cells[0]);
     assert!(cells[1]["anomalies"]["lost-update"].is_u64(), "{}", cells[1]);
+    let steps = cells[1]["counterexamples"][0]["story"]["steps"].to_string();
+    assert!(steps.contains("INSERT INTO objects") && steps.contains(r#"{\"stock\":4}"#), "{steps}");
 }
 
 #[test]
@@ -27,7 +29,9 @@ fn kinto_loses_none_under_repeatable_read() {
     let run = format!(
         "run {ROOT}/examples/kinto/suite.toml --server 'default_transaction_isolation=repeatable read'"
     );
-    with_tools(&mut Folder::new().command(&run)).exits(0);
+    let folder = Folder::new();
+    with_tools(&mut folder.command(&run)).exits(0);
+    assert!(folder.cells()[1]["coverage"].to_string().contains("statements were ordered"));
 }
 
 #[test]

@@ -84,8 +84,7 @@ impl StatementProxy {
             let listener = TcpListener::bind(("127.0.0.1", port)).await;
             let listener =
                 listener.with_context(|| format!("the database proxy cannot listen on port {port}"))?;
-            let name = if host.0 == "localhost" { "localhost" } else { "127.0.0.1" };
-            fronts.push((format!("{name}:{}", listener.local_addr()?.port()), listener, host));
+            fronts.push((listener.local_addr()?.to_string(), listener, host));
         }
         let members = fronts.iter().map(|(ours, _, (name, port))| (format!("{name}:{port}"), ours.clone()));
         let members: Arc<HashMap<_, _>> = Arc::new(members.collect());

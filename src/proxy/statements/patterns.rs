@@ -25,6 +25,8 @@ pub struct Sequel {
     slow_runs: u32,
     /// The fewest statements that came without waiting for each other's replies, before or after the answer.
     pub at_least: usize,
+    /// The answer did not wait for them.
+    pub outlasts_answer: bool,
     pub shapes: HashSet<u64>,
     longest_pause: Duration,
 }
@@ -52,13 +54,14 @@ impl Patterns {
     }
 
     /// `pause` is how long the first statement, or else the answer, took to come.
-    pub fn learn(&mut self, point: Point, shapes: &[u64], pause: Duration) {
+    pub fn learn(&mut self, point: Point, shapes: &[u64], pause: Duration, is_answered: bool) {
         let sequel = self.sequels.entry(point).or_default();
         sequel.at_least =
             if sequel.slow_runs == 0 { shapes.len() } else { sequel.at_least.min(shapes.len()) };
         // A first run warms the service up, and says little about its pace.
         sequel.longest_pause = if sequel.slow_runs == 1 { pause } else { sequel.longest_pause.max(pause) };
         sequel.slow_runs = sequel.slow_runs.saturating_add(1);
+        sequel.outlasts_answer |= is_answered && !shapes.is_empty();
         sequel.shapes.extend(shapes);
     }
 

@@ -188,7 +188,8 @@ impl<'a> Request<'a> {
             }
             sleep(BESIDE).await;
         }
-        if timeout(LONG_LIMIT + limit, self.gather_up_to(sequel.at_least)).await.is_err() {
+        let is_over = self.to_send.is_empty() && !sequel.outlasts_answer;
+        if !is_over && timeout(LONG_LIMIT + limit, self.gather_up_to(sequel.at_least)).await.is_err() {
             knowledge.lock().patterns.lower(self.point, self.to_send.len());
         }
         requests.enter(id, Phase::Busy);
@@ -196,7 +197,8 @@ impl<'a> Request<'a> {
         self.to_send.make_contiguous().sort_by_cached_key(|held| held.label.shape());
         let shapes: Vec<u64> = self.to_send.iter().map(|held| held.label.shape()).collect();
         if is_rehearsal {
-            knowledge.lock().patterns.learn(self.point, &shapes, pause);
+            let is_answered = self.answer.is_some() || !self.answers.is_empty();
+            knowledge.lock().patterns.learn(self.point, &shapes, pause, is_answered);
         }
         self.point.after = shapes.last().copied().unwrap_or_default();
         !shapes.is_empty()
@@ -231,7 +233,7 @@ impl<'a> Request<'a> {
         if let Some(outcome) = outcome.as_ref().filter(|_| races) {
             let mut knowledge = knowledge.lock();
             if knowledge.is_rehearsing {
-                knowledge.footprint.add(&self.setting.doc, &held.label, outcome);
+                knowledge.footprint.add(&self.setting.doc, id, &held.label, outcome);
             }
         }
         if adds_commit && outcome.as_ref().is_some_and(|outcome| outcome.in_transaction) {

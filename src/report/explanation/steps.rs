@@ -74,7 +74,8 @@ fn is_seen_through(trial: &FailedTrial, step: &TrialStep) -> bool {
 }
 
 /// A step can undo the lost write only if it comes later, changes the same table, and is a suspect's.
-/// Where several can, those that name the key at fault are likelier, and then those that overwrite a column.
+/// Where several can, those that name the key at fault are likelier, then those whose request read the table,
+/// and then those that overwrite a column.
 fn mark_culprits(example: &Example, steps: &mut [Step]) {
     let Some(loss) = &example.anomaly.loss else { return };
     let undone = |culprit: usize| {
@@ -88,7 +89,14 @@ fn mark_culprits(example: &Example, steps: &mut [Step]) {
     let likelihood = |&(culprit, _): &(usize, usize)| {
         let statement = &steps[culprit].statement;
         let names_key = example.anomaly.path.iter().any(|name| statement.sets_column(name));
-        (names_key, statement.sets.is_empty() || statement.sets.iter().any(|(_, is_relative)| !is_relative))
+        let overwrites =
+            statement.sets.is_empty() || statement.sets.iter().any(|(_, is_relative)| !is_relative);
+        let is_own_read = |step: &Step| {
+            step.label == steps[culprit].label
+                && !step.statement.writes()
+                && step.statement.table == statement.table
+        };
+        (names_key, steps[..culprit].iter().any(is_own_read), overwrites)
     };
     let likeliest = (0..steps.len()).filter_map(undone).max_set_by_key(likelihood);
     let verb = if likeliest.len() == 1 { "undoes" } else { "may undo" };
