@@ -13,7 +13,7 @@ use crate::report::explanation::meaning;
 use crate::report::words::{self, duration, figure, shorten};
 use crate::results::cost::Cost;
 use crate::results::store::stays_inside;
-use crate::results::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Summary};
 
 const KEYS_SHOWN: usize = 8;
 const POINTS: usize = 120;
