@@ -26,7 +26,7 @@ pub struct Learnt {
     pub differences: Differences,
     /// A document of what each property holds at first, or `null`.
     pub defaults: Value,
-    /// Whether the target stores some of the user's own properties, so that losing another is a violation.
+    /// Whether the target stores some writes, so that losing others is a violation.
     pub stores_some: bool,
     pub notes: Vec<String>,
     /// How the set-up does not fit the target, each with what to do about it.

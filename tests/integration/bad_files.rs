@@ -37,7 +37,7 @@ fn slips_are_named_with_their_line() {
 #[test]
 fn names_are_given_in_the_order_of_the_file() {
     with_write("run = 'SELECT 1'\nlet.z = '1'\nlet.a = 'z + 1'\n[[write]]\nrun = 'SELECT {{ a }}'")
-        .exits(4)
+        .exits(2)
         .says("with: 2");
 }
 

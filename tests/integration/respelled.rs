@@ -9,13 +9,14 @@ use serde_json::json;
 
 use crate::support::Folder;
 
-/// Right by arrival, unless it drops every so many writes.
+/// Right by arrival, unless it drops writes.
 #[derive(Clone)]
 struct Store {
     documents: Arc<Mutex<(HashMap<String, Value>, usize)>>,
     fresh: fn(&str) -> Value,
     tidy: fn(&Value) -> Value,
-    drops_every: usize,
+    /// By the number of the write, from 1.
+    drops: fn(usize) -> bool,
 }
 
 #[async_trait]
@@ -25,7 +26,7 @@ impl Client for Store {
         let (documents, writes) = &mut *self.documents.lock().unwrap();
         *writes += 1;
         let document = documents.entry(write.doc.to_owned()).or_insert_with(|| (self.fresh)(write.doc));
-        for leaf in leaves(value).iter().filter(|_| *writes % self.drops_every != 0) {
+        for leaf in leaves(value).iter().filter(|_| !(self.drops)(*writes)) {
             merge(document, &nest(&leaf.parts, (self.tidy)(leaf.value)));
         }
         Ok(Ack::default())
@@ -37,7 +38,7 @@ impl Client for Store {
 }
 
 fn store(fresh: fn(&str) -> Value, tidy: fn(&Value) -> Value) -> Store {
-    Store { documents: Arc::default(), fresh, tidy, drops_every: usize::MAX }
+    Store { documents: Arc::default(), fresh, tidy, drops: |_| false }
 }
 
 async fn run(store: Store, properties: &str) -> anyhow::Result<Report> {
@@ -64,8 +65,9 @@ async fn respelled_values_pass_and_dropped_ones_fail() {
     for properties in ["", OWN] {
         let store = || store(|_| json!({}), respell);
         run(store(), properties).await.unwrap().assert_passed();
-        for drops_every in [2, 5] {
-            let report = run(Store { drops_every, ..store() }, properties).await.unwrap();
+        let every_other: fn(usize) -> bool = |write| write % 2 == 0;
+        for drops in [every_other, |write| write <= 3 || write % 5 == 0] {
+            let report = run(Store { drops, ..store() }, properties).await.unwrap();
             assert!(
                 report.found(AnomalyKind::LostKey) && !report.found(AnomalyKind::PhantomValue),
                 "{report}"
@@ -80,7 +82,7 @@ async fn what_a_document_holds_at_first_is_learnt() {
     let report = run(store(fresh, respell), OWN).await.unwrap();
     report.assert_passed();
     assert!(report.to_string().contains("count = 0"), "{report}");
-    let report = run(Store { drops_every: 3, ..store(fresh, respell) }, OWN).await.unwrap();
+    let report = run(Store { drops: |write| write % 3 == 0, ..store(fresh, respell) }, OWN).await.unwrap();
     assert!(report.found(AnomalyKind::LostKey), "{report}");
 }
 

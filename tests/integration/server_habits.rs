@@ -51,7 +51,7 @@ async fn mysql_types_clock_zone_and_autocommit() {
     sql.run("SET GLOBAL init_connect = 'SET timestamp = UNIX_TIMESTAMP() + 3600'").await;
     stamped(&login(&server, "app", "")).exits(0);
     sql.run("SET GLOBAL time_zone = '+09:00'").await;
-    stamped(&server.url()).exits(4);
+    stamped(&server.url()).exits(2);
     stamped(&format!("{}?serverTimezone=UTC", server.url())).exits(0);
 }
 

@@ -108,7 +108,7 @@ fn a_202_is_no_promise_that_the_write_is_stored() {
     let url = serve(|request| reply(if request.method == "GET" { 404 } else { 202 }, ""));
     run(&folder(), PLAIN, &url, SHORT).exits(3);
     let guard = PLAIN.replace("[read]", "ok_if = 'status == 202'\n[read]");
-    run(&folder(), &guard, &url, SHORT).exits(4).says("without their acknowledged write");
+    run(&folder(), &guard, &url, SHORT).exits(2).says("without their acknowledged write");
 }
 
 #[test]

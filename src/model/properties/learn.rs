@@ -58,7 +58,7 @@ pub async fn learn(
         sample(sampler, awkward_groups().iter().filter(|_| has_awkward).collect(), numbered).await?;
 
     let mut learnt = Learnt::default();
-    let mut respelled = Vec::new();
+    let (mut respelled, mut stored) = (Vec::new(), 0);
     for property in &properties {
         let initial = initial(property, &samples);
         let is_initial = |found| {
@@ -72,13 +72,13 @@ pub async fn learn(
         let written = pairs.filter(|(sent, _)| !sent.is_null()).collect_vec();
         let name = dotted(&property.path);
         if let Some((sent, found)) = written.iter().find(|(sent, found)| is_spelling_of(sent, found)) {
-            learnt.stores_some |= is_own && !is_initial(found);
+            stored += usize::from(!is_initial(found));
             respelled.extend((!same(sent, found)).then(|| format!("{name} = {sent} as {found}")));
         } else if let [(sent, found), _, ..] =
             written.iter().filter(|(_, found)| !found.is_null() && !is_initial(found)).collect_vec()[..]
             && is_own
         {
-            learnt.stores_some = true;
+            stored += 1;
             learnt.mismatches.push(format!(
                 "`{name}` was sent as {sent} and reads back as {}. Give it a type that the store keeps, such as `integer 0..99`, `decimal(8,2)` or a list of values.",
                 excerpt(&found.to_string())
@@ -102,6 +102,8 @@ pub async fn learn(
     }
     // One value says little about the others of a type, so a user's own properties may always be respelled.
     learnt.differences.may_respell = is_own || !respelled.is_empty();
+    // A table whose columns were never named may share a name or two with the made-up properties.
+    learnt.stores_some = stored > if is_own { 0 } else { 2 };
     learnt.mismatches.extend(unwritten_keys(&properties, &samples));
     learnt.notes = notes(&properties, &learnt.differences, &respelled);
     Ok((learnt, unsendable))
@@ -192,7 +194,7 @@ fn notes(properties: &[Property], differences: &Differences, respelled: &[String
     };
     let describe = |Initial { path, value }: &Initial| match value {
         Some(value) => format!("{} = {}", dotted(path), excerpt(&value.to_string())),
-        None => format!("a {} of its own", dotted(path)),
+        None => format!("a value of its own at {}", dotted(path)),
     };
     let initial =
         differences.initial.iter().filter(|initial| !is_declared(initial)).map(describe).collect_vec();
