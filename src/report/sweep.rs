@@ -15,7 +15,7 @@ const GIVES_UP: f64 = 1.0;
 
 /// What the mark on a figure means.
 pub const BEST: &str =
-    "the most acknowledged writes at that load, among policies that lose no write and give up under 1%";
+    "the most acknowledged writes at that load, among policies that never lose a write or give up 1%";
 
 /// One workload on one target, at one share of writes.
 pub struct Sweep<'a> {
@@ -70,8 +70,8 @@ impl Policy<'_> {
         (failed + acknowledged > 0.0).then(|| 100.0 * failed / (failed + acknowledged))
     }
 
-    fn finishes(&self, load: usize) -> bool {
-        self.given_up(load).unwrap_or(0.0) < GIVES_UP
+    fn finishes(&self) -> bool {
+        (0..self.cells.len()).filter_map(|load| self.given_up(load)).all(|percent| percent < GIVES_UP)
     }
 
     /// A policy that loses writes at any load is no choice, however fast.
@@ -90,7 +90,7 @@ impl<'a> Sweep<'a> {
     pub fn is_best(&self, policy: &Policy, load: usize) -> bool {
         self.policies.len() > 1
             && self
-                .best_among(load, |policy| policy.finishes(load))
+                .best_among(load, |policy| policy.finishes())
                 .is_some_and(|(best, _)| best.name == policy.name)
     }
 
@@ -115,14 +115,13 @@ impl<'a> Sweep<'a> {
     /// finishing them, so policies that finish nearly all are preferred for the comparison.
     fn crossover(&self) -> Option<String> {
         let loads = 0..self.clients.len();
-        let finishes = |policy: &Policy| loads.clone().all(|load| policy.finishes(load));
         let fair = self
             .policies
             .iter()
-            .any(|policy| policy.is_correct() && policy.meets_conflicts() && finishes(policy));
-        let contests = loads.clone().filter_map(|load| {
+            .any(|policy| policy.is_correct() && policy.meets_conflicts() && policy.finishes());
+        let contests = loads.filter_map(|load| {
             let (best, optimistic) =
-                self.best_among(load, |policy| policy.meets_conflicts() && (!fair || finishes(policy)))?;
+                self.best_among(load, |policy| policy.meets_conflicts() && (!fair || policy.finishes()))?;
             let (rival, waiting) = self.best_among(load, |policy| !policy.meets_conflicts())?;
             Some((self.clients[load], optimistic / waiting, best, rival))
         });
@@ -158,7 +157,7 @@ impl<'a> Sweep<'a> {
             let &(best_load, peak) = measured.iter().max_by(|a, b| a.1.goodput.total_cmp(&b.1.goodput))?;
             let wasteful = |cost: &Cost| cost.attempts_per_success >= 2.0 && cost.goodput < peak.goodput * (1.0 - 2.0 * NOISE);
             let &(turn, _) = measured.iter().rev().take_while(|(_, cost)| wasteful(cost)).last()?;
-            let (_, best) = self.best_among(most, |policy| policy.finishes(most))?;
+            let (_, best) = self.best_among(most, |policy| policy.finishes())?;
             let retries = last.attempts.keys().any(|&attempts| attempts > 1);
             (retries && last.goodput < best * (1.0 - 2.0 * NOISE)).then(|| {
                 format!(

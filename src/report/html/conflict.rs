@@ -50,7 +50,7 @@ pub fn view(example: &Example, run_folder: &Path, is_open: bool) -> Value {
         "meaning": meaning(example.kind()),
         "told": explanation,
         "lanes": lanes::timeline(&explanation, operations.clone()),
-        "orders": orders(anomaly, &operations).filter(|_| explanation.burst.is_none()),
+        "orders": orders(anomaly, &operations).filter(|_| explanation.burst.is_none() && anomaly.faults.is_empty()),
         "columns": columns(&explanation),
         "replay": saved.map(|saved| {
             json!({ "href": link(&saved.file), "command": words::replay_command(Some(run_folder), &saved.file) })
