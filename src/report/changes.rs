@@ -131,14 +131,7 @@ pub fn detail(pair: &Pair) -> String {
     match pair.change {
         CellChange::NewAnomaly => pair.new_kinds.iter().map(|&kind| words::extent(cell, kind)).join(", "),
         CellChange::Worse => {
-            let share = |cell: &Cell| {
-                let findings = &cell.findings;
-                format!(
-                    "{} of {}",
-                    words::number(findings.violating_docs.len() as u64),
-                    count(findings.evidence.docs, "document")
-                )
-            };
+            let share = |cell: &Cell| words::share(cell.extent(None));
             format!("{} went wrong (was: {})", share(cell), pair.base.map(share).unwrap_or_default())
         }
         CellChange::Vanished => format!("was: {was}"),

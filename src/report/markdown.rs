@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::changes::{self, COST_HEADINGS, is_notable};
 use super::matrix::{Matrix, matrices};
+use super::pairs::PairTable;
 use super::sweep::{BEST, Sweep, sweeps};
 use super::terminal;
 use super::words::{self, count, look, printable, shorten};
@@ -43,6 +44,7 @@ pub fn run(summary: &Summary) -> String {
         blocks.push(format!("### {}", text(&words::title(cell))));
         blocks.push(code(&terminal::cell(cell)));
     }
+    blocks.extend(summary.cells.iter().filter(|cell| cell.standing() != Standing::Failed).take(LISTED).filter_map(pairs).flatten());
     let tables =
         matrices(summary).iter().flat_map(matrix).chain(sweeps(summary).iter().flat_map(sweep)).collect_vec();
     if summary.cells.len() > 1 {
@@ -102,6 +104,17 @@ fn matrix(matrix: &Matrix) -> [String; 2] {
         [text(&row.name)].into_iter().chain(marks).collect()
     });
     [format!("#### {} · {}", text(&matrix.target), matrix.model), table(heading, rows)]
+}
+
+/// A cell that failed has this table in its explanation.
+fn pairs(cell: &Cell) -> Option<[String; 2]> {
+    let pairs = PairTable::of(cell)?;
+    let heading = [String::new()].into_iter().chain(pairs.columns().iter().map(|name| text(name)));
+    let rows = pairs.names.iter().zip(&pairs.rows).map(|(name, row)| {
+        let marks = row.iter().take(pairs.columns().len()).map(|entry| entry.as_ref().map_or("", |entry| icon(entry.tone)).to_owned());
+        [text(name)].into_iter().chain(marks).collect()
+    });
+    Some([format!("### Pairs of actions: {}", text(&words::title(cell))), table(heading, rows)])
 }
 
 fn sweep(sweep: &Sweep) -> Vec<String> {

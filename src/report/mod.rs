@@ -7,6 +7,7 @@ pub mod html;
 pub mod junit;
 pub mod markdown;
 mod matrix;
+mod pairs;
 mod sweep;
 pub mod terminal;
 pub(crate) mod words;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::check::AnomalyKind;
 use crate::history::Order;
-use crate::results::summary::{Cell, Skipped, Standing, Summary, Verdict};
+use crate::results::summary::{Cell, Extent, Skipped, Standing, Summary, Verdict};
 use crate::results::trend::{Course, Run, Trend};
 use crate::support::exit::Exit;
 
@@ -134,13 +134,18 @@ pub fn title(cell: &Cell) -> String {
 /// The kinds that a cell's history and counterexamples show: those without an excuse first, and then the worst.
 pub fn kinds(cell: &Cell) -> Vec<AnomalyKind> {
     let saved = cell.counterexamples.iter().map(|saved| saved.kind);
-    let rank = |kind: &AnomalyKind| (excuses(cell, *kind), is_of_one_read(*kind), *kind);
+    let rank = |kind: &AnomalyKind| (excuses(cell, *kind), is_mild(*kind), *kind);
     cell.findings.anomalies.keys().copied().chain(saved).sorted_by_key(rank).dedup().collect()
 }
 
 /// Whether a kind is allowed in this cell, and whether the suite expects it by name.
 pub fn excuses(cell: &Cell, kind: AnomalyKind) -> (bool, bool) {
     (cell.allowed.contains(&kind), cell.expected_kinds.contains(&kind))
+}
+
+/// Whether it can happen with no write lost.
+pub fn is_mild(kind: AnomalyKind) -> bool {
+    is_of_one_read(kind) || kind == AnomalyKind::MixedOrders
 }
 
 /// Whether it is only a read that is wrong, while the stored document may be right.
@@ -152,10 +157,8 @@ pub fn is_of_one_read(kind: AnomalyKind) -> bool {
 pub fn extent(cell: &Cell, kind: AnomalyKind) -> String {
     let findings = &cell.findings;
     let allowed = if cell.allowed.contains(&kind) { " (allowed)" } else { "" };
-    match findings.docs_by_kind.get(&kind) {
-        Some(&docs) if findings.evidence.docs > 1 => {
-            format!("{kind} in {} of {}{allowed}", number(docs), count(findings.evidence.docs, "document"))
-        }
+    match cell.extent(Some(kind)) {
+        extent if extent.wrong > 0 && extent.total > 1 => format!("{kind} in {}{allowed}", share(extent)),
         _ => match findings.anomalies.get(&kind) {
             Some(&times) if times > 1 => format!("{kind} {} times{allowed}", number(times)),
             Some(_) => format!("{kind}{allowed}"),
@@ -164,11 +167,17 @@ pub fn extent(cell: &Cell, kind: AnomalyKind) -> String {
     }
 }
 
+/// `2 of 60 documents`.
+pub fn share(Extent { wrong, total, noun }: Extent) -> String {
+    format!("{} of {}", number(wrong), count(total, noun))
+}
+
 /// Why a cell stands where it does, in a line.
 pub fn gist(cell: &Cell) -> String {
     let anomalies = || {
         // Only the first says out of how many documents.
-        let of_all = format!(" of {}", count(cell.findings.evidence.docs, "document"));
+        let Extent { total, noun, .. } = cell.extent(None);
+        let of_all = format!(" of {}", count(total, noun));
         let extents = kinds(cell).into_iter().map(|kind| extent(cell, kind)).enumerate();
         extents
             .map(|(place, extent)| if place == 0 { extent } else { extent.replace(&of_all, "") })
@@ -259,7 +268,7 @@ pub fn evidence_line(cells: &[&Cell]) -> String {
 pub fn exactness(cell: &Cell) -> Option<String> {
     match cell.findings.inexact.as_slice() {
         _ if cell.findings.operations == 0 => None,
-        [] if !cell.findings.inconclusive.is_empty() => None,
+        [] if !cell.findings.inconclusive.is_empty() || cell.actions.is_some() => None,
         [] => Some("The check was exact: it misses no anomaly in this history.".to_owned()),
         reasons => Some(format!(
             "The check was sound but not exact, so what it reports is real and a subtler anomaly could hide: {}.",

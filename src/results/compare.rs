@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::cost::Cost;
-use super::summary::{Cell, Standing, Summary, Verdict};
+use super::summary::{Cell, Extent, Standing, Summary, Verdict};
 use crate::check::AnomalyKind;
 use crate::support::exit::Exit;
 
@@ -223,8 +223,8 @@ fn is_much_worse(base: &Cell, new: &Cell) -> bool {
 /// The share of a cell's documents that went wrong, and its Wilson interval at three standard deviations.
 fn share_wrong(cell: &Cell) -> (f64, Range<f64>) {
     const Z: f64 = 3.0;
-    let docs = cell.findings.evidence.docs as f64;
-    let share = cell.findings.violating_docs.len() as f64 / docs;
+    let Extent { wrong, total, .. } = cell.extent(None);
+    let (docs, share) = (total as f64, wrong as f64 / total as f64);
     let margin = Z * (share * (1.0 - share) / docs + Z * Z / (4.0 * docs * docs)).sqrt();
     let (middle, scale) = (share + Z * Z / (2.0 * docs), 1.0 + Z * Z / docs);
     (share, (middle - margin) / scale..(middle + margin) / scale)

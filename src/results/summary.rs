@@ -193,10 +193,31 @@ impl Standing {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub wrong: u64,
+    pub total: u64,
+    /// What is counted.
+    pub noun: &'static str,
+}
+
 impl Cell {
     /// The kinds of anomaly that count against this cell.
     pub fn violations(&self) -> impl Iterator<Item = AnomalyKind> {
         self.findings.anomalies.keys().copied().filter(|kind| !self.allowed.contains(kind))
+    }
+
+    /// How many documents went wrong, or show one kind, out of how many. Of actions it counts the cases that were raced.
+    pub fn extent(&self, kind: Option<AnomalyKind>) -> Extent {
+        let findings = &self.findings;
+        let Some(account) = self.actions.as_ref().filter(|account| !account.pairs.is_empty()) else {
+            let of_kind = |kind| findings.docs_by_kind.get(&kind).copied().unwrap_or(0);
+            let wrong = kind.map_or(findings.violating_docs.len() as u64, of_kind);
+            return Extent { wrong, total: findings.evidence.docs, noun: "document" };
+        };
+        let causes = account.pairs.iter().filter_map(|pair| account.causes.get(pair.cause?));
+        let wrong = causes.filter(|cause| kind.map_or(!self.allowed.contains(&cause.kind), |kind| kind == cause.kind));
+        Extent { wrong: wrong.count() as u64, total: account.pairs.len() as u64, noun: "case" }
     }
 
     /// Sets the verdict from the findings.

@@ -40,6 +40,7 @@ fn of_every_sort() -> Summary {
         swept("retry", 1, 900.0, 1.0),
         swept("retry", 8, 300.0, 4.0),
         swept("lock", 8, 500.0, 1.0),
+        Cell { number: 9, ..raced_actions().cells.remove(0) },
     ]);
     run.guards.insert("mine".into(), "format = 1".into());
     run.notes.push("a note".into());
@@ -135,7 +136,7 @@ fn junit_is_green_only_if_the_run_passed() {
         let xml = junit::run(run).unwrap();
         assert!(xml.lines().nth(1).unwrap().contains(counts), "{xml}");
     };
-    counts(&of_every_sort(), r#"failures="2" errors="1""#);
+    counts(&of_every_sort(), r#"failures="3" errors="1""#);
     let good = summary([passing("a", "w"), expected(failing("b", "w"), &[])]);
     counts(&good, r#"failures="0" errors="0""#);
     counts(&Summary { interrupted: true, ..good }, r#"errors="1""#);
@@ -146,7 +147,7 @@ fn junit_is_green_only_if_the_run_passed() {
 fn every_link_within_the_page_leads_to_one_place() {
     let page = html::run(&of_every_sort()).unwrap();
     let links: Vec<_> = page.split("href=\"#").skip(1).map(|rest| rest.split('"').next().unwrap()).collect();
-    for wanted in (1..=8)
+    for wanted in (1..=9)
         .map(|number| format!("cell-{number}"))
         .chain(["cell-1-stale-value-1".into(), "guard-1".into()])
     {
@@ -159,7 +160,7 @@ fn every_link_within_the_page_leads_to_one_place() {
 
 #[test]
 fn a_large_run_stays_under_five_megabytes_and_explains_every_failure() {
-    let cells = (1..=480).map(|number| {
+    let cells = (1..=600).map(|number| {
         let (guard, workload) = (format!("guard-{}", number / 15), format!("workload-{}", number % 15));
         furnished(
             number,
@@ -168,7 +169,7 @@ fn a_large_run_stays_under_five_megabytes_and_explains_every_failure() {
     });
     let page = html::run(&summary(cells)).unwrap();
     assert!(page.len() < 5_000_000, "{}", page.len());
-    assert!((2..=480).step_by(2).all(|number| page.contains(&format!("id=\"cell-{number}-stale-value-1\""))));
+    assert!((2..=600).step_by(2).all(|number| page.contains(&format!("id=\"cell-{number}-stale-value-1\""))));
     assert!(page.contains("left out to keep this page small"));
 }
 

@@ -116,6 +116,11 @@ pub fn furnished(number: usize, cell: Cell) -> Cell {
     }
 }
 
+/// A real run of a service behind the proxy, in which `describe` undoes `rename`.
+pub fn raced_actions() -> Summary {
+    Summary::parse(include_str!("../fixtures/actions-summary.json")).unwrap()
+}
+
 pub fn summary(cells: impl IntoIterator<Item = Cell>) -> Summary {
     let numbered = |(cell, place): (Cell, usize)| Cell {
         number: if cell.number == 0 { place } else { cell.number },

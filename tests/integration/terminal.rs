@@ -160,6 +160,17 @@ fn under_arrival_every_view_says_so_and_none_speaks_of_timestamps() {
 }
 
 #[test]
+fn a_race_of_actions_through_a_service() {
+    let run = raced_actions();
+    for view in views(&run) {
+        for part in ["FAIL 1", "describe (200), then rename (200)", "UPDATE profiles SET", "undoes 2"] {
+            assert!(view.contains(part), "{part}\n{view}");
+        }
+    }
+    assert_snapshot!(printed(run.cells));
+}
+
+#[test]
 fn a_pass() {
     assert_snapshot!(printed([passing("per-key-timestamp", "overlapping")]));
 }

@@ -16,6 +16,7 @@ mod runner;
 mod search;
 mod states;
 
+pub use check::shown;
 pub use load::{Checker, LoadRules, is_load};
 pub use rules::ActionRules;
 pub use search::{Bound, Search};

@@ -1,12 +1,13 @@
 //! What usually cures a failure, fitted to its kind, to the faults that struck, and to the statements seen.
 
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::blame::{Blame, fault_name};
 use super::example::Example;
 use super::statement::{Effect, Language, Statement};
 use super::steps::Step;
-use crate::check::AnomalyKind;
+use crate::check::{Anomaly, AnomalyKind, Operation};
 use crate::database::{Database, Risk, UnsafeSetting};
 use crate::report::words;
 use crate::support::patch;
@@ -72,7 +73,7 @@ pub fn usual_fix(example: &Example, steps: &[Step], blame: Option<&Blame>) -> St
         AnomalyKind::LostKey | AnomalyKind::StaleValue | AnomalyKind::ResurrectedKey => {
             is_lost(for_a_key(example, seen, blame))
         }
-        AnomalyKind::LostUpdate => is_lost(for_a_sum(seen)),
+        AnomalyKind::LostUpdate => is_lost(for_a_sum(&[], seen)),
         AnomalyKind::StaleRead => is_lost(for_a_read(
             example,
             "If the writes are right, an old copy answered the read. Look for a cache that is filled or cleared \
@@ -97,24 +98,9 @@ pub fn usual_fix(example: &Example, steps: &[Step], blame: Option<&Blame>) -> St
         AnomalyKind::MissedConflict => "Make each write conditional on a token that changes with every write, such \
             as an integer version. A token made from a clock repeats when two writes fall within one tick."
             .to_owned(),
-        AnomalyKind::LostAction => {
-            "Write only the fields that the action changes, and compute them in the statement itself. If the application \
-             must compute them, lock the row from the read to the write, or make the write conditional on a version.".to_owned()
-        }
-        AnomalyKind::BothWon => {
-            "Put the check into the write, as in UPDATE ... WHERE holder IS NULL, and refuse if no row matched. For a \
-             limit on other rows, lock their parent before counting them.".to_owned()
-        }
-        AnomalyKind::NoSerialOrder => {
-            "Let a unique index refuse the duplicate, or lock the row that the decision depends on before reading it.".to_owned()
-        }
-        AnomalyKind::MixedOrders => {
-            "Read what is logged or derived under the same lock as the write. If the mix does no harm, allow it.".to_owned()
-        }
-        AnomalyKind::BrokenInvariant => {
-            "Enforce the invariant in the database, with a constraint or a condition in the write, and read all of its \
-             parts from one snapshot.".to_owned()
-        }
+        AnomalyKind::LostAction => for_a_lost_action(example, seen),
+        AnomalyKind::BothWon | AnomalyKind::NoSerialOrder | AnomalyKind::BrokenInvariant => for_a_decision(example, seen),
+        AnomalyKind::MixedOrders => "Read what is logged or derived under the same lock as the write.".to_owned(),
         AnomalyKind::NotLinearizable => "Look for reads that a replica or a deposed leader answered, for writes \
             acknowledged before a majority had them, and for timeouts recorded as failures when their outcome \
             was unknown."
@@ -196,7 +182,7 @@ fn for_saving_back(path: &[String], seen: Option<&Seen>) -> String {
     match (write.language, column, holder) {
         (Language::Sql, Some(column), _) => {
             format!(
-                "Write only the columns that a request changes: {sender} also sets {column}. {LOCK_OR_VERSION}"
+                "Write only the columns that a request changes: {sender}'s statement also sets {column}. {LOCK_OR_VERSION}"
             )
         }
         (Language::Sql, None, Some(holder)) => format!(
@@ -216,10 +202,11 @@ fn for_saving_back(path: &[String], seen: Option<&Seen>) -> String {
     }
 }
 
-fn for_a_sum(seen: Option<&Seen>) -> String {
+fn for_a_sum(path: &[String], seen: Option<&Seen>) -> String {
     let overwritten =
         seen.into_iter().flat_map(|seen| &seen.write.sets).filter(|(_, is_relative)| !is_relative);
-    let column = overwritten.exactly_one().map_or("n", |(column, _)| column);
+    let named = path.last().filter(|key| seen.is_some_and(|seen| seen.write.sets_column(key)));
+    let column = named.or(overwritten.exactly_one().ok().map(|(column, _)| column)).map_or("n", String::as_str);
     match seen.map_or(Language::Unknown, |seen| seen.write.language) {
         Language::Sql => format!("Add in SQL: SET {column} = {column} + amount. {LOCK_OR_VERSION}"),
         Language::Command => format!("Add in the database, with $inc. {VERSION_IN_FILTER}"),
@@ -240,5 +227,46 @@ fn for_a_read(example: &Example, otherwise: &str) -> String {
             format!("Cure this cell's {kind} first: a write that is undone also makes reads look like this.")
         }
         None => otherwise.to_owned(),
+    }
+}
+
+fn for_a_lost_action(example: &Example, seen: Option<&Seen>) -> String {
+    let Anomaly { path, expected, .. } = example.anomaly;
+    let cause = example.cause().map(|(_, cause)| cause);
+    let action = |label: &str| label.split('#').next().map(str::to_owned);
+    if cause.and_then(|cause| example.operation(&cause.culprit)).is_some_and(Operation::is_read) {
+        return "A read that began before the write can store its old copy after the write has cleared the cache. \
+            Fill the cache only if the version is unchanged, or under the lock that the write takes."
+            .to_owned();
+    }
+    // Otherwise the culprit may have had no business with this key at all.
+    let changes_key = cause.is_some_and(|cause| cause.lost.as_deref().map(action) == Some(action(&cause.culprit)))
+        || seen.is_some_and(|seen| seen.write.sets.len() == 1 && path.last().is_some_and(|key| seen.write.sets_column(key)));
+    match expected {
+        Value::Null if path.is_empty() => {
+            "Update the row, and refuse when none matches. An upsert brings back what was deleted meanwhile.".to_owned()
+        }
+        Value::Number(_) if changes_key => for_a_sum(path, seen),
+        Value::Array(_) if changes_key => {
+            format!("Change the list in the database, in one statement, or keep its items in rows of their own. {LOCK_OR_VERSION}")
+        }
+        _ => for_saving_back(path, seen),
+    }
+}
+
+/// Two requests each checked something, and then both went ahead.
+fn for_a_decision(example: &Example, seen: Option<&Seen>) -> String {
+    const IN_THE_WRITE: &str = "Put the condition in the WHERE, and refuse when no row matches.";
+    let is_race = example.writes().array_combinations().any(|[a, b]| a.overlaps(b));
+    match seen.map(|seen| (seen.write.language, seen.write.effect)) {
+        _ if example.anomaly.kind == AnomalyKind::BrokenInvariant && !is_race => {
+            "Enforce the invariant in the database, and read all of its parts from one snapshot.".to_owned()
+        }
+        Some((_, Effect::Inserts)) => "Against a duplicate, add a unique index. For a limit on rows, lock their parent before counting them.".to_owned(),
+        Some((Language::Command, _)) => "Put the condition in the filter, and refuse when nothing matches.".to_owned(),
+        Some((Language::Sql, _)) => format!("{IN_THE_WRITE} If it depends on other rows, lock one that both requests need, before the check."),
+        Some((Language::Http | Language::Unknown, _)) | None => {
+            format!("{IN_THE_WRITE} Or lock the row before the check. Against a duplicate, add a unique index.")
+        }
     }
 }

@@ -97,7 +97,7 @@ pub struct Arrow {
 
 pub fn arrows(example: &Example, blame: Option<&Blame>) -> Vec<Arrow> {
     use AnomalyKind::{MissedConflict, NotLinearizable, TornRead};
-    let anomaly = example.anomaly;
+    let (anomaly, cause) = (example.anomaly, example.cause().map(|(_, cause)| cause));
     let writes =
         |role| example.writes().filter(move |write| write.role == role).map(|write| write.label.as_str());
     let mut arrows = Vec::new();
@@ -109,8 +109,11 @@ pub fn arrows(example: &Example, blame: Option<&Blame>) -> Vec<Arrow> {
     if let Some(read) =
         witness.filter(|_| !matches!(anomaly.kind, MissedConflict | NotLinearizable | TornRead))
     {
-        draw(Meaning::Shown, writes(Role::Found).collect(), &read.label);
+        draw(Meaning::Shown, writes(Role::Found).filter(|_| cause.is_none()).collect(), &read.label);
         draw(Meaning::Missed, writes(Role::Expected).collect(), &read.label);
+    }
+    if let Some((culprit, lost)) = cause.and_then(|cause| Some((&cause.culprit, cause.lost.as_ref()?))).filter(|(a, b)| a != b) {
+        draw(Meaning::Overwrote, vec![culprit], lost);
     }
     match (blame, &anomaly.loss) {
         (Some(Blame::Write(culprit)), Some(loss)) => draw(Meaning::Overwrote, vec![culprit], &loss.write),

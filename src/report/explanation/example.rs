@@ -5,11 +5,13 @@ use itertools::Itertools;
 use crate::check::{Anomaly, AnomalyKind, Operation};
 use crate::database::Database;
 use crate::explore::FailedTrial;
+use crate::model::actions::account::Cause;
 use crate::report::words;
 use crate::results::summary::{Cell, CounterexampleEntry};
 use crate::support::patch;
 
-const FROM_THE_HISTORY: usize = 3;
+/// A history keeps three. Races of actions keep one for each cause.
+const MOST_OF_A_KIND: usize = 50;
 
 /// One counterexample, or one anomaly from the history.
 #[derive(Clone, Copy)]
@@ -32,8 +34,9 @@ impl<'a> Example<'a> {
             let counterexamples = saved.sorted_by_key(|saved| saved.writes).filter_map(|saved| {
                 saved.story.as_ref().map(|trial| (&trial.anomaly, Some(trial), Some(saved)))
             });
-            let recorded = cell.findings.examples.iter().filter(move |anomaly| anomaly.kind == kind);
-            let recorded = recorded.take(FROM_THE_HISTORY).map(move |anomaly| (anomaly, None, without_trial));
+            let told = counterexamples.clone().map(|(anomaly, ..)| &anomaly.doc).collect_vec();
+            let recorded = cell.findings.examples.iter().filter(move |anomaly| anomaly.kind == kind && !told.contains(&&anomaly.doc));
+            let recorded = recorded.take(MOST_OF_A_KIND).map(move |anomaly| (anomaly, None, without_trial));
             let numbered = counterexamples.chain(recorded).zip(1..);
             numbered.map(|((anomaly, trial, saved), nth)| Self { cell, anomaly, trial, saved, nth })
         };
@@ -52,9 +55,15 @@ impl<'a> Example<'a> {
         self.saved.map_or(self.anomaly.kind, |saved| saved.kind)
     }
 
-    /// Whether it is a counterexample, or else the first of its kind.
+    /// For a race of actions: its cause, after that cause's index.
+    pub fn cause(&self) -> Option<(usize, &'a Cause)> {
+        let mut causes = self.cell.actions.iter().flat_map(|account| &account.causes).enumerate();
+        causes.find(|(_, cause)| cause.doc == self.anomaly.doc && cause.kind == self.anomaly.kind)
+    }
+
+    /// Whether it is a counterexample or a cause, or else the first of its kind.
     pub fn leads(&self) -> bool {
-        self.nth == 1 || self.trial.is_some()
+        self.nth == 1 || self.trial.is_some() || self.cause().is_some()
     }
 
     /// Lower is easier to follow: a counterexample, then whichever has the least to read.

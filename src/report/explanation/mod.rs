@@ -4,6 +4,7 @@ mod advice;
 mod blame;
 mod example;
 pub mod operation;
+mod serial;
 mod sql;
 mod statement;
 mod steps;
@@ -17,6 +18,7 @@ pub use self::advice::meaning;
 use self::blame::Blame;
 pub use self::blame::{Arrow, Meaning};
 pub use self::example::Example;
+pub use self::serial::{OutcomeRow, Outcomes};
 pub use self::steps::Step;
 use self::values::WrongKeys;
 use super::words::{count, list, shorten};
@@ -44,6 +46,8 @@ pub struct Explanation {
     /// What was expected, and what was found.
     pub contrast: Option<[String; 2]>,
     pub wrong_keys: Option<WrongKeys>,
+    /// For a race of actions, these take the place of the two above.
+    pub outcomes: Option<Outcomes>,
     pub reproduction: Option<String>,
     pub fix: String,
     /// The anomaly with defaults in place, and with a role for each operation that the sentences name.
@@ -77,6 +81,8 @@ impl Explanation {
         let (contrast, wrong_keys) =
             (values::contrast(&anomaly, defaults), WrongKeys::of(&anomaly, defaults));
 
+        let outcomes = Outcomes::of(example);
+
         let mut steps = steps::of(example);
         let blame = Blame::of(example, &steps);
         let headline = match anomaly.loss.as_ref().zip(blame.as_ref()) {
@@ -104,8 +110,9 @@ impl Explanation {
             events: events(&anomaly, example, contrast.is_some()),
             burst: burst(example),
             reasoning: reasoning.map(|sentence| shorten(sentence, SENTENCE_CHARS)).collect(),
-            contrast,
-            wrong_keys,
+            contrast: contrast.filter(|_| outcomes.is_none()),
+            wrong_keys: wrong_keys.filter(|_| example.cause().is_none()),
+            outcomes,
             reproduction: reproduction(example),
             fix: advice::usual_fix(example, &steps, blame.as_ref()),
             arrows: blame::arrows(example, blame.as_ref()),
@@ -117,6 +124,9 @@ impl Explanation {
 
 fn origin(example: &Example) -> String {
     let anomaly = example.anomaly;
+    if let Some((index, _)) = example.cause() {
+        return format!("cause {}", index + 1);
+    }
     match example.trial.and(example.saved) {
         Some(saved) => format!("counterexample of {}", count(saved.writes as u64, "write")),
         // The checker calls the one register of a history without documents so.
@@ -155,7 +165,7 @@ fn give_roles(anomaly: &mut Anomaly, example: &Example, blame: Option<&Blame>) {
     {
         if matches!(blame, Some(Blame::Write(culprit)) if *culprit == write.label) {
             write.role = Role::Found;
-        } else if example.trial.is_some() || suspects.contains(&&write.label) {
+        } else if (example.trial.is_some() && example.cause().is_none()) || suspects.contains(&&write.label) {
             write.role = Role::Link;
         }
     }
@@ -165,7 +175,7 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
     let mut shown =
         anomaly.operations.iter().filter(|operation| operation.role != Role::Context).collect_vec();
     // The headline and the contrast say all that a counterexample's only read does.
-    if example.trial.is_some() && anomaly.loss.is_some() && has_contrast {
+    if example.cause().is_some() || (example.trial.is_some() && anomaly.loss.is_some() && has_contrast) {
         shown.retain(|operation| operation.role != Role::Witness);
     }
     let is_sequence =

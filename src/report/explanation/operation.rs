@@ -30,6 +30,7 @@ pub fn action(operation: &Operation) -> String {
         ("write", patch) if operation.is_patch() => patch.to_string(),
         ("read", _) if operation.outcome != Outcome::Ok => "read".to_owned(),
         ("read", value) => format!("read → {value}"),
+        ("act", _) => String::new(),
         ("cas", Value::Array(pair)) => format!("cas {}", pair.iter().join(" → ")),
         (f, value) => format!("{f} {value}"),
     }
@@ -60,6 +61,9 @@ pub fn short_action(anomaly: &Anomaly, operation: &Operation, limit: usize) -> S
 
 /// What its client was told.
 pub fn outcome(operation: &Operation) -> String {
+    if let ("act", Value::String(answer)) = (operation.f.as_str(), &operation.value) {
+        return words::shorten(answer, 80);
+    }
     let told = match (operation.outcome, operation.applied) {
         (Outcome::Ok, _) if operation.is_read() => None,
         (Outcome::Ok, Some(true)) => Some("applied"),

@@ -26,6 +26,9 @@ pub struct Step {
     pub mark: Option<String>,
     /// It belongs to a read that was taken when all writes had ended.
     pub is_final_read: bool,
+    /// Among the stored steps.
+    #[serde(skip)]
+    index: usize,
 }
 
 fn whole<S: serde::Serializer>(statement: &Statement, serializer: S) -> Result<S::Ok, S::Error> {
@@ -50,12 +53,13 @@ pub fn of(example: &Example) -> Vec<Step> {
         source: step.source.as_ref().map(|source| shorten(source, 200)),
         mark: None,
         is_final_read: final_read.is_some_and(|read| read.label == step.request),
+        index,
     });
     let mut steps = steps.collect_vec();
     let ordered = steps.partition_point(|step| step.number.is_some());
     steps[ordered..].sort_by_key(|step| (step.is_final_read, step.label.clone()));
     if example.burst().is_none() {
-        mark_culprits(example, &mut steps);
+        mark(example, &mut steps);
     }
     steps
 }
@@ -73,18 +77,32 @@ fn is_seen_through(trial: &FailedTrial, step: &TrialStep) -> bool {
     !step.by_service && trial.steps.iter().any(|other| other.by_service && other.request == step.request)
 }
 
+fn mark(example: &Example, steps: &mut [Step]) {
+    if let Some(loss) = &example.anomaly.loss {
+        mark_culprits(example, steps, &loss.write, &loss.suspects);
+    }
+    let Some((_, cause)) = example.cause() else { return };
+    if let Some(lost) = &cause.lost {
+        mark_culprits(example, steps, lost, std::slice::from_ref(&cause.culprit));
+    }
+    let is_marked = steps.iter().any(|step| step.mark.is_some());
+    if let Some(step) = steps.iter_mut().find(|step| !is_marked && Some(step.index) == cause.step) {
+        let is_lost = cause.lost.as_ref() == Some(&cause.culprit);
+        step.mark = Some(if is_lost { "has no effect" } else { "culprit" }.to_owned());
+    }
+}
+
 /// A step can undo the lost write only if it comes later, changes the same table, and is a suspect's.
 /// Where several can, those that name the key at fault are likelier, then those whose request read the table,
 /// and then those that overwrite a column.
-fn mark_culprits(example: &Example, steps: &mut [Step]) {
-    let Some(loss) = &example.anomaly.loss else { return };
+fn mark_culprits(example: &Example, steps: &mut [Step], lost: &str, suspects: &[String]) {
     let undone = |culprit: usize| {
         let Step { label, statement, .. } = &steps[culprit];
         let same_table = |step: &Step| {
-            step.label == loss.write && step.statement.writes() && step.statement.table == statement.table
+            step.label == lost && step.statement.writes() && step.statement.table == statement.table
         };
         let undone = steps.iter().rposition(same_table).filter(|&undone| undone < culprit)?;
-        (loss.suspects.contains(label) && statement.effect == Effect::Changes).then_some((culprit, undone))
+        (suspects.contains(label) && statement.effect == Effect::Changes).then_some((culprit, undone))
     };
     let likelihood = |&(culprit, _): &(usize, usize)| {
         let statement = &steps[culprit].statement;

@@ -60,6 +60,8 @@ fn text(anomaly: &Anomaly, operation: &Operation) -> Vec<Line> {
     let (label, is_read) = (&operation.label, operation.is_read());
     let keyed = operation.value.is_object() || operation.is_patch() || (is_read && !anomaly.path.is_empty());
     let (head, keys) = match keyed && !(is_read && operation.outcome != Outcome::Ok) {
+        // In a race of actions, the label says that it is a read.
+        true if is_read && label.ends_with("read") => (label.clone(), keys(anomaly, operation)),
         true if is_read => (format!("{label} read"), keys(anomaly, operation)),
         true => (format!("{label} {}", operation::stamp(anomaly, operation)), keys(anomaly, operation)),
         false => (format!("{label} {}", operation::action(operation)), Vec::new()),

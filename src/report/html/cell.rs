@@ -7,9 +7,11 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::chart::{self, Chart, Line, Scale};
+use super::conflict;
 use super::parts::{badge, facts, href};
 use crate::check::AppliedRule;
-use crate::report::explanation::meaning;
+use crate::report::explanation::{Example, meaning};
+use crate::report::pairs::{Entry, LEGEND, PairTable};
 use crate::report::words::{self, duration, figure, shorten};
 use crate::results::cost::Cost;
 use crate::results::store::stays_inside;
@@ -53,6 +55,7 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         "expectation": words::expectation(cell),
         "error": cell.error.as_ref().filter(|_| !cell.standing().is_error()).map(|error| shorten(error, 2000)),
         "settings": clients.into_iter().chain(rounds).chain(params).join(" · "),
+        "pairs": PairTable::of(cell).map(|table| pairs(cell, &table)),
         "coverage": cell.coverage,
         "conflicts": extras.conflicts,
         "further_conflicts": extras.further_conflicts,
@@ -66,6 +69,22 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         "charts_left_out": cell.timeline.is_some() && extras.charts.is_empty(),
         "source": summary.guards.keys().position(|name| *name == cell.guard).map(|place| place + 1),
         "files": files.take(12).map(|path| (href(path), path.rsplit('/').next())).collect_vec(),
+    })
+}
+
+/// A pair that failed links to the conflict of its cause.
+fn pairs(cell: &Cell, table: &PairTable) -> Value {
+    let examples = Example::all(cell);
+    let entry = |entry: &Entry| {
+        let example = examples.iter().find(|example| example.cause().is_some_and(|(index, _)| Some(index) == entry.cause));
+        json!({ "badge": badge(entry.tone), "mark": entry.mark, "detail": entry.detail, "conflict": example.map(conflict::id) })
+    };
+    let rows = table.rows.iter().map(|row| row.iter().map(|pair| pair.as_ref().map(entry)).collect_vec());
+    json!({
+        "columns": table.columns(),
+        "rows": table.names.iter().zip(rows).collect_vec(),
+        "others": table.others.iter().map(entry).collect_vec(),
+        "legend": LEGEND,
     })
 }
 

@@ -23,7 +23,7 @@ pub fn id(example: &Example) -> String {
 
 /// Enough for the top of the report.
 pub fn brief(example: &Example) -> Value {
-    let Explanation { headline, burst, events, contrast, .. } = Explanation::of(example);
+    let Explanation { headline, burst, events, contrast, outcomes, .. } = Explanation::of(example);
     json!({
         "id": id(example),
         "cell": example.cell.number,
@@ -31,6 +31,7 @@ pub fn brief(example: &Example) -> Value {
         "burst": burst,
         "events": events.iter().take(EVENTS_IN_BRIEF).collect_vec(),
         "contrast": contrast,
+        "outcomes": outcomes,
     })
 }
 

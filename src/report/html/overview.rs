@@ -10,7 +10,7 @@ use crate::check::AnomalyKind;
 use crate::report::explanation::Example;
 use crate::report::matrix::{Matrix, group, matrices, target_of};
 use crate::report::words::{self, STANDINGS, moment};
-use crate::results::summary::{Cell, Standing, Summary};
+use crate::results::summary::{Cell, Extent, Standing, Summary};
 
 pub fn view(summary: &Summary) -> Result<Value> {
     let cells = words::worst_first(summary);
@@ -79,7 +79,7 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
     let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&'a Cell>)| {
         let examples = cells.iter().filter_map(|cell| example(cell));
         let clearest =
-            examples.min_by_key(|example| (words::is_of_one_read(example.kind()), example.difficulty()));
+            examples.min_by_key(|example| (words::is_mild(example.kind()), example.difficulty()));
         let cell = clearest.map_or(cells[0], |example| example.cell);
         // Each inconclusive cell has reasons of its own, with the error that it quotes.
         let reasons = group(cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive), |cell| {
@@ -123,19 +123,18 @@ fn matrix(matrix: &Matrix) -> Value {
 }
 
 fn tile(cell: &Cell) -> Value {
-    let docs = cell.findings.evidence.docs as f64;
-    let share = |wrong: u64| {
-        (wrong > 0 && docs > 1.0).then(|| match 100.0 * wrong as f64 / docs {
-            ..1.0 => "<1%".to_owned(),
-            share => format!("{}%", share.floor().min(100.0)),
+    let share = |kind| {
+        let Extent { wrong, total, .. } = cell.extent(kind);
+        (wrong > 0 && total > 1).then(|| match 100.0 * wrong as f64 / total as f64 {
+            ..1.0 => (kind, "<1%".to_owned()),
+            share => (kind, format!("{}%", share.floor().min(100.0))),
         })
     };
-    let by_kind = cell.findings.docs_by_kind.iter().map(|(kind, &wrong)| (Some(kind), share(wrong)));
-    let shares = [(None, share(cell.findings.violating_docs.len() as u64))].into_iter().chain(by_kind);
+    let shares = words::kinds(cell).into_iter().map(Some).chain([None]).filter_map(share);
     json!({
         "number": cell.number,
         "badge": badge(cell.standing()),
-        "shares": shares.filter(|(_, share)| share.is_some()).collect_vec(),
+        "shares": shares.collect_vec(),
         "gist": words::shorten(&words::gist(cell), 600),
     })
 }

@@ -5,12 +5,15 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::screen::{BOLD, DIM, Screen, WIDTH, plain, style, width, wrap};
-use crate::report::explanation::{Example, Explanation, Step};
+use crate::report::explanation::{Example, Explanation, OutcomeRow, Outcomes, Step};
 use crate::report::words::{self, look, shorten};
 use crate::results::summary::{Cell, Standing};
 
 /// Results line up after the statements that are no wider than this.
 const STATEMENT_WIDTH: usize = 64;
+const CALL_WIDTH: usize = 80;
+/// A longer value of a serial order goes below it.
+const VALUE_WIDTH: usize = 40;
 const RESULT_CHARS: usize = 48;
 
 pub fn heading(screen: &mut Screen, cell: &Cell, gist: &str) {
@@ -38,17 +41,22 @@ pub fn explain(screen: &mut Screen, example: &Example, folder: Option<&Path>) {
     screen.paragraph(2, &explanation.headline);
     match (&explanation.burst, example.trial) {
         (Some(burst), _) => screen.paragraph(2, burst),
-        (None, None) => screen.line(2, format!("In {}:", explanation.origin)),
-        (None, Some(_)) => {}
+        (None, None) if example.cause().is_none() => screen.line(2, format!("In {}:", explanation.origin)),
+        (None, _) => {}
     }
     // Where each request is one step, the requests say it all.
     let shown = explanation.steps.iter().filter(|step| !step.is_final_read).collect_vec();
     let is_proxied = explanation.events.iter().any(|event| !event.calls.is_empty());
-    let has_steps = is_proxied || !shown.iter().map(|step| &step.label).all_unique();
-    events(screen, &explanation, !has_steps);
+    let is_of_actions = example.cause().is_some() && !shown.is_empty();
+    let has_steps = is_proxied || is_of_actions || !shown.iter().map(|step| &step.label).all_unique();
+    screen.gap();
+    if is_proxied || !is_of_actions {
+        events(screen, &explanation, !has_steps);
+    }
     if has_steps {
         steps(screen, &shown);
     }
+    explanation.outcomes.iter().for_each(|all| outcomes(screen, all));
     if example.trial.is_none() || example.anomaly.loss.is_none() {
         explanation.reasoning.iter().for_each(|sentence| screen.paragraph(4, sentence));
         screen.gap();
@@ -76,11 +84,28 @@ fn events(screen: &mut Screen, explanation: &Explanation, is_numbered: bool) {
         let name = number.unwrap_or_default() + &event.label;
         match event.calls.as_slice() {
             [] => vec![[&name, &event.stamp, &event.action, &event.outcome].map(plain).to_vec()],
-            calls => calls.iter().map(|call| [&name, &event.stamp, call].map(plain).to_vec()).collect(),
+            calls => {
+                let lines = calls.iter().flat_map(|call| wrap(call, CALL_WIDTH));
+                let leads = [[name.as_str(), &event.stamp]].into_iter().chain(std::iter::repeat(["", ""]));
+                leads.zip(lines).map(|([name, stamp], line)| vec![plain(name), plain(stamp), plain(line)]).collect()
+            }
         }
     });
     screen.gap();
     screen.table(4, usize::MAX, &rows.collect_vec());
+    screen.gap();
+}
+
+fn outcomes(screen: &mut Screen, Outcomes { key, raced, serial }: &Outcomes) {
+    let ways = ["raced", "one at a time"].into_iter().chain(std::iter::repeat("or"));
+    let all = ways.zip([raced].into_iter().chain(serial)).collect_vec();
+    let fits = all.iter().all(|(_, outcome)| width(&outcome.value) <= VALUE_WIDTH);
+    let rows = all.iter().flat_map(|(way, OutcomeRow { calls, value })| match fits {
+        true => vec![vec![plain(*way), plain(calls), plain(value)]],
+        false => vec![vec![plain(*way), plain(calls)], vec![plain(""), plain(format!("  {key}: {value}"))]],
+    });
+    let heading = fits.then(|| vec![plain(""), plain(""), (DIM, key.clone())]);
+    screen.table(4, usize::MAX, &heading.into_iter().chain(rows).collect_vec());
     screen.gap();
 }
 

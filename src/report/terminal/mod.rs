@@ -106,7 +106,7 @@ fn is_explored(cell: &Cell) -> bool {
 /// also makes reads go wrong, so a wrong read from the history is told only if it comes first.
 fn examples(cell: &Cell) -> Vec<Example<'_>> {
     let all = Example::all(cell).into_iter().filter(|example| !cell.allowed.contains(&example.kind()));
-    let explored = all.clone().filter(|example| example.trial.is_some()).collect_vec();
+    let explored = all.clone().filter(|example| example.trial.is_some() || example.cause().is_some()).collect_vec();
     if is_explored(cell) && !explored.is_empty() {
         return explored;
     }
@@ -123,10 +123,12 @@ fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&
     for remark in words::expectation(cell).iter().chain(cut_short) {
         screen.paragraph(2, remark);
     }
+    tables::pairs(screen, cell);
     for example in examples {
-        if examples.len() > 1 {
+        let cause = example.cause().map(|(index, _)| format!("cause {}: ", index + 1));
+        if examples.len() > 1 || cause.is_some() {
             screen.gap();
-            screen.spans(2, [(BOLD, example.kind().to_string())]);
+            screen.spans(2, [(BOLD, format!("{}{}", cause.unwrap_or_default(), example.kind()))]);
         }
         explain(screen, example, folder);
     }

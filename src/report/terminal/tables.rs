@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::screen::{BOLD, DIM, PLAIN, Screen, Span, WIDTH, plain, style, width};
 use crate::report::matrix::{Matrix, matrices};
+use crate::report::pairs::{LEGEND, PairTable};
 use crate::report::sweep::{BEST, Policy, Sweep, sweeps};
 use crate::report::words::{STANDINGS, figure, look};
 use crate::results::summary::{Cell, Standing, Summary};
@@ -80,6 +81,27 @@ fn stepped(screen: &mut Screen, matrix: &Matrix, names: usize) {
                 );
             }
         }
+    }
+}
+
+/// Columns go by number, so that long names fit.
+pub fn pairs(screen: &mut Screen, cell: &Cell) {
+    let Some(table) = PairTable::of(cell) else { return };
+    let numbers = (1..=table.columns().len()).map(|number| (DIM, format!("[{number}]")));
+    let heading = [plain("")].into_iter().chain(numbers).collect();
+    let rows = table.names.iter().zip(&table.rows).zip(1..).map(|((name, row), number)| {
+        let marks = row.iter().take(table.columns().len()).map(|entry| entry.as_ref().map_or((DIM, "-".to_owned()), |entry| (style(entry.tone), entry.mark.clone())));
+        [plain(format!("[{number}] {name}"))].into_iter().chain(marks).collect()
+    });
+    screen.gap();
+    screen.table(4, usize::MAX, &[heading].into_iter().chain(rows).collect_vec());
+    for entry in &table.others {
+        screen.spans(4, [(style(entry.tone), entry.mark.clone()), plain(format!("  {}", entry.detail.join("; ")))]);
+    }
+    screen.gap();
+    if table.rows.iter().flatten().flatten().any(|entry| entry.cause.is_some()) {
+        screen.spans(4, [(DIM, LEGEND.to_owned())]);
+        screen.gap();
     }
 }
 

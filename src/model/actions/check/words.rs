@@ -68,7 +68,8 @@ fn listed(items: impl Iterator<Item = String>) -> String {
     }
 }
 
-fn shown(value: &Value) -> String {
+/// As JSON, with what is masked in words, and short enough for a sentence.
+pub fn shown(value: &Value) -> String {
     let text =
         STAND_INS.iter().fold(value.to_string(), |text, name| text.replace(&format!("\"{name}\""), name));
     let end = text.floor_char_boundary(LONGEST_VALUE);
@@ -110,7 +111,7 @@ impl Words<'_> {
         format!("{}{what}.", self.race.run.opening())
     }
 
-    /// What the serial orders gave, and what to do if the finding is no fault.
+    /// What the serial orders gave, if all agree, and what to do if the finding is no fault.
     pub fn proof(&self) -> Vec<String> {
         let orders = &self.blame.orders;
         let ends = |order: &Comparison<'_>| match at(&order.read, &self.blame.path) {
@@ -119,19 +120,8 @@ impl Words<'_> {
         };
         let is_about_answers = matches!(self.blame.fault, Fault::BothWon | Fault::OtherReply);
         let all_succeed = orders.iter().all(|order| order.refused.is_none());
-        let mut sentences = match orders.iter().map(ends).all_equal_value() {
-            Ok(end) if all_succeed && !is_about_answers => {
-                vec![format!("One at a time, in any order, {end}.")]
-            }
-            _ => (orders.iter())
-                .map(|order| {
-                    let calls = self.race.run.answered(order.run).into_iter();
-                    let calls =
-                        calls.map(|call| format!("`{}` ({})", call.label, call.answer)).join(", then ");
-                    format!("One at a time, {calls}: {}.", ends(order))
-                })
-                .collect(),
-        };
+        let end = orders.iter().map(ends).all_equal_value().ok().filter(|_| all_succeed && !is_about_answers);
+        let mut sentences = Vec::from_iter(end.map(|end| format!("One at a time, in any order, {end}.")));
         sentences.extend(self.advice());
         sentences
     }
