@@ -44,7 +44,15 @@ pub fn run(summary: &Summary) -> String {
         blocks.push(format!("### {}", text(&words::title(cell))));
         blocks.push(code(&terminal::cell(cell)));
     }
-    blocks.extend(summary.cells.iter().filter(|cell| cell.standing() != Standing::Failed).take(LISTED).filter_map(pairs).flatten());
+    blocks.extend(
+        summary
+            .cells
+            .iter()
+            .filter(|cell| cell.standing() != Standing::Failed)
+            .take(LISTED)
+            .filter_map(pairs)
+            .flatten(),
+    );
     let tables =
         matrices(summary).iter().flat_map(matrix).chain(sweeps(summary).iter().flat_map(sweep)).collect_vec();
     if summary.cells.len() > 1 {
@@ -111,7 +119,10 @@ fn pairs(cell: &Cell) -> Option<[String; 2]> {
     let pairs = PairTable::of(cell)?;
     let heading = [String::new()].into_iter().chain(pairs.columns().iter().map(|name| text(name)));
     let rows = pairs.names.iter().zip(&pairs.rows).map(|(name, row)| {
-        let marks = row.iter().take(pairs.columns().len()).map(|entry| entry.as_ref().map_or("", |entry| icon(entry.tone)).to_owned());
+        let marks = row
+            .iter()
+            .take(pairs.columns().len())
+            .map(|entry| entry.as_ref().map_or("", |entry| icon(entry.tone)).to_owned());
         [text(name)].into_iter().chain(marks).collect()
     });
     Some([format!("### Pairs of actions: {}", text(&words::title(cell))), table(heading, rows)])

@@ -35,12 +35,15 @@ impl PairTable {
         let names = account.actions.iter().chain(raced).unique().cloned().collect_vec();
         let row = |(place, name): (usize, &String)| {
             let with = |other: &String| {
-                let is_theirs = |pair: &&Pair| pair.racers.iter().eq([name, other]) || pair.racers.iter().eq([other, name]);
+                let is_theirs = |pair: &&Pair| {
+                    pair.racers.iter().eq([name, other]) || pair.racers.iter().eq([other, name])
+                };
                 entry(cell, &account.pairs.iter().filter(is_theirs).collect_vec())
             };
             names[..=place].iter().map(with).collect()
         };
-        let others = account.pairs.iter().filter(|pair| pair.racers.len() != 2 && pair.result != PairResult::Passed);
+        let others =
+            account.pairs.iter().filter(|pair| pair.racers.len() != 2 && pair.result != PairResult::Passed);
         Some(Self {
             rows: names.iter().enumerate().map(row).collect(),
             others: others.filter_map(|pair| entry(cell, &[pair])).collect(),
@@ -50,7 +53,8 @@ impl PairTable {
 
     /// The names that head a column. The read does not race itself, so it needs none.
     pub fn columns(&self) -> &[String] {
-        let is_used = |column: usize| self.rows.iter().any(|row| row.get(column).is_some_and(Option::is_some));
+        let is_used =
+            |column: usize| self.rows.iter().any(|row| row.get(column).is_some_and(Option::is_some));
         &self.names[..(0..self.names.len()).rfind(|&column| is_used(column)).map_or(0, |last| last + 1)]
     }
 }
@@ -65,12 +69,17 @@ fn entry(cell: &Cell, pairs: &[&Pair]) -> Option<Entry> {
         PairResult::Passed => (Standing::Passed, "ok", "passed"),
     };
     let detail = |pair: &&Pair| {
-        let prior = if pair.prior.is_empty() { String::new() } else { format!(" after {}", list(pair.prior.clone())) };
+        let prior = if pair.prior.is_empty() {
+            String::new()
+        } else {
+            format!(" after {}", list(pair.prior.clone()))
+        };
         let races = count(pair.races.into(), "race");
         format!("{}{prior}: {}, in {races}", list(pair.racers.clone()), look(pair).2)
     };
     let worst = pairs.iter().min_by_key(|pair| look(pair).0)?;
     let (tone, mark, _) = look(worst);
-    let mark = worst.cause.map_or_else(|| mark.to_owned(), |cause| format!("{mark} {}", cause.saturating_add(1)));
+    let mark =
+        worst.cause.map_or_else(|| mark.to_owned(), |cause| format!("{mark} {}", cause.saturating_add(1)));
     Some(Entry { tone, mark, cause: worst.cause, detail: pairs.iter().map(detail).collect() })
 }

@@ -216,7 +216,8 @@ impl Cell {
             return Extent { wrong, total: findings.evidence.docs, noun: "document" };
         };
         let causes = account.pairs.iter().filter_map(|pair| account.causes.get(pair.cause?));
-        let wrong = causes.filter(|cause| kind.map_or(!self.allowed.contains(&cause.kind), |kind| kind == cause.kind));
+        let wrong = causes
+            .filter(|cause| kind.map_or(!self.allowed.contains(&cause.kind), |kind| kind == cause.kind));
         Extent { wrong: wrong.count() as u64, total: account.pairs.len() as u64, noun: "case" }
     }
 

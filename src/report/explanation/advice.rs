@@ -206,7 +206,8 @@ fn for_a_sum(path: &[String], seen: Option<&Seen>) -> String {
     let overwritten =
         seen.into_iter().flat_map(|seen| &seen.write.sets).filter(|(_, is_relative)| !is_relative);
     let named = path.last().filter(|key| seen.is_some_and(|seen| seen.write.sets_column(key)));
-    let column = named.or(overwritten.exactly_one().ok().map(|(column, _)| column)).map_or("n", String::as_str);
+    let column =
+        named.or(overwritten.exactly_one().ok().map(|(column, _)| column)).map_or("n", String::as_str);
     match seen.map_or(Language::Unknown, |seen| seen.write.language) {
         Language::Sql => format!("Add in SQL: SET {column} = {column} + amount. {LOCK_OR_VERSION}"),
         Language::Command => format!("Add in the database, with $inc. {VERSION_IN_FILTER}"),
@@ -240,15 +241,21 @@ fn for_a_lost_action(example: &Example, seen: Option<&Seen>) -> String {
             .to_owned();
     }
     // Otherwise the culprit may have had no business with this key at all.
-    let changes_key = cause.is_some_and(|cause| cause.lost.as_deref().map(action) == Some(action(&cause.culprit)))
-        || seen.is_some_and(|seen| seen.write.sets.len() == 1 && path.last().is_some_and(|key| seen.write.sets_column(key)));
+    let changes_key = cause
+        .is_some_and(|cause| cause.lost.as_deref().map(action) == Some(action(&cause.culprit)))
+        || seen.is_some_and(|seen| {
+            seen.write.sets.len() == 1 && path.last().is_some_and(|key| seen.write.sets_column(key))
+        });
     match expected {
         Value::Null if path.is_empty() => {
-            "Update the row, and refuse when none matches. An upsert brings back what was deleted meanwhile.".to_owned()
+            "Update the row, and refuse when none matches. An upsert brings back what was deleted meanwhile."
+                .to_owned()
         }
         Value::Number(_) if changes_key => for_a_sum(path, seen),
         Value::Array(_) if changes_key => {
-            format!("Change the list in the database, in one statement, or keep its items in rows of their own. {LOCK_OR_VERSION}")
+            format!(
+                "Change the list in the database, in one statement, or keep its items in rows of their own. {LOCK_OR_VERSION}"
+            )
         }
         _ => for_saving_back(path, seen),
     }

@@ -112,7 +112,9 @@ pub fn arrows(example: &Example, blame: Option<&Blame>) -> Vec<Arrow> {
         draw(Meaning::Shown, writes(Role::Found).filter(|_| cause.is_none()).collect(), &read.label);
         draw(Meaning::Missed, writes(Role::Expected).collect(), &read.label);
     }
-    if let Some((culprit, lost)) = cause.and_then(|cause| Some((&cause.culprit, cause.lost.as_ref()?))).filter(|(a, b)| a != b) {
+    if let Some((culprit, lost)) =
+        cause.and_then(|cause| Some((&cause.culprit, cause.lost.as_ref()?))).filter(|(a, b)| a != b)
+    {
         draw(Meaning::Overwrote, vec![culprit], lost);
     }
     match (blame, &anomaly.loss) {

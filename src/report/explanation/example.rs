@@ -35,7 +35,11 @@ impl<'a> Example<'a> {
                 saved.story.as_ref().map(|trial| (&trial.anomaly, Some(trial), Some(saved)))
             });
             let told = counterexamples.clone().map(|(anomaly, ..)| &anomaly.doc).collect_vec();
-            let recorded = cell.findings.examples.iter().filter(move |anomaly| anomaly.kind == kind && !told.contains(&&anomaly.doc));
+            let recorded = cell
+                .findings
+                .examples
+                .iter()
+                .filter(move |anomaly| anomaly.kind == kind && !told.contains(&&anomaly.doc));
             let recorded = recorded.take(MOST_OF_A_KIND).map(move |anomaly| (anomaly, None, without_trial));
             let numbered = counterexamples.chain(recorded).zip(1..);
             numbered.map(|((anomaly, trial, saved), nth)| Self { cell, anomaly, trial, saved, nth })

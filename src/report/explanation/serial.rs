@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::example::Example;
 use crate::model::actions::account::Row;
-use crate::report::words::{count, shorten};
 use crate::model::actions::shown;
+use crate::report::words::{count, shorten};
 use crate::support::patch;
 
 #[derive(Serialize)]
@@ -29,9 +29,15 @@ impl Outcomes {
     pub fn of(example: &Example) -> Option<Self> {
         let (_, cause) = example.cause().filter(|(_, cause)| !cause.serial.is_empty())?;
         let outcome = |row: &Row, separator| OutcomeRow {
-            calls: row.calls.iter().map(|call| format!("{} ({})", call.label, shorten(&call.answer, 60))).join(separator),
+            calls: row
+                .calls
+                .iter()
+                .map(|call| format!("{} ({})", call.label, shorten(&call.answer, 60)))
+                .join(separator),
             value: match (shown(&row.value), &row.value) {
-                (cut, Value::Array(items)) if cut.ends_with('…') => format!("{}: {cut}", count(items.len() as u64, "item")),
+                (cut, Value::Array(items)) if cut.ends_with('…') => {
+                    format!("{}: {cut}", count(items.len() as u64, "item"))
+                }
                 (text, _) => text,
             },
         };

@@ -101,7 +101,8 @@ impl Statement {
             "POST" | "PUT" | "PATCH" | "DELETE" => Effect::Changes,
             _ => return None,
         };
-        let brief = text.lines().map(str::trim).filter(|line| *line != "content-type: application/json").join("  ");
+        let brief =
+            text.lines().map(str::trim).filter(|line| *line != "content-type: application/json").join("  ");
         Some(Self { brief, language: Language::Http, effect, ..Self::plain(text) })
     }
 

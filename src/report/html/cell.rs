@@ -76,7 +76,9 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
 fn pairs(cell: &Cell, table: &PairTable) -> Value {
     let examples = Example::all(cell);
     let entry = |entry: &Entry| {
-        let example = examples.iter().find(|example| example.cause().is_some_and(|(index, _)| Some(index) == entry.cause));
+        let example = examples
+            .iter()
+            .find(|example| example.cause().is_some_and(|(index, _)| Some(index) == entry.cause));
         json!({ "badge": badge(entry.tone), "mark": entry.mark, "detail": entry.detail, "conflict": example.map(conflict::id) })
     };
     let rows = table.rows.iter().map(|row| row.iter().map(|pair| pair.as_ref().map(entry)).collect_vec());

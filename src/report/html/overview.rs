@@ -78,8 +78,7 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
     });
     let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&'a Cell>)| {
         let examples = cells.iter().filter_map(|cell| example(cell));
-        let clearest =
-            examples.min_by_key(|example| (words::is_mild(example.kind()), example.difficulty()));
+        let clearest = examples.min_by_key(|example| (words::is_mild(example.kind()), example.difficulty()));
         let cell = clearest.map_or(cells[0], |example| example.cell);
         // Each inconclusive cell has reasons of its own, with the error that it quotes.
         let reasons = group(cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive), |cell| {

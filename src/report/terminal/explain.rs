@@ -87,7 +87,10 @@ fn events(screen: &mut Screen, explanation: &Explanation, is_numbered: bool) {
             calls => {
                 let lines = calls.iter().flat_map(|call| wrap(call, CALL_WIDTH));
                 let leads = [[name.as_str(), &event.stamp]].into_iter().chain(std::iter::repeat(["", ""]));
-                leads.zip(lines).map(|([name, stamp], line)| vec![plain(name), plain(stamp), plain(line)]).collect()
+                leads
+                    .zip(lines)
+                    .map(|([name, stamp], line)| vec![plain(name), plain(stamp), plain(line)])
+                    .collect()
             }
         }
     });

@@ -106,7 +106,8 @@ fn is_explored(cell: &Cell) -> bool {
 /// also makes reads go wrong, so a wrong read from the history is told only if it comes first.
 fn examples(cell: &Cell) -> Vec<Example<'_>> {
     let all = Example::all(cell).into_iter().filter(|example| !cell.allowed.contains(&example.kind()));
-    let explored = all.clone().filter(|example| example.trial.is_some() || example.cause().is_some()).collect_vec();
+    let explored =
+        all.clone().filter(|example| example.trial.is_some() || example.cause().is_some()).collect_vec();
     if is_explored(cell) && !explored.is_empty() {
         return explored;
     }

@@ -90,13 +90,18 @@ pub fn pairs(screen: &mut Screen, cell: &Cell) {
     let numbers = (1..=table.columns().len()).map(|number| (DIM, format!("[{number}]")));
     let heading = [plain("")].into_iter().chain(numbers).collect();
     let rows = table.names.iter().zip(&table.rows).zip(1..).map(|((name, row), number)| {
-        let marks = row.iter().take(table.columns().len()).map(|entry| entry.as_ref().map_or((DIM, "-".to_owned()), |entry| (style(entry.tone), entry.mark.clone())));
+        let marks = row.iter().take(table.columns().len()).map(|entry| {
+            entry.as_ref().map_or((DIM, "-".to_owned()), |entry| (style(entry.tone), entry.mark.clone()))
+        });
         [plain(format!("[{number}] {name}"))].into_iter().chain(marks).collect()
     });
     screen.gap();
     screen.table(4, usize::MAX, &[heading].into_iter().chain(rows).collect_vec());
     for entry in &table.others {
-        screen.spans(4, [(style(entry.tone), entry.mark.clone()), plain(format!("  {}", entry.detail.join("; ")))]);
+        screen.spans(
+            4,
+            [(style(entry.tone), entry.mark.clone()), plain(format!("  {}", entry.detail.join("; ")))],
+        );
     }
     screen.gap();
     if table.rows.iter().flatten().flatten().any(|entry| entry.cause.is_some()) {

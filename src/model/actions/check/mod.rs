@@ -15,4 +15,4 @@ pub use judge::{Race, Verdict};
 pub use run::{Plan, Run};
 pub use serial::{Effect, NotRun, SerialRuns};
 pub use values::{Path, without_id};
-pub use words::{shown, Words, names};
+pub use words::{Words, names, shown};
