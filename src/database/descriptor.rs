@@ -11,6 +11,8 @@ use super::tokens::Lexicon;
 use super::wire::{Framer, Greeting};
 use super::{Backend, Opening, Param, StepError, UrlParts};
 
+type Opened = Result<Box<dyn Backend>, StepError>;
+
 pub struct Descriptor {
     /// As its makers spell it.
     pub title: &'static str,
@@ -18,7 +20,7 @@ pub struct Descriptor {
     pub names: &'static [&'static str],
     /// What its URLs start with.
     pub schemes: &'static [&'static str],
-    pub open: fn(Opening<'_>) -> BoxFuture<'_, Result<Box<dyn Backend>, StepError>>,
+    pub open: fn(Opening<'_>) -> BoxFuture<'_, Opened>,
     /// Makes an empty database for a service, with this name on a throw-away server or else in this folder.
     /// Gives a URL that the common drivers take.
     pub make_empty: for<'a> fn(UrlParts<'a>, &'a str, &'a Path) -> BoxFuture<'a, sqlx::Result<String>>,

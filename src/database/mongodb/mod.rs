@@ -163,10 +163,10 @@ async fn run(
     {
         command.insert("writeConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
     }
-    if is_query || command.contains_key("count") || command.contains_key("distinct") {
-        if let Some(concern) = database.read_concern().filter(|_| !command.contains_key("readConcern")) {
-            command.insert("readConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
-        }
+    let is_read = is_query || command.contains_key("count") || command.contains_key("distinct");
+    if let Some(concern) = database.read_concern().filter(|_| is_read && !command.contains_key("readConcern"))
+    {
+        command.insert("readConcern", bson::serialize_to_bson(concern).map_err(Failure::from)?);
     }
     if is_query {
         let mut query = database.run_cursor_command(command);
