@@ -7,7 +7,7 @@ use minijinja::Value;
 use minijinja::value::Object;
 use serde_json::Value as Json;
 
-use super::filters::from_json;
+use super::filters::{from_json, to_json};
 use crate::support::patch;
 use crate::support::secret::{self, MASK};
 
@@ -40,6 +40,27 @@ impl Scope {
             .split('.')
             .try_fold(whole, |value, part| value.get_attr(part))
             .is_ok_and(|value| !value.is_undefined())
+    }
+
+    /// Adds to a template's message if the value that it could not use may be the `null` of a delete.
+    pub fn with_delete_hint(self: &Arc<Self>, error: &minijinja::Error, message: String) -> String {
+        let patch = self.get_value_by_str("patch").and_then(|patch| to_json(&patch).ok());
+        let fields = self.get_value_by_str("fields").and_then(|fields| fields.try_iter().ok());
+        let patches =
+            fields.into_iter().flatten().filter_map(|field| to_json(&field.get_attr("patch").ok()?).ok());
+        let deleted = patch.into_iter().chain(patches).find_map(|patch| {
+            patch::leaves(&patch)
+                .iter()
+                .find(|leaf| leaf.value.is_null())
+                .map(|leaf| patch::dotted(&leaf.parts))
+        });
+        match deleted.filter(|_| error.detail().is_some_and(|detail| detail.contains("none"))) {
+            Some(key) => format!(
+                "{message}. This write deletes `{key}`, so its value is none: handle that with `is none`, \
+                 or put `deletes = false` at the top of the guard"
+            ),
+            None => message,
+        }
     }
 
     /// The same scope with stand-ins for the environment and for these names.

@@ -59,7 +59,7 @@ impl Step {
                 let not_json = |error| RenderError {
                     failure: template
                         .origin
-                        .failure(&invalid(format!("the command is not JSON ({error}): {text}"))),
+                        .failure(scope, &invalid(format!("the command is not JSON ({error}): {text}"))),
                     lacks_value: false,
                 };
                 Statement::Command(serde_json::from_str(&text).map_err(not_json)?)
@@ -126,7 +126,7 @@ impl Step {
     pub fn read_document(&self, scope: &Arc<Scope>) -> Result<serde_json::Value, Failure> {
         let Some(expression) = &self.document else { return Ok(serde_json::Value::Null) };
         let mut found =
-            document(&evaluate(expression, scope)?).map_err(|error| unreadable(expression, &error))?;
+            document(&evaluate(expression, scope)?).map_err(|error| unreadable(expression, scope, &error))?;
         self.ignore.iter().for_each(|path| ignore::remove(&mut found, path));
         Ok(found)
     }
@@ -144,9 +144,9 @@ impl Outcome {
 pub fn evaluate(expression: &Expression, scope: &Arc<Scope>) -> Result<Value, Failure> {
     expression.value(scope).map_err(|error| match error.kind() {
         minijinja::ErrorKind::UndefinedError | minijinja::ErrorKind::InvalidOperation => {
-            unreadable(expression, &error)
+            unreadable(expression, scope, &error)
         }
-        _ => expression.origin.failure(&error),
+        _ => expression.origin.failure(scope, &error),
     })
 }
 
@@ -155,7 +155,8 @@ pub fn holds(condition: &Expression, scope: &Arc<Scope>) -> Result<bool, Failure
 }
 
 /// A reply of another shape than the file expects says nothing about the write.
-fn unreadable(expression: &Expression, error: &minijinja::Error) -> Failure {
+fn unreadable(expression: &Expression, scope: &Arc<Scope>, error: &minijinja::Error) -> Failure {
     let cause = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+    let cause = scope.with_delete_hint(error, cause);
     Failure::Unknown(format!("cannot work out `{}` from the reply: {cause}", expression.origin.text.trim()))
 }

@@ -80,6 +80,10 @@ impl Origin {
     }
 
     pub fn explain(&self, error: &Error) -> anyhow::Error {
+        self.explain_in(&Arc::default(), error)
+    }
+
+    fn explain_in(&self, scope: &Arc<Scope>, error: &Error) -> anyhow::Error {
         let line =
             error.line().and_then(|line| self.text.lines().nth(line.saturating_sub(1))).unwrap_or_default();
         let mut message = match (error.kind(), error.detail()) {
@@ -93,11 +97,11 @@ impl Origin {
         if let Some(cause) = std::error::Error::source(error) {
             message = format!("{message}: {cause}");
         }
-        self.error_near(line.trim(), &message)
+        self.error_near(line.trim(), &scope.with_delete_hint(error, message))
     }
 
-    pub fn failure(&self, error: &Error) -> Failure {
-        Failure::BadGuard(self.explain(error).to_string())
+    pub fn failure(&self, scope: &Arc<Scope>, error: &Error) -> Failure {
+        Failure::BadGuard(self.explain_in(scope, error).to_string())
     }
 }
 
@@ -166,7 +170,7 @@ impl Template {
             variables.iter().flatten().any(|variable| variable.contains('.') && !scope.has(variable))
         };
         render().map_err(|error| RenderError {
-            failure: self.origin.failure(&error),
+            failure: self.origin.failure(scope, &error),
             // Arithmetic on an undefined value counts as an invalid operation.
             lacks_value: error.kind() == ErrorKind::UndefinedError
                 || error.kind() == ErrorKind::InvalidOperation && has_undefined_variable(),

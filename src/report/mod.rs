@@ -1,6 +1,7 @@
 //! Views of a summary: terminal, HTML, JUnit and Markdown. Each is a pure function of it.
 
 pub mod changes;
+mod courses;
 mod explanation;
 pub mod files;
 pub mod html;

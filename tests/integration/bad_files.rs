@@ -35,6 +35,23 @@ fn slips_are_named_with_their_line() {
 }
 
 #[test]
+fn a_template_that_trips_over_a_delete_says_so() {
+    let folder = Folder::new();
+    let write =
+        "UPDATE status SET properties = json_patch(properties, {{ patch }}) WHERE statusId = {{ id }}";
+    let adds_to_tags = "{% if patch.tags is defined and [] + patch.tags %}{% endif %}";
+    let guard = format!(
+        "extends = 'unguarded'\nsample = {{ tags = ['a'], n = 1 }}\nwrite.run = '{write}{adds_to_tags}'"
+    );
+    folder.write("guard.toml", &guard);
+    folder
+        .run("run --guard guard.toml --workload deletes --seed 1")
+        .exits(2)
+        .says("This write deletes `")
+        .says("deletes = false");
+}
+
+#[test]
 fn names_are_given_in_the_order_of_the_file() {
     with_write("run = 'SELECT 1'\nlet.z = '1'\nlet.a = 'z + 1'\n[[write]]\nrun = 'SELECT {{ a }}'")
         .exits(2)

@@ -78,9 +78,11 @@ impl Explanation {
         let mut anomaly = example.anomaly.clone();
         values::restore_defaults(&mut anomaly, defaults);
         let is_default = values::is_default(&anomaly.path, &anomaly.found, defaults);
-        let (contrast, wrong_keys) =
-            (values::contrast(&anomaly, defaults), WrongKeys::of(&anomaly, defaults));
-
+        // Of two adds from one state, nothing says which came second, and so what it should have seen.
+        let compared = Some(&anomaly)
+            .filter(|anomaly| anomaly.kind != AnomalyKind::MissedConflict && example.cause().is_none());
+        let contrast = compared.and_then(|anomaly| values::contrast(anomaly, defaults));
+        let wrong_keys = compared.and_then(|anomaly| WrongKeys::of(anomaly, defaults));
         let outcomes = Outcomes::of(example);
 
         let mut steps = steps::of(example);
@@ -110,8 +112,8 @@ impl Explanation {
             events: events(&anomaly, example, contrast.is_some()),
             burst: burst(example),
             reasoning: reasoning.map(|sentence| shorten(sentence, SENTENCE_CHARS)).collect(),
-            contrast: contrast.filter(|_| outcomes.is_none()),
-            wrong_keys: wrong_keys.filter(|_| example.cause().is_none()),
+            contrast,
+            wrong_keys,
             outcomes,
             reproduction: reproduction(example),
             fix: advice::usual_fix(example, &steps, blame.as_ref()),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::check::{Anomaly, AnomalyKind, Role};
+use crate::check::{Anomaly, Role};
 use crate::report::words::shorten;
 use crate::support::patch;
 
@@ -50,7 +50,6 @@ pub fn contrast(anomaly: &Anomaly, defaults: &Value) -> Option<[String; 2]> {
             labels => format!(" ({labels})"),
         };
         match value {
-            _ if anomaly.kind == AnomalyKind::MissedConflict => format!("the second add saw {text}"),
             _ if anomaly.path.is_empty() => text,
             Value::Null => format!("{path} is absent{source}"),
             _ => format!("{path} = {text}{source}"),
@@ -104,11 +103,7 @@ impl WrongKeys {
             writer: writer(anomaly, path, value.map_or(&Value::Null, |value| value), role),
         };
         let rows = paths.iter().take(KEYS_SHOWN).map(|&path| WrongKey {
-            key: match anomaly.kind {
-                _ if !path.is_empty() => shorten(&patch::dotted(path), 120),
-                AnomalyKind::MissedConflict => "what the second add saw".to_owned(),
-                _ => "value".to_owned(),
-            },
+            key: if path.is_empty() { "value".to_owned() } else { shorten(&patch::dotted(path), 120) },
             sides: [side(path, expected.get(path), Role::Expected), side(path, found.get(path), Role::Found)],
         });
         (!paths.is_empty())

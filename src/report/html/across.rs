@@ -9,6 +9,7 @@ use serde_json::json;
 use super::conflict;
 use super::parts::{Pages, badge, facts, filters, href};
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
+use crate::report::courses;
 use crate::report::words::{self, moment, shorten};
 use crate::results::compare::Comparison;
 use crate::results::summary::{Cell, Summary};
@@ -73,13 +74,13 @@ pub fn trend(trend: &Trend, last: usize) -> Result<String> {
     let runs = trend.runs[shown.clone()]
         .iter()
         .rev()
-        .map(|run| json!({ "href": href(&run.name), "name": words::run_name(trend, run) }));
+        .map(|run| json!({ "href": href(&run.name), "name": courses::run_name(trend, run) }));
     let row = |course: &Course| {
         let results = shown
             .clone()
             .rev()
             .map(|run| course.results.get(&run).map(|outcome| (outcome.number, badge(outcome.standing))));
-        json!({ "facts": facts(&course.cell), "title": words::title(&course.cell), "story": words::course(trend, course), "results": results.collect_vec() })
+        json!({ "facts": facts(&course.cell), "title": words::title(&course.cell), "story": courses::course(trend, course), "results": results.collect_vec() })
     };
     let (steady, changing): (Vec<_>, Vec<_>) = trend.courses.iter().partition(|course| course.is_steady());
     let standings =
@@ -87,7 +88,7 @@ pub fn trend(trend: &Trend, last: usize) -> Result<String> {
     Pages::new()?.render(
         "trend.html",
         &json!({
-            "headline": words::trend(trend),
+            "headline": courses::headline(trend),
             "notes": trend.skipped,
             "filters": filters(trend.courses.iter().map(|course| &course.cell)),
             "legend": standings.sorted().dedup().map(badge).collect_vec(),

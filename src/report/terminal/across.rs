@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::explain::{explain, heading};
 use super::screen::{BOLD, DIM, Screen, plain, style};
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
+use crate::report::courses;
 use crate::report::explanation::Example;
 use crate::report::words::{self, count, look};
 use crate::results::compare::Comparison;
@@ -79,10 +80,10 @@ pub fn trend(trend: &Trend, page: &Path) -> String {
                 [(style(outcome.standing), look(outcome.standing).mark.to_owned()), plain(" ")]
             }),
         );
-        screen.paragraph(2, &words::course(trend, course));
+        screen.paragraph(2, &courses::course(trend, course));
     }
     screen.notes(&trend.skipped);
-    screen.paragraph(0, &words::trend(trend));
+    screen.paragraph(0, &courses::headline(trend));
     screen.facts([("report", Some(page.display().to_string()))]);
     screen.styled()
 }

@@ -44,11 +44,13 @@ pub fn explain(screen: &mut Screen, example: &Example, folder: Option<&Path>) {
         (None, None) if example.cause().is_none() => screen.line(2, format!("In {}:", explanation.origin)),
         (None, _) => {}
     }
-    // Where each request is one step, the requests say it all.
+    // Where each request is one step of a guard, its timestamp and its keys say it all.
     let shown = explanation.steps.iter().filter(|step| !step.is_final_read).collect_vec();
     let is_proxied = explanation.events.iter().any(|event| !event.calls.is_empty());
     let is_of_actions = example.cause().is_some() && !shown.is_empty();
-    let has_steps = is_proxied || is_of_actions || !shown.iter().map(|step| &step.label).all_unique();
+    let overwrites = !example.has_timestamps() && shown.iter().any(|step| step.mark.is_some());
+    let has_steps =
+        overwrites || is_proxied || is_of_actions || !shown.iter().map(|step| &step.label).all_unique();
     screen.gap();
     if is_proxied || !is_of_actions {
         events(screen, &explanation, !has_steps);

@@ -1,17 +1,16 @@
 //! The phrases that every view shares.
 
+mod text;
+
 use std::path::Path;
 
 use itertools::Itertools;
 
+pub use self::text::{count, duration, either, figure, list, moment, number, printable, shorten};
 use crate::check::AnomalyKind;
 use crate::history::Order;
 use crate::results::summary::{Cell, Extent, Skipped, Standing, Summary, Verdict};
-use crate::results::trend::{Course, Run, Trend};
 use crate::support::exit::Exit;
-
-const MINUTE: &str = "%Y-%m-%d %H:%M UTC";
-const SECOND: &str = "%Y-%m-%d %H:%M:%S UTC";
 
 pub const STANDINGS: [Standing; 7] = [
     Standing::Failed,
@@ -277,133 +276,7 @@ pub fn exactness(cell: &Cell) -> Option<String> {
     }
 }
 
-pub fn trend(trend: &Trend) -> String {
-    let total =
-        |wanted: fn(&Course) -> bool| trend.courses.iter().filter(|course| wanted(course)).count() as u64;
-    format!(
-        "Over {}, {} changed or needed attention and {} stayed as expected.",
-        count(trend.runs.len() as u64, "run"),
-        count(total(|course| !course.is_steady()), "cell"),
-        number(total(Course::is_steady))
-    )
-}
-
-/// When a run began, as exactly as it takes to tell it from the others.
-pub fn run_name(trend: &Trend, run: &Run) -> String {
-    let spelled = |format| {
-        let spell = |run: &Run| run.started.strftime(format).to_string();
-        let alike = trend.runs.iter().filter(|other| spell(other) == spell(run)).count();
-        (alike == 1).then(|| spell(run))
-    };
-    match moment(run.started) {
-        Some(minute) => [MINUTE, SECOND]
-            .into_iter()
-            .find_map(spelled)
-            .unwrap_or_else(|| format!("{minute} ({})", run.name)),
-        None => run.name.clone(),
-    }
-}
-
-/// When a cell first failed, and whether it still does.
-pub fn course(trend: &Trend, course: &Course) -> String {
-    let cell = &course.cell;
-    let doubt = (!cell.is_conclusive()).then(|| format!("Its last run has no verdict: {}", gist(cell)));
-    [failures(trend, course)].into_iter().chain(doubt).join(" ")
-}
-
-fn failures(trend: &Trend, course: &Course) -> String {
-    let when = |run: usize| run_name(trend, &trend.runs[run]);
-    let runs = count(course.results.len() as u64, "run");
-    let Some(first) = course.first_failure() else { return format!("No failure in {runs}.") };
-    let failures = course.failures();
-    match course.failing_since() {
-        Some(since) if since == first => format!("Failing since {}.", when(first)),
-        Some(since) => format!(
-            "First failed {}, and failing again since {}: {failures} of {runs}.",
-            when(first),
-            when(since)
-        ),
-        None => format!("First failed {}, and passes now. It failed {failures} of {runs}.", when(first)),
-    }
-}
-
-pub fn moment(time: jiff::Timestamp) -> Option<String> {
-    (time != jiff::Timestamp::default()).then(|| time.strftime(MINUTE).to_string())
-}
-
 pub fn replay_command(folder: Option<&Path>, file: &str) -> String {
     let path = folder.unwrap_or(Path::new("")).join(file);
     format!("lostwrite replay {}", shell_words::quote(&path.to_string_lossy()))
-}
-
-pub fn count(amount: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
-}
-
-pub fn number(amount: u64) -> String {
-    indicatif::HumanCount(amount).to_string()
-}
-
-/// A measurement, to about three digits.
-pub fn figure(value: f64) -> String {
-    match value {
-        100.0.. => number(value.round() as u64),
-        10.0.. => format!("{value:.1}"),
-        0.0 => "0".to_owned(),
-        _ => format!("{value:.2}"),
-    }
-}
-
-/// A length of time, in the unit that suits it.
-pub fn duration(nanoseconds: f64) -> String {
-    if nanoseconds >= 1e11 {
-        return humantime::format_duration(std::time::Duration::from_secs((nanoseconds / 1e9) as u64))
-            .to_string();
-    }
-    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
-    let (size, unit) = units.into_iter().find(|&(size, _)| nanoseconds.abs() >= size).unwrap_or((1.0, "ns"));
-    let digits = figure(nanoseconds / size);
-    let digits =
-        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
-    format!("{digits} {unit}")
-}
-
-/// `a, b and c`.
-pub fn list(items: impl IntoIterator<Item = String>) -> String {
-    joined(items, "and")
-}
-
-/// `a, b or c`.
-pub fn either(items: impl IntoIterator<Item = String>) -> String {
-    joined(items, "or")
-}
-
-fn joined(items: impl IntoIterator<Item = String>, conjunction: &str) -> String {
-    match items.into_iter().collect_vec().as_slice() {
-        [] => String::new(),
-        [only] => only.clone(),
-        [most @ .., last] => format!("{} {conjunction} {last}", most.join(", ")),
-    }
-}
-
-pub fn shorten(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
-/// Spells out the characters that could steer a terminal or reorder the text around them.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-        {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }
