@@ -44,10 +44,15 @@ impl Search<'_> {
             Some(states) => self.untested_actions(&runner.serial, states),
             None => (vec![format!("{why_cut_short}: no pair was raced")], Vec::new()),
         };
+        let not_repeated = runner.broken_in_turn.keys().filter(|invariant| !self.has_found(invariant));
+        let not_repeated = not_repeated.map(|invariant| {
+            format!("a serial run broke the invariant `{invariant}`, but that was not repeated")
+        });
         findings.inconclusive = untested
             .into_iter()
             .chain(self.untested_cases(why_cut_short))
             .chain(runner.doubts.iter().cloned())
+            .chain(not_repeated)
             .collect();
         let account = Account {
             actions: runner.serial.actions.iter().map(|action| action.name.clone()).collect(),

@@ -22,9 +22,18 @@ pub struct Finding {
     pub cause: Cause,
     /// Findings that agree in this are one.
     pub key: String,
-    /// Of two that are one, the lower tells it better.
-    pub rank: (bool, bool, usize, bool, usize),
+    pub rank: Rank,
     pub run: Run,
+}
+
+/// Of two findings that are one, the lower tells it better.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    is_mild: bool,
+    is_version_only: bool,
+    racers: usize,
+    names_no_key: bool,
+    prior_actions: usize,
 }
 
 /// The racers, in the order of the last steps that may have written.
@@ -40,6 +49,11 @@ pub fn writers(played: &Played) -> Vec<Call> {
 }
 
 impl Finding {
+    /// Whether another schedule of its case may well show more.
+    pub fn is_slight(&self) -> bool {
+        self.rank.is_mild || self.rank.is_version_only
+    }
+
     /// `is_ordered` says that the order of the steps is the order in which the database took them.
     pub fn of_race(race: Race<'_>, blame: &Blame<'_>, played: &Played, is_ordered: bool) -> Self {
         let (run, writers) = (race.run, writers(played));
@@ -84,9 +98,13 @@ impl Finding {
         };
         let key =
             step.and_then(|(_, step)| shape(&step.sent.statement)).unwrap_or_else(|| culprit.action.clone());
-        let is_mild = blame.fault == Fault::Mixed;
-        let rank =
-            (is_mild, blame.is_version_only, writers.len(), blame.path.is_empty(), run.plan.prior.len());
+        let rank = Rank {
+            is_mild: blame.fault == Fault::Mixed,
+            is_version_only: blame.is_version_only,
+            racers: writers.len(),
+            names_no_key: blame.path.is_empty(),
+            prior_actions: run.plan.prior.len(),
+        };
         Self { anomaly, cause, key, rank, run: run.clone() }
     }
 
@@ -94,7 +112,7 @@ impl Finding {
         let (racers, writers) = (played::racers(&played.case), writers(played));
         let is_race = played.case.is_interleaved();
         let when = match is_race {
-            true => format!("{}a race of {} breaks", run.opening(), names(racers.iter())),
+            true => run.opening(&format!("a race of {} breaks", names(racers.iter()))),
             false => {
                 let calls = run
                     .plan
@@ -112,7 +130,7 @@ impl Finding {
             kind: AnomalyKind::BrokenInvariant,
             doc: run.doc.clone(),
             path: Vec::new(),
-            rule: format!("{}{} the invariant `{invariant}`.", when[..1].to_uppercase(), &when[1..]),
+            rule: format!("{when} the invariant `{invariant}`."),
             proof: vec![format!("A read found {}.", crate::database::excerpt(&read.to_string()))],
             expected: Value::Null,
             found: Value::Null,
@@ -131,7 +149,7 @@ impl Finding {
             raced: Row { calls: run.answered(run), value: read.clone(), document: read.clone() },
             serial: Vec::new(),
         };
-        let rank = (false, false, racers.len(), is_race, run.plan.prior.len());
+        let rank = Rank { racers: racers.len(), prior_actions: run.plan.prior.len(), ..Rank::default() };
         Self { anomaly, cause, key: invariant.to_owned(), rank, run: run.clone() }
     }
 }

@@ -9,6 +9,7 @@ mod check;
 mod confirm;
 mod coverage;
 mod finding;
+mod gather;
 mod load;
 mod played;
 mod rules;

@@ -13,18 +13,26 @@ use super::finding::Finding;
 use super::played;
 use super::rules::ActionRules;
 use super::states::{Finder, States};
-use crate::check::{AnomalyKind, Evidence, Findings};
+use crate::check::{AnomalyKind, Evidence};
 use crate::client::StepKind;
 use crate::explore::{
     Case, Explorer, Interleavings, MOST_WRITES, SmallestFailure, StatementCoverage, Trial, TrialStep, bursts,
 };
 
 /// For a race that could not be judged, as when a read timed out.
-const TRIES: usize = 3;
+pub(super) const TRIES: usize = 3;
 
-/// About how many orders of a service's statements a case gets. One hold at each statement finds most races.
-const SCHEDULES: usize = 40;
-const SCHEDULES_TO_EXPLORE: usize = 150;
+/// About how many orders of a service's statements a deep search gives a case.
+const SCHEDULES: usize = 150;
+
+/// How far to search one case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// One request is held at each of its statements in turn, which finds most races.
+    OneHold,
+    Deep,
+    BurstsOnly,
+}
 
 /// How far to go.
 #[derive(Clone, Copy)]
@@ -68,7 +76,7 @@ pub(super) struct Found {
 pub struct Search<'a> {
     pub explorer: Explorer<'a>,
     pub(super) rules: &'a ActionRules,
-    history: &'a mut (dyn Write + Send),
+    pub(super) history: &'a mut (dyn Write + Send),
     /// Absent until they are all found.
     pub(super) states: Option<States>,
     pub(super) raced: Vec<Raced>,
@@ -96,33 +104,45 @@ impl<'a> Search<'a> {
         }
         self.states = Some(states.clone());
         match bound {
-            Bound::Replay(case, tries) => return self.replay(case, tries).await,
+            Bound::Replay(case, tries) => {
+                self.replay(case, tries).await?;
+                return self.break_invariants_in_turn().await;
+            }
             Bound::Racers(most) => {
                 (2..=most.max(2)).for_each(|racers| self.add(cases(&states, racers), true))
             }
             Bound::Pairs(_) => self.add(cases(&states, 2), true),
         }
+        self.break_invariants_in_turn().await?;
         let required = self.raced.len();
-        let schedules = if matches!(bound, Bound::Racers(_)) { SCHEDULES_TO_EXPLORE } else { SCHEDULES };
         for index in 0..required {
-            self.race(index, schedules).await?;
+            self.race(index, if matches!(bound, Bound::Racers(_)) { Depth::Deep } else { Depth::OneHold })
+                .await?;
         }
         if let Bound::Pairs(Some(until)) = bound {
             self.add(cases(&states, 3), false);
-            let is_sampled = !self.explorer.scheduler.steps.decide_outcome;
-            let again = (0..self.raced.len()).cycle().take(if is_sampled { usize::MAX } else { 0 });
-            for index in (required..self.raced.len()).chain(again) {
-                let is_open = |raced: &Raced| raced.causes.is_empty() && raced.doubt.is_none();
-                if Instant::now() > until || self.explorer.is_out_of_time() || !self.raced.iter().any(is_open)
-                {
-                    break;
-                } else if is_open(&self.raced[index]) {
-                    self.race(index, schedules).await?;
-                }
-            }
+            self.go_on(required, until).await?;
         }
         self.judge_again().await?;
         self.break_invariants_in_turn().await
+    }
+
+    /// Spends the time that is left on triples, then on more orders of the pairs, and then on bursts.
+    async fn go_on(&mut self, pairs: usize, until: Instant) -> Result<()> {
+        let (all, steps) = (self.raced.len(), self.explorer.scheduler.steps);
+        let triples = (pairs..all).map(|index| (index, Depth::OneHold));
+        let deeper = (0..all).map(|index| (index, Depth::Deep)).filter(|_| steps.has_proxy);
+        let bursts =
+            (0..all).map(|index| (index, Depth::BurstsOnly)).filter(|_| !steps.decide_outcome).cycle();
+        let is_open = |raced: &Raced| raced.causes.is_empty() && raced.doubt.is_none();
+        for (index, depth) in triples.chain(deeper).chain(bursts) {
+            if Instant::now() > until || self.explorer.is_out_of_time() || !self.raced.iter().any(is_open) {
+                break;
+            } else if is_open(&self.raced[index]) {
+                self.race(index, depth).await?;
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, plans: Vec<Plan>, is_required: bool) {
@@ -139,9 +159,8 @@ impl<'a> Search<'a> {
         (in_all / self.raced.iter().filter(|raced| raced.is_required).count().max(1)).clamp(fewest, most)
     }
 
-    /// Runs a case's schedules and then its bursts, up to the first failure that is not a mild one.
-    /// A case that has been through this gets only more bursts.
-    async fn race(&mut self, index: usize, schedules: usize) -> Result<()> {
+    /// Runs a case's schedules and then its bursts, up to the first failure that says enough.
+    async fn race(&mut self, index: usize, depth: Depth) -> Result<()> {
         let mut plan = self.raced[index].plan.clone();
         // A read before the race would fill a cache before the racing read can.
         plan.reads_before = self.rules.0.lock().await.runner.serial.masks.want_a_read_before()
@@ -149,10 +168,13 @@ impl<'a> Search<'a> {
         let (case, steps) =
             (Case { holds_commit: true, ..played::case(&plan) }, self.explorer.scheduler.steps);
         let mut has_failed = false;
-        if steps.can_interleave() && !self.raced[index].is_done {
-            let most_preemptions = (case.racers() > 2).then_some(2);
-            let mut interleavings =
-                Interleavings::of(&case, false).bounded(most_preemptions).within(schedules);
+        if steps.can_interleave() && depth != Depth::BurstsOnly {
+            let interleavings = Interleavings::of(&case, false);
+            // A guard's own steps are few. A service's statements may be dozens.
+            let mut interleavings = match depth == Depth::OneHold && steps.has_proxy {
+                true => interleavings.bounded(Some(1)),
+                false => interleavings.bounded((case.racers() > 2).then_some(2)).within(SCHEDULES),
+            };
             while !has_failed
                 && !self.explorer.is_out_of_time()
                 && let Some(trial) = interleavings.next(&mut self.explorer).await?
@@ -162,7 +184,7 @@ impl<'a> Search<'a> {
             }
             self.statements.add_search(
                 &interleavings,
-                self.explorer.is_out_of_time(),
+                !has_failed && !self.explorer.is_out_of_time(),
                 &self.explorer.scheduler,
             );
             self.raced[index].unforced +=
@@ -201,7 +223,7 @@ impl<'a> Search<'a> {
         }
         // A fix that changes the steps may leave the race under another schedule.
         if self.found.values().all(|found| found.smallest.is_none()) {
-            self.race(0, SCHEDULES).await?;
+            self.race(0, Depth::Deep).await?;
         } else {
             self.raced[0].is_done = true;
         }
@@ -236,53 +258,6 @@ impl<'a> Search<'a> {
         Ok(is_over || is_grave)
     }
 
-    /// Keeps a trial's findings, where they tell their cause better than any before. Returns their keys,
-    /// and whether one is a violation that is not mild.
-    async fn gather(&mut self, trial: Trial) -> Result<(Vec<String>, bool)> {
-        let findings = self.rules.0.lock().await.findings.remove(&*trial.played.doc).unwrap_or_default();
-        let (mut keys, mut is_grave) = (Vec::new(), false);
-        for finding in findings {
-            let kind = finding.anomaly.kind;
-            let is_allowed = self.explorer.allow.contains(&kind);
-            let key = if is_allowed { format!("{kind} {}", finding.key) } else { finding.key.clone() };
-            is_grave |= !is_allowed && kind != AnomalyKind::MixedOrders;
-            if self.found.get(&key).is_none_or(|known| finding.rank < known.finding.rank) {
-                // It stands, even if the time runs out while it is shrunk.
-                self.found.insert(key.clone(), Found { finding: finding.clone(), smallest: None });
-                if !is_allowed {
-                    let mut alone = Trial { played: trial.played.clone(), findings: Findings::default() };
-                    finding.count_in(&mut alone.findings, &[]);
-                    let shrunk = self.shrink(finding, alone).await?;
-                    self.found.insert(key.clone(), shrunk);
-                }
-            }
-            keys.push(key);
-        }
-        Ok((keys, is_grave))
-    }
-
-    /// Only a smaller case with the same kind of anomaly will do.
-    async fn shrink(&mut self, finding: Finding, trial: Trial) -> Result<Found> {
-        let others = <AnomalyKind as clap::ValueEnum>::value_variants()
-            .iter()
-            .filter(|kind| **kind != finding.anomaly.kind);
-        let allow = std::mem::replace(&mut self.explorer.allow, others.copied().collect());
-        let mut smallest = Vec::new();
-        let collected = SmallestFailure::collect(&mut self.explorer, trial, &mut smallest).await;
-        self.explorer.allow = allow;
-        collected?;
-        let mut tried = std::mem::take(&mut self.rules.0.lock().await.findings);
-        let smallest = smallest.pop();
-        let anomaly = smallest.as_ref().map(|smallest| &smallest.account.anomaly);
-        let own = anomaly.and_then(|anomaly| {
-            tried.remove(&anomaly.doc)?.into_iter().find(|other| other.anomaly == *anomaly)
-        });
-        Ok(Found {
-            finding: own.map_or(finding.clone(), |own| Finding { rank: finding.rank, ..own }),
-            smallest,
-        })
-    }
-
     /// Masks that were learnt later may clear an earlier finding. Its cases are then raced anew.
     async fn judge_again(&mut self) -> Result<()> {
         let races =
@@ -301,24 +276,8 @@ impl<'a> Search<'a> {
                 for index in self.raced.iter().positions(|raced| raced.causes.contains(&key)).collect_vec() {
                     self.raced[index].causes.retain(|other| *other != key);
                     self.raced[index].is_done = false;
-                    self.race(index, SCHEDULES).await?;
+                    self.race(index, Depth::OneHold).await?;
                 }
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes a finding of each invariant that a serial run has broken.
-    async fn break_invariants_in_turn(&mut self) -> Result<()> {
-        let broken = std::mem::take(&mut self.rules.0.lock().await.runner.broken_in_turn);
-        for (invariant, case) in broken {
-            let trial = self.explorer.run_until_failure(&case, TRIES).await?;
-            self.history.write_all(&trial.played.history)?;
-            self.gather(trial).await?;
-            if !self.found.values().any(|found| found.finding.key == invariant) {
-                let doubt =
-                    format!("a serial run broke the invariant `{invariant}`, but not when it was run again");
-                self.rules.0.lock().await.runner.doubts.insert(doubt);
             }
         }
         Ok(())

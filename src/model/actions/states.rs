@@ -96,7 +96,15 @@ impl Finder<'_> {
         let mut known = usize::MAX;
         while std::mem::replace(&mut known, states.len()) != states.len() {
             for Action { name, .. } in &actions {
+                // Each try of one that hangs would take a whole timeout.
+                let hangs = self
+                    .runner
+                    .serial
+                    .runs_of_action(name)
+                    .flat_map(|run| &run.answers)
+                    .any(|answer| answer.timed_out);
                 if !states.contains_key(name)
+                    && !hangs
                     && let Some(first) = self.first_that_works(openers(&states, &unseen), name).await?
                 {
                     states.insert(name.clone(), Starts { first, ..Starts::default() });
@@ -116,9 +124,14 @@ impl Finder<'_> {
     /// So that a wrong set-up is one error, and so that what every read changes is known.
     async fn read_fresh_documents(&mut self) -> Result<()> {
         let plan = Plan { reads_before: true, ..Plan::default() };
-        if let Some(why) =
-            self.runner.ensure(self.scheduler, &plan, 2).await?.iter().find_map(|run| run.read.as_ref().err())
-        {
+        let runs =
+            self.runner.ensure(self.scheduler, &plan, 2).await.map_err(|error| match error.downcast() {
+                Ok(Unreachable(why)) => {
+                    Unreachable(format!("a first document could not be made: {why}")).into()
+                }
+                Err(other) => other,
+            })?;
+        if let Some(why) = runs.iter().find_map(|run| run.read.as_ref().err()) {
             bail!(Unreachable(format!("reading a fresh document could not be carried out: {why}")));
         }
         Ok(())

@@ -244,7 +244,9 @@ impl Masks {
             let key = path.last().map_or("", String::as_str);
             columns[0] != columns[1] && !masks.drifts && !is_update_time(key) && !is_version(key)
         });
-        masked.map(|(path, ..)| dotted(&path)).collect()
+        masked
+            .map(|(path, ..)| if path.is_empty() { "the whole document".to_owned() } else { dotted(&path) })
+            .collect()
     }
 
     pub fn describe(&self) -> Vec<Mask> {

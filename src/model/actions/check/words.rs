@@ -44,10 +44,16 @@ impl Run {
         run.calls().map(answered).collect()
     }
 
-    /// "After `deposit`, ", or nothing if the race began on a fresh document.
-    pub fn opening(&self) -> String {
+    /// A sentence's first words, led by the actions before the race if there were any.
+    pub fn opening(&self, words: &str) -> String {
         let prior = names(self.plan.prior.iter().filter(|call| !call.is_read()));
-        if prior.is_empty() { prior } else { format!("After {prior}, ") }
+        // A key or an action keeps its own spelling.
+        let is_plain = ["a race ", "two `", "the document "].iter().any(|start| words.starts_with(start));
+        match (prior.is_empty(), is_plain) {
+            (false, _) => format!("After {prior}, {words}"),
+            (true, true) => words[..1].to_uppercase() + &words[1..],
+            (true, false) => words.to_owned(),
+        }
     }
 }
 
@@ -108,7 +114,7 @@ impl Words<'_> {
             Fault::Mixed => self.mixed(),
             Fault::NoOrder => format!("{}: no order of {} gives that", self.contrast(), self.racers()),
         };
-        format!("{}{what}.", self.race.run.opening())
+        self.race.run.opening(&what) + "."
     }
 
     /// What the serial orders gave, if all agree, and what to do if the finding is no fault.
@@ -158,7 +164,16 @@ impl Words<'_> {
     }
 
     fn racers(&self) -> String {
-        listed(self.race.run.plan.calls.iter().unique().map(|call| self.name(call)))
+        listed(
+            self.race
+                .run
+                .plan
+                .calls
+                .iter()
+                .unique()
+                .sorted_by_key(|call| call.racer)
+                .map(|call| self.name(call)),
+        )
     }
 
     fn winners(&self) -> impl Iterator<Item = &Call> {
