@@ -17,6 +17,7 @@ use crate::history::{Change, Recorder};
 /// More steps than any write takes.
 const FREE_RUN: usize = 1 << 20;
 
+const CREATE_TRIES: usize = 3;
 const MOST_REHEARSALS: usize = 4;
 
 /// How long to ask the server without a pause whether a step waits. Timers are too coarse for that.
@@ -72,6 +73,21 @@ impl Scheduler {
             play.drain().await?;
         }
         play.end().await
+    }
+
+    /// One stray error must not end a search of thousands of requests.
+    async fn fresh_document(&mut self) -> Result<Arc<str>> {
+        let mut tries = 1;
+        loop {
+            let (doc, started) = (self.ids.next(), Instant::now());
+            let reader = self.places[READER].caller.as_mut().context("the reader is busy")?;
+            match reader.create(&doc).await {
+                Ok(()) => return Ok(doc.into()),
+                Err(_) if tries < CREATE_TRIES && started.elapsed() < self.settings.timeout => tries += 1,
+                Err(failure) => return Err(failure.into_error()),
+            }
+            self.log.lock().clear();
+        }
     }
 
     /// Reads a document whose play has ended.
@@ -139,9 +155,7 @@ impl<'s> Play<'s> {
                 (true, _) => Role::Racer,
             };
         }
-        let doc: Arc<str> = scheduler.ids.next().into();
-        let reader = scheduler.places[READER].caller.as_mut().context("the reader is busy")?;
-        reader.create(&doc).await.map_err(Failure::into_error)?;
+        let doc = scheduler.fresh_document().await?;
         let recorder =
             Arc::new(Recorder::in_memory().judged_by(scheduler.settings.order.unwrap_or_default()));
         let mut play = Self {

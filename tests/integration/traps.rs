@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::{Folder, Ran};
 
 /// A resource, its actions, and the kind and the words of the one finding on its broken twin.
-const TRAPS: [(&str, &[&str], &str, &str); 24] = [
+const TRAPS: [(&str, &[&str], &str, &str); 25] = [
     ("clock", &["add"], "lost-action", "total is 1, expected 2"),
     ("derived", &["add"], "lost-action", "`add#"),
     ("picked", &["add"], "lost-action", "total is 1, expected 2"),
@@ -28,12 +28,13 @@ const TRAPS: [(&str, &[&str], &str, &str); 24] = [
     ("liked", &["like"], "no-serial-order", "likes is 2, expected 1"),
     ("refusing", &["add"], "failed-write-visible", "got 423, but its change is there"),
     ("crashing", &["add"], "no-serial-order", "no order of `add#"),
+    ("flaky", &["add"], "lost-action", "total is 1, expected 2"),
     ("pin", &["guess"], "lost-action", "failures is 1, expected 2"),
-    ("stock", &["take"], "both-won", "two `take` both got 200; one at a time, the second gets 409"),
+    ("stock", &["take"], "both-won", "Two `take` both got 200; one at a time, the second gets 409"),
     ("quota", &["join"], "both-won", "After 3 × `join`, two `join` both got 200"),
     ("shipped", &["pay", "pack", "ship"], "both-won", "After `pay` and `pack`, two `ship` both got 200"),
     ("ticket", &["draw reply = 'body.ticket'"], "both-won", "`draw` replied"),
-    ("audited", &["move"], "mixed-orders", "each item fits an order"),
+    ("audited", &["move"], "mixed-orders", "each value in it fits an order"),
     ("cart", &[], "", ""),
     ("versioned", &["finish"], "", ""),
     ("cancelled", &["cancel repeatable = true"], "", ""),
@@ -130,6 +131,7 @@ fn an_action_that_cannot_be_tested_is_named_with_its_reply() {
         .says("`password` never shows in the read");
     let (ran, _) = run_one("correct", "forbidden", &["add", "approve"], "", "");
     ran.exits(3).says("`approve` never succeeded").says(r#"403 {"error":"not now"}"#);
+    run_one("correct", "queued", &["add"], "", "").0.exits(3).says("`settle`");
     run_one("correct", "shared", &["add", "buy"], "", "").0.exits(0).says("`buy` shows only in stock");
     run_one("correct", "shared", &["buy"], "", "")
         .0

@@ -69,7 +69,9 @@ class Resource:
             with row.lock:
                 return self.apply(row, copy.deepcopy(row.document), action)
         try:
-            return self.apply(row, row.load_and_wait(), action)
+            doc = row.load_and_wait()
+            with row.lock:
+                return self.apply(row, doc, action)
         finally:
             with row.loads:
                 row.loaded -= 1
@@ -304,6 +306,19 @@ class Crashing(Resource):
             raise Refused(500)
 
 
+class Flaky(Counted, Resource):
+    """Now and then answers 500, before or after its work."""
+
+    calls = itertools.count(1)
+
+    def run(self, row, action):
+        call = next(self.calls) % 13
+        if call != 5:
+            super().run(row, action)
+        if call in (5, 11):
+            raise Refused(500)
+
+
 class Pin(Resource):
     """A wrong PIN is refused, and counted."""
 
@@ -419,8 +434,7 @@ class Audited(Resource):
 
     def apply(self, row, doc, action):
         line = action(doc)
-        with row.loads:
-            row.document = {"state": line["to"], "log": [*row.document["log"], line]}
+        row.document = {"state": line["to"], "log": [*row.document["log"], line]}
 
 
 # Actions that cannot be tested.
@@ -434,6 +448,15 @@ class Unseen(Counted, Resource):
 
     def saved(self, before, doc):
         doc.update(updated_at=now(), version=doc.get("version", 0) + 1)
+
+
+class Queued(Counted, Resource):
+    """Answers at once, and stores much later."""
+
+    def run(self, row, action):
+        timer = threading.Timer(30, super().run, (row, action))
+        timer.daemon = True
+        timer.start()
 
 
 class Forbidden(Counted, Resource):

@@ -9,7 +9,7 @@ use super::values::{Path, differences};
 use crate::check::AnomalyKind;
 use crate::client::Call;
 use crate::history::Outcome;
-use crate::support::patch::{at, same};
+use crate::support::patch::{at, leaves};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -92,29 +92,31 @@ impl<'a> Race<'a> {
         writers: &[Call],
     ) -> Result<(Fault, usize, Vec<Path>), NotRun> {
         let losses = self.losses(orders, writers)?;
-        let lost = |loss: &Loss| (Fault::Lost(loss.call.clone()), loss.order, loss.paths.clone());
+        // A key that some order leaves as it was found says little about what was lost.
+        let telling = |loss: &Loss| {
+            let fits_no_order = |path: &&Path| orders.iter().all(|order| order.paths.contains(path));
+            loss.paths.iter().filter(fits_no_order).cloned().collect_vec()
+        };
+        let lost = |loss: &Loss| {
+            let paths = Some(telling(loss)).filter(|paths| !paths.is_empty());
+            (Fault::Lost(loss.call.clone()), loss.order, paths.unwrap_or_else(|| loss.paths.clone()))
+        };
         let nearest = |fault| (fault, 0, orders[0].paths.clone());
-        if let Some(loss) = losses.iter().find(|loss| loss.is_whole) {
+        let names_a_key = |loss: &&Loss| !telling(loss).iter().all(|path| self.serial.counts_changes(path));
+        if let Some(loss) = losses.iter().filter(|loss| loss.is_whole).min_by_key(|loss| !names_a_key(loss)) {
             return Ok(lost(loss));
         }
         if let Some(call) = self.applied_refusal()? {
             return Ok(nearest(Fault::RefusedButApplied(call)));
         }
-        if self.is_mixed(orders) {
+        if self.is_mixed(orders, &losses) {
             return Ok(nearest(Fault::Mixed));
         }
-        // A key that some order leaves as it was found is no evidence that anything was lost.
-        let fits_no_order = |path: &Path| orders.iter().all(|order| order.paths.contains(path));
-        let telling = losses.iter().filter(|loss| loss.paths.iter().any(fits_no_order));
-        let explains_all = telling.clone().find(|loss| loss.paths == orders[loss.order].paths);
-        Ok(match explains_all.or_else(|| telling.clone().find(|loss| loss.order == 0)) {
-            Some(loss) => (
-                Fault::Lost(loss.call.clone()),
-                loss.order,
-                loss.paths.iter().filter(|path| fits_no_order(path)).cloned().collect(),
-            ),
-            None => nearest(Fault::NoOrder),
-        })
+        let explains_all = |loss: &Loss| loss.paths == orders[loss.order].paths;
+        let blamed =
+            losses.iter().filter(|loss| !telling(loss).is_empty() && (explains_all(loss) || loss.order == 0));
+        let best = blamed.min_by_key(|loss| (!names_a_key(loss), !explains_all(loss)));
+        Ok(best.map_or_else(|| nearest(Fault::NoOrder), lost))
     }
 
     /// Each way in which leaving one call out of an order explains some of the difference.
@@ -144,8 +146,6 @@ impl<'a> Race<'a> {
                 }
             }
         }
-        // A key says more than a version does.
-        losses.sort_by_key(|loss| loss.paths.iter().all(|path| self.serial.counts_changes(path)));
         Ok(losses)
     }
 
@@ -165,13 +165,22 @@ impl<'a> Race<'a> {
         Ok(None)
     }
 
-    fn is_mixed(self, orders: &[Comparison<'a>]) -> bool {
+    /// Only orders of the same calls can mix. Half of a call whose outcome is unknown is a fault.
+    fn is_mixed(self, orders: &[Comparison<'a>], losses: &[Loss]) -> bool {
         let raced = self.read();
-        orders.iter().flat_map(|order| &order.paths).all(|path| {
-            let serial = orders.iter().map(|order| at(&order.read, path)).collect_vec();
-            orders.iter().any(|order| {
-                !order.paths.iter().any(|other| path.starts_with(other) || other.starts_with(path))
-            }) || at(&raced, path).as_array().is_some_and(|items| has_items_of_several(items, &serial))
+        let groups =
+            orders.iter().into_group_map_by(|order| order.order.iter().copied().sorted().collect_vec());
+        groups.values().any(|orders| {
+            orders.iter().flat_map(|order| &order.paths).all(|path| {
+                let differs = |order: &&Comparison<'_>| {
+                    order.paths.iter().any(|other| path.starts_with(other) || other.starts_with(path))
+                };
+                let serial = orders.iter().map(|order| at(&order.read, path)).collect_vec();
+                let is_lost = losses.iter().any(|loss| loss.paths.contains(path));
+                !orders.iter().all(differs)
+                    || !is_lost
+                        && at(&raced, path).as_array().is_some_and(|items| has_mixed_items(items, &serial))
+            })
         })
     }
 }
@@ -184,13 +193,12 @@ struct Loss {
     is_whole: bool,
 }
 
-/// Whether a list is as long as every order leaves it, and has only items that some order leaves.
-fn has_items_of_several(items: &[Value], lists: &[&Value]) -> bool {
+/// Whether a list is as long as every order leaves it, and its items hold only values that some order's do.
+fn has_mixed_items(items: &[Value], lists: &[&Value]) -> bool {
     let lists = lists.iter().map(|list| list.as_array().map_or(&[][..], Vec::as_slice)).collect_vec();
-    let count = |list: &[Value], item: &Value| list.iter().filter(|other| same(other, item)).count();
-    let has = |list: &[Value], item| count(list, item) >= count(items, item);
+    let bag = |list: &[Value]| list.iter().map(Value::to_string).sorted().collect_vec();
+    let known = lists.iter().copied().flatten().flat_map(leaves).collect_vec();
     // The same items in another sequence are a reordering that was lost.
-    let are_all_in = |list: &[Value]| items.iter().all(|item| has(list, item));
-    lists.iter().all(|list| list.len() == items.len() && !are_all_in(list))
-        && items.iter().all(|item| lists.iter().any(|list| has(list, item)))
+    lists.iter().all(|list| list.len() == items.len() && bag(list) != bag(items))
+        && items.iter().flat_map(leaves).all(|leaf| known.contains(&leaf))
 }

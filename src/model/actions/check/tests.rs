@@ -157,6 +157,29 @@ fn a_version_may_end_higher_but_not_lower_and_a_count_may_not() {
 }
 
 #[test]
+fn a_stale_audit_line_is_mixed_but_a_lost_one_or_half_of_an_action_is_not() {
+    let service = Service(json!({"n": 0, "log": []}), |doc, _| {
+        let from = doc["n"].clone();
+        bump(doc, "n", 1);
+        let line = json!({"from": from, "to": doc["n"]});
+        doc["log"].as_array_mut().unwrap().push(line);
+        200
+    });
+    let fault = |second, n: u8, lines: &[[u8; 2]]| {
+        let log: Vec<_> = lines.iter().map(|[from, to]| json!({"from": from, "to": to})).collect();
+        service.fault(&[Action::new("add")], &[("add", 200), ("add", second)], json!({"n": n, "log": log}))
+    };
+    assert_eq!(
+        [fault(200, 2, &[[0, 1], [0, 1]]), fault(200, 2, &[[0, 1], [0, 2]])],
+        [Some(Fault::Mixed), Some(Fault::Mixed)]
+    );
+    for lost in [fault(200, 2, &[[0, 1]]), fault(200, 1, &[[0, 1], [0, 1]])] {
+        assert_eq!(lost, Some(Fault::Lost(Call::new("add", 1))));
+    }
+    assert!(fault(500, 2, &[[0, 1]]).is_some_and(|fault| fault != Fault::Mixed));
+}
+
+#[test]
 fn values_from_two_orders_are_mixed_and_not_lost() {
     let service = Service(json!({}), |doc, call| {
         (doc["note"], doc["editor"]) = (call.racer.into(), call.racer.into());

@@ -260,7 +260,7 @@ impl Words<'_> {
         let paths = self.blame.orders.iter().filter_map(|order| order.paths.first()).unique().collect_vec();
         let values =
             listed(paths.iter().map(|path| format!("{} is {}", dotted(path), shown(at(&raced, path)))));
-        let each = if paths.len() > 1 { "each" } else { "each item" };
+        let each = if paths.len() > 1 { "each" } else { "each value in it" };
         format!("{values}: {each} fits an order of {}, but no order fits them all", self.racers())
     }
 }
