@@ -109,6 +109,9 @@ fn a_burst() {
             "{view}"
         );
     }
+    let steps = run.cells[0].counterexamples[0].story.clone().unwrap().steps;
+    let replayed = terminal::replay(&summary([Cell { steps, ..run.cells[0].clone() }]));
+    assert!(replayed.contains("their order below means nothing"), "{replayed}");
     assert_snapshot!(printed(run.cells));
 }
 

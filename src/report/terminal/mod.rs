@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 pub use self::across::{comparison, trend};
 use self::explain::{explain, heading};
-use self::screen::{BOLD, Screen, plain, style};
+use self::screen::{BOLD, Screen, plain, style, width};
 use super::explanation::Example;
 use super::matrix::group;
 use super::words::{self, count, look};
@@ -73,15 +73,21 @@ pub fn replay(summary: &Summary) -> String {
     for cell in summary.cells.iter().filter(|cell| !cell.steps.is_empty()) {
         screen.spans(0, [(BOLD, words::title(cell))]);
         screen.gap();
-        for step in &cell.steps {
+        let burst = Example::all(cell).first().and_then(Example::burst);
+        let margin = cell.steps.iter().map(|step| width(&step.request) + 2).fold(6, usize::max);
+        for (index, step) in cell.steps.iter().enumerate() {
+            if burst == Some(index) {
+                screen.line(2, "From here on the writes were sent at once, so their order below means nothing.");
+                screen.gap();
+            }
             for (number, line) in step.statement.lines().enumerate() {
                 let sender = if number == 0 { step.request.as_str() } else { "" };
-                screen.spans(2, [(BOLD, format!("{sender:6}")), plain(line)]);
+                screen.spans(2, [(BOLD, sender.to_owned()), plain(" ".repeat(margin - width(sender))), plain(line)]);
             }
             if !step.params.is_empty() {
-                screen.line(8, format!("with  {}", step.params.iter().join(", ")));
+                screen.line(2 + margin, format!("with  {}", step.params.iter().join(", ")));
             }
-            screen.line(8, format!("=>    {}", step.result));
+            screen.line(2 + margin, format!("=>    {}", step.result));
             screen.gap();
         }
     }
