@@ -77,12 +77,18 @@ pub fn replay(summary: &Summary) -> String {
         let margin = cell.steps.iter().map(|step| width(&step.request) + 2).fold(6, usize::max);
         for (index, step) in cell.steps.iter().enumerate() {
             if burst == Some(index) {
-                screen.line(2, "From here on the writes were sent at once, so their order below means nothing.");
+                screen.line(
+                    2,
+                    "From here on the writes were sent at once, so their order below means nothing.",
+                );
                 screen.gap();
             }
             for (number, line) in step.statement.lines().enumerate() {
                 let sender = if number == 0 { step.request.as_str() } else { "" };
-                screen.spans(2, [(BOLD, sender.to_owned()), plain(" ".repeat(margin - width(sender))), plain(line)]);
+                screen.spans(
+                    2,
+                    [(BOLD, sender.to_owned()), plain(" ".repeat(margin - width(sender))), plain(line)],
+                );
             }
             if !step.params.is_empty() {
                 screen.line(2 + margin, format!("with  {}", step.params.iter().join(", ")));
