@@ -10,6 +10,7 @@ mod explorer;
 mod failed_trial;
 mod gate;
 mod play;
+mod rehearsal;
 mod reproduce;
 mod rules;
 mod scheduler;

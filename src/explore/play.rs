@@ -18,7 +18,6 @@ use crate::history::{Change, Recorder};
 const FREE_RUN: usize = 1 << 20;
 
 const CREATE_TRIES: usize = 3;
-const MOST_REHEARSALS: usize = 4;
 
 /// How long to ask the server without a pause whether a step waits. Timers are too coarse for that.
 const EAGER: Duration = Duration::from_millis(2);
@@ -98,29 +97,6 @@ impl Scheduler {
         let reader = self.places[READER].caller.as_mut().context("the reader is busy")?;
         Ok(reader.try_read(doc).await.ok())
     }
-
-    /// Lets the proxy watch the case's requests run in turn, with each going first once.
-    /// Says whether their statements can be ordered.
-    async fn rehearse(&mut self, case: &Case) -> Result<bool> {
-        let case = Case { holds_commit: false, ..case.with_schedule([]) };
-        if self.rehearsal.as_ref().is_none_or(|(last, _)| *last != case) {
-            self.rehearsal = None;
-            self.target.begin_rehearsal().await;
-            let racers = case.racers();
-            for first in 0..racers.clamp(2, MOST_REHEARSALS) {
-                let mut play = Play::open(self, case.clone()).await?;
-                for racer in 0..racers {
-                    play.release(1 + (first + racer) % racers, FREE_RUN);
-                    play.drain().await?;
-                }
-                play.end().await?;
-            }
-            let seen = self.target.end_rehearsal();
-            self.read_has_steps |= seen.as_ref().is_ok_and(|seen| seen.read_has_steps);
-            self.rehearsal = Some((case, seen));
-        }
-        Ok(matches!(self.rehearsed(), Some(Ok(_))))
-    }
 }
 
 pub struct Play<'s> {
@@ -145,7 +121,7 @@ impl<'s> Play<'s> {
         Self::open(scheduler, Case { holds_commit, by_statement, ..case.with_schedule([]) }).await
     }
 
-    async fn open(scheduler: &'s mut Scheduler, case: Case) -> Result<Self> {
+    pub(super) async fn open(scheduler: &'s mut Scheduler, case: Case) -> Result<Self> {
         scheduler.connect(case.racers()).await?;
         for (place, Place { gate, .. }) in scheduler.places.iter().enumerate() {
             gate.was_stuck.store(false, Ordering::Relaxed);
@@ -242,6 +218,12 @@ impl<'s> Play<'s> {
             schedule.push(Move::Step(write));
         }
         Ok(())
+    }
+
+    /// Lets a racer run from its start to its end, with no other under way.
+    pub(super) async fn run_alone(&mut self, racer: usize) -> Result<()> {
+        self.release(racer + 1, FREE_RUN);
+        self.drain().await
     }
 
     /// Finishes the racers, and takes the final read.

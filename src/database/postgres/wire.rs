@@ -102,7 +102,7 @@ impl Postgres {
 
     /// Notes what a batch prepares and expects, and labels what it runs.
     fn batch(&mut self, batch: &[u8], wants_label: bool) -> Option<Option<Label>> {
-        let (mut pending, mut asked, mut last) = (Pending::default(), 0, 0);
+        let (mut pending, mut asked, mut executes, mut last) = (Pending::default(), 0, false, 0);
         let (mut portals, mut labels) = (HashMap::new(), Vec::new());
         for (kind, body) in messages(batch) {
             let mut body = Bytes(body);
@@ -131,9 +131,12 @@ impl Postgres {
                 b'C' if body.byte()? == b'S' => drop(self.prepared.remove(body.until_zero()?)),
                 _ => {}
             }
+            executes |= kind == b'E';
             asked += usize::from(b"PBEDC".contains(&kind));
             last = kind;
         }
+        // Until the Sync a transaction is open, and only then does the server say whether it was a BEGIN.
+        self.in_transaction |= executes && last == b'H';
         pending.ends_in_sync = last == b'S';
         match last {
             b'S' if std::mem::take(&mut self.owes_sync) => return Some(None),

@@ -140,3 +140,23 @@ fn a_failed_added_commit_fails_its_statement() {
     assert_eq!(mended(None), [reply[0].clone(), message(b'Z', "I")].concat());
     assert_eq!(mended(Some(&commit)), [error, message(b'Z', "I")].concat());
 }
+
+#[test]
+fn no_commit_is_added_after_a_begin_that_was_only_flushed() {
+    let batch = |text: &str, end| {
+        [message(b'P', format!("s\0{text}\0\0\0")), bind(false, b""), message(b'E', "\0\0\0\0\0"), message(end, "")].concat()
+    };
+    for has_begun in [false, true] {
+        let mut framer = framer(Database::Postgres);
+        framer.request(&opening(196_608), true).unwrap();
+        framer.reply(&message(b'Z', "I")).unwrap();
+        if has_begun {
+            framer.request(&batch("BEGIN", b'H'), true).unwrap();
+            for kind in *b"12C" {
+                framer.reply(&message(kind, "")).unwrap();
+            }
+        }
+        let update = framer.request(&batch("UPDATE t SET n = 1", b'S'), true).unwrap().unwrap();
+        assert_eq!(update.label.unwrap().allows_added_commit, !has_begun);
+    }
+}
