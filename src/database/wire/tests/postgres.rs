@@ -144,7 +144,13 @@ fn a_failed_added_commit_fails_its_statement() {
 #[test]
 fn no_commit_is_added_after_a_begin_that_was_only_flushed() {
     let batch = |text: &str, end| {
-        [message(b'P', format!("s\0{text}\0\0\0")), bind(false, b""), message(b'E', "\0\0\0\0\0"), message(end, "")].concat()
+        [
+            message(b'P', format!("s\0{text}\0\0\0")),
+            bind(false, b""),
+            message(b'E', "\0\0\0\0\0"),
+            message(end, ""),
+        ]
+        .concat()
     };
     for has_begun in [false, true] {
         let mut framer = framer(Database::Postgres);
