@@ -292,8 +292,10 @@ impl<'a> Request<'a> {
         if self.steps == MOST_STEPS {
             gate.stuck();
         }
+        let statement = knowledge.lock().sent.show(label, is_sql);
+        tracing::debug!(request = id, "the service sent {statement}");
         gate.sent(Sent {
-            statement: knowledge.lock().sent.show(label, is_sql),
+            statement,
             is_plain_read: label.effect == Effect::Read,
             by_service: true,
             source: label.source.clone(),
