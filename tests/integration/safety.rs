@@ -119,6 +119,23 @@ async fn existing_tables_keep_their_rows(
     assert_eq!(sql.texts(rows).await, ["mine", "mine"]);
 }
 
+/// Each way of making `email` unique must stop a REPLACE, also where the key does not name the column plainly.
+async fn a_second_key_is_seen(sql: &mut Sql, url: &str, changes: &[&str]) {
+    let replace = "create.run = \"REPLACE INTO account (id, n, email) VALUES ({{ id }}, 0, 'a@b')\"";
+    for change in changes {
+        sql.run(&format!(
+            "DROP TABLE account; {ACCOUNT}; ALTER TABLE account ADD email VARCHAR(255); {change};
+             INSERT INTO account (id, n, email) VALUES ('mine', 0, 'a@b')"
+        ))
+        .await;
+        existing(url, replace).exits(2).says("could overwrite a row of yours");
+        assert_eq!(sql.texts("SELECT id FROM account").await, ["mine"]);
+    }
+}
+
+const ON_EXPRESSION: &str = "CREATE UNIQUE INDEX u ON account ((lower(email)))";
+const ON_GENERATED: &str =
+    "ALTER TABLE account ADD low VARCHAR(255) AS (lower(email)); CREATE UNIQUE INDEX u ON account (low)";
 const RETURNING: &str =
     "create = { run = 'INSERT INTO item (n) VALUES (0) RETURNING id', let.pk = 'row.id' }";
 const ON_CONFLICT: &str = "ON CONFLICT (id) DO UPDATE SET";
@@ -142,6 +159,8 @@ async fn no_slip_changes_a_sqlite_file() {
     let attach =
         format!("[[session]]\nrun = \"ATTACH '{path}' AS shop\"\n[[session]]\nrun = 'DELETE FROM item'");
     fresh("sqlite", "", &attach).exits(4).says("readonly");
+    let partial = "CREATE UNIQUE INDEX u ON account (email) WHERE n = 0";
+    a_second_key_is_seen(&mut sql, &format!("sqlite:{path}"), &[partial, ON_EXPRESSION, ON_GENERATED]).await;
     assert_eq!(sql.texts("SELECT code FROM item").await, ["mine"]);
 }
 
@@ -162,6 +181,9 @@ async fn no_slip_changes_mysql_rows() {
         fresh(&url, slip, "").exits(2).says("this is not sent");
     }
     fresh(&format!("{}?user=app&password=wrong", server.url()), "", "").exits(4).says("'app'");
+    let prefixes =
+        ["CREATE UNIQUE INDEX u ON account (email(191))", "CREATE UNIQUE INDEX u ON account (email(8))"];
+    a_second_key_is_seen(&mut sql, &url, &[prefixes[0], prefixes[1], ON_GENERATED]).await;
     assert_eq!(sql.texts("SELECT code FROM item").await, ["mine"]);
 }
 
@@ -171,6 +193,9 @@ async fn no_slip_changes_postgres_rows() {
     let (server, mut sql) = Sql::start(Database::Postgres).await;
     let url = server.url();
     existing_tables_keep_their_rows(&mut sql, &url, "serial", RETURNING, ON_CONFLICT).await;
+    let by_name = "write.run = 'INSERT INTO account VALUES ({{ id }}, 0) ON CONFLICT ON CONSTRAINT account_pkey DO UPDATE SET n = account.n + {{ amount }}'";
+    sql.run("CREATE UNIQUE INDEX ON account (md5(id))").await;
+    existing(&url, by_name).exits(0);
     sql.run("CREATE USER app PASSWORD 'made-up'; GRANT CREATE ON DATABASE postgres TO app; ALTER TABLE item OWNER TO app").await;
     let limited = login(&server, "app", "postgres");
     let hidden = "DO $$ BEGIN EXECUTE 'DELETE FROM pub' || 'lic.item'; END $$";

@@ -37,8 +37,11 @@ pub struct Table {
     is_visible: bool,
     pub columns: Vec<String>,
     numeric: Vec<String>,
-    /// The columns of each unique key, by the key's name.
+    /// The columns of each unique key, by the key's name. A part that is an expression is empty.
     pub keys: BTreeMap<String, Vec<String>>,
+    /// The names of the keys that hold for only some rows.
+    partial_keys: Vec<String>,
+    generated: Vec<String>,
     /// Each column that is a foreign key, with the table that it refers to.
     references: Vec<(String, String)>,
     /// Its definition lets a plain INSERT or UPDATE replace another row.
@@ -85,6 +88,8 @@ impl Catalog {
                         "column" => table.columns.push(column),
                         "numeric" => table.numeric.push(column),
                         "key" => table.keys.entry(detail).or_default().push(column),
+                        "partial" => table.partial_keys.push(detail),
+                        "generated" => table.generated.push(column),
                         "reference" => table.references.push((column, detail)),
                         "replaces" => table.replaces = true,
                         _ => table.is_visible |= kind == "visible",
@@ -97,9 +102,9 @@ impl Catalog {
         let sole = |table: &Table| {
             table
                 .keys
-                .values()
-                .filter(|key| key.len() == 1)
-                .map(|key| (table.name.clone(), key[0].clone()))
+                .iter()
+                .filter(|(name, key)| key.len() == 1 && !table.partial_keys.contains(name))
+                .map(|(_, key)| (table.name.clone(), key[0].clone()))
                 .collect_vec()
         };
         catalog.keys = catalog.tables.iter().flat_map(sole).unique().take(Marks::BITS as usize - 2).collect();
@@ -145,6 +150,11 @@ impl Catalog {
 }
 
 impl Table {
+    /// Whether this part of a key is worked out from other columns, so that a statement sets it without naming it.
+    pub fn derives(&self, column: &str) -> bool {
+        column.is_empty() || self.generated.iter().any(|name| name == column)
+    }
+
     /// By a foreign key or, where the column has none, by its name, as `device_id` does to `app_devices`.
     fn refers(&self, column: &str, parent: &str) -> bool {
         if let Some((_, declared)) = self.references.iter().find(|(name, _)| name == column) {

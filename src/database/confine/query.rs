@@ -2,11 +2,12 @@
 
 use super::rows::{Columns, RESPELLINGS, Source, Values, apply, equate, resolve};
 use super::tree::{Node, clause, dotted, list, names, skip, until};
-use super::{Catalog, ID, Marks};
+use super::{Catalog, ID, Marks, NUMBER};
 use crate::database::{SqlSyntax, Token};
 
 /// The words that can end a FROM list or a WHERE clause. OFFSET and WINDOW are left out, since a column may have that name.
 pub const CLAUSES: &str = "where group having order limit for lock returning into";
+const NUMBERS: &str = "int integer bigint smallint signed unsigned decimal numeric real float double";
 const JOINS: &str = ", join straight_join inner left right full cross natural outer";
 
 #[derive(Clone)]
@@ -189,7 +190,15 @@ impl Values for Reader<'_> {
                 self.joined(list(arguments), sources)
             }
             [function, Node::Group(arguments)] if function.is_among(RESPELLINGS) => {
-                let marks = self.value(until(arguments, ", as using").0, sources);
+                let (value, kind) = until(arguments, ", as using");
+                let mut marks = self.value(value, sources);
+                // SQLite and MySQL turn text into 0, or into its first digits.
+                if function.is_among("cast convert")
+                    && marks & NUMBER == 0
+                    && kind.iter().any(|it| it.is_among(NUMBERS))
+                {
+                    marks &= !ID;
+                }
                 // Only an id is still the run's own in another spelling. A UUID's bytes are the same key.
                 if marks == Marks::MAX || function.is_among("cast uuid_to_bin") { marks } else { marks & ID }
             }

@@ -1,8 +1,9 @@
 //! Works out which of a statement's tables its conditions tie to the run's own rows.
 
 use super::catalog::Table;
-use super::tree::{Node, dotted, list, until};
+use super::tree::{Node, dotted, list, skip, until};
 use super::{Catalog, ID, Marks, NUMBER};
+use crate::database::Token;
 
 /// The columns of a result, with the marks that every value in each has.
 pub type Columns = Vec<(String, Marks)>;
@@ -89,8 +90,17 @@ pub fn apply(values: &impl Values, condition: &[Node], sources: &mut Vec<Source<
     for part in parts.iter().cycle().take(parts.len() * if parts.len() > 1 { sources.len() } else { 1 }) {
         match (part, until(part, "= == <=> in like")) {
             ([Node::Group(inner)], _) => apply(values, inner, sources),
-            (_, (left, [operator, right @ ..])) if operator.is("in") => {
-                let [Node::Group(items)] = right else { continue };
+            (_, (left, [operator, right @ ..]))
+                if operator.is("in") || operator.is("=") && right.first().is_some_and(|it| it.is("any")) =>
+            {
+                let right = skip(right, "any");
+                let items = match right {
+                    [Node::Group(inner)] => match &inner[..] {
+                        [word, Node::Other(items)] if word.is("array") => items,
+                        _ => inner,
+                    },
+                    _ => continue,
+                };
                 let marks = match items.first().is_some_and(|first| first.is_among("select with")) {
                     true => values.value(right, sources),
                     false => {
@@ -118,6 +128,20 @@ pub fn apply(values: &impl Values, condition: &[Node], sources: &mut Vec<Source<
             (_, (left, [_, right @ ..])) => {
                 equate(values.catalog(), left, values.value(right, sources), sources);
                 equate(values.catalog(), right, values.value(left, sources), sources);
+            }
+            // Only a parameter, since a column could be NULL on both sides.
+            ([before @ .., value @ Node::Token(Token::Param(_))], _) => {
+                let (left, operator) = until(before, "is");
+                if matches!(operator, [_])
+                    || matches!(operator, [_, not, _, from] if not.is("not") && from.is("from"))
+                {
+                    equate(
+                        values.catalog(),
+                        left,
+                        values.value(std::slice::from_ref(value), sources),
+                        sources,
+                    );
+                }
             }
             _ => {}
         }

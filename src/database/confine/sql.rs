@@ -44,7 +44,7 @@ impl SqlRules {
     fn read(&self, text: &str, marks: &[Marks]) -> Answer {
         let tokens =
             tokens(self.syntax.lexicon, text).map_err(|error| format!("it cannot be read: {error}"))?;
-        if self.syntax.has_modes && text.contains(r"\'") {
+        if self.syntax.has_modes && text.replace(r"\\", "").contains(r"\'") {
             return Err(
                 r"where a string with `\'` ends depends on the server's sql_mode; write `''`".to_owned()
             );

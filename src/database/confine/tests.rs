@@ -6,14 +6,18 @@ use crate::database::{Dialect, Param, SqlStatement};
 const DOC: &str = "d0123456789-7";
 
 /// `fan` has the id as its key. `device` has a serial key and a unique name, and `part` refers to it.
-/// `person` has a second unique key.
+/// `person` has a second unique key. That of `member` is an expression, that of `tag` a generated column, and that of
+/// `seat` holds for only some rows.
 const CATALOG: &str = "schema shop; schema public; schema fan; harmless public citext; routine public wipe; routine public bump;
     visible public fan; column public fan id; column public fan label; column public fan stamp; key public fan id pk;
     numeric public fan stamp; visible public device; column public device id; column public device name; column public device n;
     numeric public device id; key public device id pk; key public device name u; visible public part; column public part id;
     column public part owner; column public part path; key public part id pk; key public part owner u; key public part path u;
     reference public part owner device; visible public person; column public person id; column public person email;
-    key public person id pk; key public person email u";
+    key public person id pk; key public person email u;
+    visible public member; key public member id pk; key public member;
+    visible public tag; key public tag id pk; key public tag slug u; generated public tag slug;
+    visible public seat; key public seat id pk; key public seat place; partial public seat";
 
 fn confinement(dialect: Dialect, place: Place) -> Confinement {
     let row =

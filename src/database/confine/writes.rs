@@ -34,6 +34,9 @@ impl Reader<'_> {
             _ if verb.is("update") => self.update(rest)?,
             _ if verb.is("delete") => self.delete(skip(rest, MODIFIERS))?,
             _ if verb.is("merge") => self.merge(rest)?,
+            _ if verb.is("pragma") && sets_version(rest) => {
+                return Err("it changes a number that is kept in your database file".to_owned());
+            }
             _ if (verb.is_among(HARMLESS) || verb.is("create") && only_adds(rest)) && !wraps_write(nodes) => {
                 return Ok(NewKeys::default());
             }
@@ -143,11 +146,9 @@ impl Reader<'_> {
                 require_confined(source)?;
                 let is_in_key = |table: &&super::catalog::Table| {
                     (replaces || table.replaces)
-                        && table
-                            .keys
-                            .values()
-                            .flatten()
-                            .any(|column| name.last().is_none_or(|name| name == column))
+                        && table.keys.values().flatten().any(|column| {
+                            table.derives(column) || name.last().is_none_or(|name| name == column)
+                        })
                 };
                 if source.definitions.iter().any(is_in_key) {
                     return Err(
@@ -226,11 +227,16 @@ impl Reader<'_> {
                 name == column && self.catalog.confines(&target.definitions, column, *marks)
             })
         };
-        let is_omitted = |column: &String| !given.is_empty() && given.iter().all(|(name, _)| name != column);
+        let is_omitted = |column: &String| {
+            !given.is_empty()
+                && given.iter().all(|(name, _)| name != column)
+                && !target.definitions.iter().any(|table| table.derives(column))
+        };
+        let is_foreign = |key: &[String]| !key.iter().any(holds_own) && !key.iter().all(is_omitted);
         let is_new_table = target.definitions.is_empty()
             && target.table.as_ref().is_some_and(|name| self.catalog.would_know(name));
         let keys: Vec<_> = target.definitions.iter().flat_map(|table| table.keys.values()).collect();
-        let foreign_key = keys.iter().find(|key| !key.iter().any(holds_own) && !key.iter().all(is_omitted));
+        let foreign_key = keys.iter().find(|key| is_foreign(key));
         let check_every_key = || match foreign_key {
             Some(key) => Err(upsert_error(key)),
             None if keys.is_empty() && !is_new_table => {
@@ -250,9 +256,20 @@ impl Reader<'_> {
                 _ if action.get(1).is_some_and(|word| word.is("nothing"))
                     || existing[0].is_confined
                     || is_new_table => {}
-                [Node::Group(key), ..] if names(key).iter().any(holds_own) => {}
-                [Node::Group(key), ..] if !key.iter().any(|node| node.group().is_some()) => {
-                    return Err(upsert_error(&names(key)));
+                [Node::Group(key), ..] => {
+                    let key: Vec<_> = list(key).map(key_column).collect();
+                    if !key.iter().any(holds_own) {
+                        return Err(upsert_error(&key));
+                    }
+                }
+                [_, word, name]
+                    if word.is("constraint")
+                        && let [table] = target.definitions[..]
+                        && let Some(key) = name.name().and_then(|name| table.keys.get(name)) =>
+                {
+                    if is_foreign(key) {
+                        return Err(upsert_error(key));
+                    }
                 }
                 _ => check_every_key()?,
             }
@@ -319,6 +336,12 @@ fn wraps_write(nodes: &[Node]) -> bool {
     !nodes[0].is("lock") && nodes.windows(2).any(is_write)
 }
 
+/// Migration tools keep their place in SQLite's `user_version`.
+fn sets_version(pragma: &[Node]) -> bool {
+    let (name, value) = dotted(pragma);
+    !value.is_empty() && matches!(name.last(), Some(&("user_version" | "schema_version" | "application_id")))
+}
+
 /// Whether a CREATE makes something new that has no hold on existing rows.
 fn only_adds(rest: &[Node]) -> bool {
     let is_tied = rest.windows(2).any(|pair| {
@@ -341,7 +364,17 @@ fn require_confined(source: &Source<'_>) -> Result<(), String> {
     ))
 }
 
+/// The column that a part of a conflict's key is, in whatever case of letters. Any other expression is empty.
+fn key_column(part: &[Node]) -> String {
+    match until(part, "collate").0 {
+        [function, Node::Group(inner)] if function.is_among("lower upper") => key_column(inner),
+        [Node::Group(inner)] => key_column(inner),
+        name => names(name).concat(),
+    }
+}
+
 fn upsert_error(key: &[String]) -> String {
+    let key: Vec<_> = key.iter().map(|part| if part.is_empty() { "an expression" } else { part }).collect();
     format!(
         "it could overwrite a row of yours with the same ({}), since that key is not given `{{{{ id }}}}`",
         key.join(", ")

@@ -6,7 +6,9 @@ UNION ALL SELECT 'column', table_schema, table_name, CAST(column_name AS BINARY)
   FROM information_schema.columns WHERE LOWER(table_name) IN WORDS
 UNION ALL SELECT 'numeric', table_schema, table_name, column_name, '', 0
   FROM information_schema.columns WHERE LOWER(table_name) IN WORDS AND numeric_precision IS NOT NULL
-UNION ALL SELECT 'key', table_schema, table_name, IF(sub_part IS NULL, COALESCE(column_name, ''), ''), CAST(index_name AS BINARY), 0
+UNION ALL SELECT 'generated', table_schema, table_name, column_name, '', 0
+  FROM information_schema.columns WHERE LOWER(table_name) IN WORDS AND extra LIKE '% GENERATED%'
+UNION ALL SELECT 'key', table_schema, table_name, IF(sub_part < 32, '', COALESCE(column_name, '')), CAST(index_name AS BINARY), 0
   FROM information_schema.statistics WHERE LOWER(table_name) IN WORDS AND non_unique = 0
 UNION ALL SELECT 'reference', table_schema, table_name, column_name, referenced_table_name, 0
   FROM information_schema.key_column_usage WHERE LOWER(table_name) IN WORDS AND referenced_table_name IS NOT NULL

@@ -8,10 +8,12 @@ WITH spaces AS (
 SELECT 'schema' AS kind, space, '' AS name, '' AS col, '' AS detail, 0 AS place FROM spaces
 UNION ALL SELECT CASE WHEN pg_table_is_visible(oid) THEN 'visible' ELSE 'hidden' END, space, name, '', '', 0 FROM tables
 UNION ALL SELECT 'column', space, name, col, '', attnum FROM columns
-UNION ALL SELECT 'key', space, name, coalesce(col, ''), indexrelid::text, 0
+UNION ALL SELECT 'key', space, name, coalesce(col, ''), (SELECT relname::text FROM pg_class WHERE oid = indexrelid), 0
   FROM tables t JOIN pg_index ON indrelid = t.oid AND indisunique AND indpred IS NULL
   CROSS JOIN unnest(indkey[0:indnkeyatts - 1]) AS part (attnum) LEFT JOIN (SELECT oid, attnum, col FROM columns) c
   ON c.oid = t.oid AND c.attnum = part.attnum
+UNION ALL SELECT 'generated', table_schema::text, table_name::text, column_name::text, '', 0
+  FROM information_schema.columns WHERE lower(table_name) IN WORDS AND is_generated = 'ALWAYS'
 UNION ALL SELECT 'reference', space, name, col, (SELECT relname::text FROM pg_class WHERE oid = confrelid), 0
   FROM columns c JOIN pg_constraint ON conrelid = c.oid AND contype = 'f' AND conkey = ARRAY[attnum]
 UNION ALL SELECT 'harmless', space, typname::text, '', '', 0
