@@ -36,12 +36,13 @@ pub fn parse_url(url: &str) -> Result<Url, url::ParseError> {
     format!("{scheme}://{authority}{host}{}", &rest[authority.len()..]).parse()
 }
 
-/// Options that tune an application's pool of connections or its own waiting, in the spelling of [`plain_name`].
+/// Options that tune an application's pool of connections, its own waiting or how it prepares and batches, in the spelling of [`plain_name`].
 /// lostwrite has no pool, and its `timeout` setting takes the place of the waits.
 const POOL_OPTIONS: &str = "pool connectionlimit pooltimeout poolsize minpoolsize maxpoolsize poolmaxconns poolminconns \
     poolmaxconnlifetime poolmaxconnidletime connmaxage maxidletimems maxconnecting waitqueuetimeoutms waitqueuemultiple \
     reconnect autoreconnect timeout connecttimeout logintimeout sockettimeout sockettimeoutms readtimeout writetimeout \
-    tcpkeepalive keepalives keepalivesidle keepalivesinterval keepalivescount";
+    tcpkeepalive keepalives keepalivesidle keepalivesinterval keepalivescount serverversion preparethreshold cacheprepstmts \
+    prepstmtcachesize prepstmtcachesqllimit useserverprepstmts rewritebatchedstatements rewritebatchedinserts";
 
 /// An option's name in lower case, without `-` and `_`.
 pub(super) fn plain_name(name: &str) -> String {

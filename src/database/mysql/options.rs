@@ -28,8 +28,11 @@ pub fn parse(url: &str) -> Result<MySqlConnectOptions, Failure> {
             ("usessl" | "ssl" | "tls", "false" | "0") => imply(0),
             ("usessl" | "requiressl", "true")
             | ("tls", "skip-verify")
+            | ("ssl", r#"{"rejectunauthorized":false}"#)
             | ("sslaccept", "accept_invalid_certs") => imply(1),
-            ("ssl" | "tls" | "verifyservercertificate", "true" | "1") | ("sslaccept", "strict") => imply(2),
+            ("ssl" | "tls" | "verifyservercertificate", "true" | "1")
+            | ("sslaccept", "strict")
+            | ("ssl", r#"{"rejectunauthorized":true}"#) => imply(2),
             ("timezone" | "servertimezone" | "loc", "utc" | "z") => zone = Some("+00:00".to_owned()),
             // In a query, an unescaped plus sign reads as a space.
             ("timezone" | "servertimezone", _) => zone = Some(value.replace(' ', "+")),
@@ -72,6 +75,8 @@ mod tests {
         let options = parse("user=app&unix_socket=/run/s&requireSSL=true&useSSL=false&pool=5").unwrap();
         assert_eq!((options.get_username(), options.get_socket().unwrap().to_str()), ("app", Some("/run/s")));
         assert_eq!(format!("{:?}", options.get_ssl_mode()), "Required");
+        let strict = parse(r#"serverVersion=8.0&ssl={"rejectUnauthorized":true}"#).unwrap();
+        assert_eq!(format!("{:?}", strict.get_ssl_mode()), "VerifyIdentity");
         for query in
             ["autocommit=false", "useAffectedRows=true", "charset=latin1", "host=other", "tls=custom"]
         {

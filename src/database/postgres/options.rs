@@ -58,7 +58,7 @@ impl Options {
                 // These ask for what is so anyway. A pooler is found by trying it.
                 ("targetsessionattrs" | "targetservertype", "any" | "prefer-standby")
                 | ("channelbinding" | "gssencmode", "disable" | "prefer")
-                | ("clientencoding" | "encoding", "utf8" | "utf-8" | "unicode")
+                | ("clientencoding" | "encoding" | "charset", "utf8" | "utf-8" | "unicode")
                 | ("pgbouncer", _) => {}
                 _ => return false,
             }
@@ -101,6 +101,7 @@ mod tests {
             ("app", Some("x"))
         );
         assert_eq!(options.settings, [("search_path", "test".to_owned()), ("TimeZone", "CET".to_owned())]);
+        assert!(parse("serverVersion=16&charset=utf8&prepareThreshold=0").is_ok());
         for (query, mode) in [
             ("ssl=true", "VerifyFull"),
             ("sslmode=require&ssl=true", "Require"),
