@@ -58,7 +58,7 @@ pub async fn run(origin: &Origin) -> Result<Exit> {
     let (Origin::Openapi { service, .. } | Origin::Curl { service, .. }) = origin;
     let (start, database) = (service.start.as_deref(), service.db.as_deref());
     ensure!(
-        start.is_none_or(|command| secret::clearly_spelled_out(command).is_empty()),
+        !start.is_some_and(secret::command_holds_secret),
         "--start holds a secret, and a guard's text goes into reports; take it from the environment, as in `$TOKEN`"
     );
     let drafted = match origin {

@@ -54,7 +54,7 @@ fn holds_secret(keys: &[String], text: &str) -> bool {
         ["description" | "extends" | "sample" | "properties" | "defaults", ..] | [.., "let", _] => false,
         _ if text.split_whitespace().any(|word| word.contains("://") && is_clear(word)) => true,
         ["params", name] => is_secret(name, text) || any_distinctive(spelled_out(text)),
-        ["service", "start"] => is_clear(text) || any_distinctive(spelled_out(text)),
+        ["service", "start"] => secret::command_holds_secret(text),
         [.., "url" | "base_url"] => {
             let mut pairs = text.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
             pairs.any(|(name, value)| is_secret(name, value)) || is_known()

@@ -36,6 +36,10 @@ const POSSIBLE: &[&str] = &[
     "webhook",
 ];
 
+/// Last words that only say which of several it is, as in `STRIPE_KEY_LIVE` and `SIGNING_KEY_BASE64`.
+const VARIANTS: &[&str] =
+    &["live", "test", "prod", "production", "staging", "dev", "old", "new", "base", "b", "hex", "pem", "v"];
+
 /// The word before `key` in the name of a key that is no secret.
 const OPEN_KEYS: &[&str] = &[
     "idempotency",
@@ -112,7 +116,11 @@ pub fn is_sensitive(name: &str) -> bool {
 
 /// Whether this value is a secret under this name.
 pub fn is_secret_pair(name: &str, value: &str) -> bool {
-    let is_possible = match words(name).as_slice() {
+    let mut words = words(name);
+    while words.pop_if(|last| VARIANTS.contains(&last.as_str())).is_some() {}
+    let is_possible = match words.as_slice() {
+        // As a header or an option. A field of that name is most often a document's id.
+        [.., session, id] if session == "session" && id == "id" => name.contains('-'),
         [.., kind, last] if last == "key" && OPEN_KEYS.contains(&kind.as_str()) => false,
         // A shell variable such as `STRIPE_KEY` is a secret even if it is a word.
         [_, .., last] if last == "key" && !name.contains(char::is_lowercase) => return !is_common(value),
@@ -151,6 +159,9 @@ mod tests {
             "STRIPE_KEY=swordfish",
             "x-auth-key=a1b2c3d4",
             "sig=aB3dE6",
+            "SIGNING_KEY_BASE64=aB3dE6",
+            "STRIPE_KEY_LIVE_V2=aB3dE6",
+            "X-Session-Id=aB3dE6",
         ] {
             assert!(pair.split_once('=').is_some_and(|(name, value)| is_secret_pair(name, value)), "{pair}");
         }
@@ -163,6 +174,8 @@ mod tests {
             "PASSWORD_FILE=/run/a1",
             "Idempotency-Key=a1b2c3d4",
             "key=name",
+            "CACHE_KEY_V2=a1b2c3d4",
+            "session_id=a1b2c3d4",
             "keeps_token=true",
             "GIT_AUTHOR_NAME=a1b2c3d4",
         ] {

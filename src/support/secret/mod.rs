@@ -66,8 +66,11 @@ impl Known {
         }
         // Only a connection string, a command or JSON holds a secret among other things.
         if value.contains(['@', '=', '"', ' ', '_', '.']) && name != "LS_COLORS" && !is_file {
-            let inner = spelled_out::in_command(value).into_iter().map(|place| &value[place]);
-            inner.filter(|inner| !is_placeholder(inner)).for_each(|inner| self.add(inner));
+            // A generated password may hold any sign. In a web address, an `@` may well come after the port.
+            let is_one_url = !value.contains(char::is_whitespace) && !value.starts_with("http");
+            let whole = url_password(value).filter(|_| is_one_url);
+            let inner = spelled_out::in_command(value).into_iter().chain(whole).map(|place| &value[place]);
+            inner.filter(|inner| !is_passed_in(inner)).for_each(|inner| self.add(inner));
         }
     }
 
@@ -157,12 +160,13 @@ pub fn mask_url(url: &str) -> String {
     };
     let in_query = spelled_out::pairs(url).filter(in_query).map(|(_, value)| value).collect();
     let url = hide_and_register(url, in_query);
-    let password = || {
-        let login = url.find("://")? + 3;
-        let end = url.rfind('@')?;
-        Some(login + url.get(login..end)?.find(':')? + 1..end)
-    };
-    hide_and_register(&url, password().into_iter().chain(spelled_out::unmistakable(&url)).collect())
+    hide_and_register(&url, url_password(&url).into_iter().chain(spelled_out::unmistakable(&url)).collect())
+}
+
+fn url_password(url: &str) -> Option<Range<usize>> {
+    let login = url.find("://")? + 3;
+    let end = url.rfind('@')?;
+    Some(login + url.get(login..end)?.find(':')? + 1..end)
 }
 
 /// Masks and registers what looks like a secret in one word of a command line, or in a whole command.
@@ -205,6 +209,11 @@ pub fn spelled_out(text: &str) -> Vec<&str> {
 pub fn clearly_spelled_out(text: &str) -> Vec<&str> {
     let values = spelled_out::in_message(text).into_iter().map(|place| &text[place]);
     values.filter(|value| !is_placeholder(value)).collect()
+}
+
+/// Whether a command that is to be kept in a guard file spells out a secret.
+pub fn command_holds_secret(command: &str) -> bool {
+    !clearly_spelled_out(command).is_empty() || spelled_out(command).into_iter().any(is_distinctive)
 }
 
 /// What follows `PASSWORD` or `IDENTIFIED BY`.

@@ -112,3 +112,22 @@ fn a_parameter_is_judged_by_its_name_and_its_value() {
             && is_secret("db", "x://u:zq74@h")
     );
 }
+
+#[test]
+fn an_inherited_urls_password_may_hold_any_sign() {
+    for login in
+        ["app:Zq7,ab1", "app:Zq7'ab2", "app:$Zq7ab3", "app:*Zq7ab4", "app:12/Zq7ab5", "app@host:Zq7ab6"]
+    {
+        let known = knowing(&[("DATABASE_URL", &format!("postgres://{login}@db/shop"))]);
+        let (_, password) = login.split_once(':').unwrap();
+        assert_eq!(known.scrub(&format!("bad login {password} here")), "bad login *** here");
+    }
+    let known = knowing(&[("A", "postgres://app:${PASS_1}@db"), ("B", "http://registry:4873/@scope")]);
+    assert!(known.values.is_empty());
+}
+
+#[test]
+fn a_command_holds_a_secret_in_an_option_too() {
+    assert!(command_holds_secret("./serve --api-key Zq75abc") && command_holds_secret("./serve -pZq76abc"));
+    assert!(!command_holds_secret("./serve --api-key \"$API_KEY\" -p $PORT"));
+}
