@@ -208,27 +208,24 @@ impl Workload {
         };
         let most = |counts: &[usize]| counts.iter().copied().max().unwrap_or(1);
         let writes = workload.documents * most(&workload.writes);
-        let problem = match workload.model {
-            Model::CasRegister => "a workload's model is `properties`, `counter` or `actions`".to_owned(),
-            Model::Counter
-                if workload.amounts.contains(&Amounts::PowersOfFour)
-                    && most(&workload.writes) > MOST_POWERS =>
-            {
-                format!(
-                    "a counter takes at most {MOST_POWERS} powers of four; for more adds, set `amounts = \"ones\"`"
-                )
-            }
-            _ if writes > MOST_WRITES
-                || writes
-                    * workload.properties.as_ref().map_or(0, |own| own.0.len()).max(most(&workload.keys))
-                    > 10 * MOST_WRITES
-                || writes as f64 / workload.write_share > 1e7 =>
-            {
-                format!(
-                    "a round holds at most {MOST_WRITES} writes, fewer with many keys or reads; `--duration` adds rounds"
-                )
-            }
-            _ => return Ok(workload),
+        let keys = workload.properties.as_ref().map_or(0, |own| own.0.len()).max(most(&workload.keys));
+        let has_too_many_powers =
+            workload.amounts.contains(&Amounts::PowersOfFour) && most(&workload.writes) > MOST_POWERS;
+        let problem = if workload.model == Model::CasRegister {
+            "a workload's model is `properties`, `counter` or `actions`".to_owned()
+        } else if workload.model == Model::Counter && has_too_many_powers {
+            format!(
+                "a counter takes at most {MOST_POWERS} powers of four; for more adds, set `amounts = \"ones\"`"
+            )
+        } else if writes > MOST_WRITES
+            || writes * keys > 10 * MOST_WRITES
+            || writes as f64 / workload.write_share > 1e7
+        {
+            format!(
+                "a round holds at most {MOST_WRITES} writes, fewer with many keys or reads; `--duration` adds rounds"
+            )
+        } else {
+            return Ok(workload);
         };
         Err(source.error_at(size, &problem))
     }

@@ -87,7 +87,11 @@ impl CompiledGuard {
         let session = compiler.section(Section::Preparation, &[], |file| file.session.as_ref())?;
         compiler.declare(&["id"]);
         let create = compiler.section(Section::Preparation, &[], |file| file.create.as_ref())?;
-        let request = if guard.model() == Model::Counter { ADD_VARIABLES } else { PATCH_VARIABLES };
+        let request = match guard.model() {
+            Model::Properties => PATCH_VARIABLES,
+            Model::Counter => ADD_VARIABLES,
+            Model::Actions | Model::CasRegister => &[],
+        };
         let write = compiler.section(Section::Write, request, |file| {
             file.write.as_ref().filter(|_| guard.model() != Model::Actions)
         })?;

@@ -233,7 +233,10 @@ impl<'a> Resource<'a> {
                         .spec
                         .body(operation)
                         .map(|body| self.picker.pick("", &body.schema, Purpose::Argument, 0));
-                    wanted.push((name.to_owned(), operation, value.transpose().map_err(LeftOut::from)));
+                    let is_taken = wanted.iter().any(|(field, ..)| field == name);
+                    let name =
+                        if is_taken { format!("{} {name}", operation.method) } else { name.to_owned() };
+                    wanted.push((name, operation, value.transpose().map_err(LeftOut::from)));
                     continue;
                 }
             };

@@ -232,8 +232,8 @@ fn formatted(format: &str, purpose: Purpose) -> Option<Piece> {
     Some(match purpose {
         Purpose::Create => Piece::Plain(format!("{before}0{after}").into()),
         Purpose::Argument if format == "decimal" => Piece::Plain("10".into()),
-        _ if after.is_empty() => Piece::Code(format!(r#""{before}" ~ racer"#)),
-        _ => Piece::Code(format!(r#""{before}" ~ racer ~ "{after}""#)),
+        _ if after.is_empty() => Piece::Code(format!(r#""{before}" ~ (racer % 10)"#)),
+        _ => Piece::Code(format!(r#""{before}" ~ (racer % 10) ~ "{after}""#)),
     })
 }
 
