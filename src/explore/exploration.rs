@@ -13,6 +13,7 @@ use super::search::{Interleavings, bursts, sequences};
 use super::smallest::SmallestFailure;
 use crate::check::Findings;
 use crate::client::{StepKind, Steps};
+use crate::support::counts::count;
 
 /// Five writes have millions of schedules.
 pub const MOST_WRITES: usize = 4;
@@ -193,7 +194,10 @@ impl Exploration {
             ),
             (
                 *failing_cases > 0,
-                format!("{failing_cases} cases failed. Each was left at its first failing schedule."),
+                format!(
+                    "{} failed. A case is left at its first failing schedule.",
+                    count(*failing_cases as u64, "case")
+                ),
             ),
         ];
         let size = format!(

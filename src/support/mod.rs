@@ -1,5 +1,6 @@
 //! Small things that every other module may use.
 
+pub mod counts;
 pub mod exit;
 pub mod patch;
 pub mod process;

@@ -2,16 +2,10 @@
 
 use itertools::Itertools;
 
+pub use crate::support::counts::{count, number};
+
 pub fn moment(time: jiff::Timestamp) -> Option<String> {
     (time != jiff::Timestamp::default()).then(|| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
-}
-
-pub fn count(amount: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
-}
-
-pub fn number(amount: u64) -> String {
-    indicatif::HumanCount(amount).to_string()
 }
 
 /// A measurement, to about three digits.

@@ -254,9 +254,9 @@ impl Masks {
             Self { has_no_shape: true, .. } => "its length or type varies, so it is left out",
             Self { key_count_varies: true, .. } => "keys come and go here, and those are left out",
             Self { varies: false, .. } => "its keys are generated, so only their values count",
-            Self { is_time: true, .. } => "a time: it counts only as set or not set",
-            _ if masks.tells_old_from_new() => "it varies: it counts only as replaced or not",
-            _ => "it varies: it counts only as set or not set",
+            Self { is_time: true, .. } => "it is a time, so it counts only as set or not set",
+            _ if masks.tells_old_from_new() => "it varies, so it counts only as replaced or not",
+            _ => "it varies, so it counts only as set or not set",
         };
         let masked = self.masked(&[]).into_iter();
         masked.map(|(path, masks, _)| Mask { path: dotted(&path), why: why(masks).to_owned() }).collect()
