@@ -1,5 +1,7 @@
 """A stand-in for your service: orders in memory."""
 
+from __future__ import annotations
+
 import itertools
 import json
 import sys
@@ -44,19 +46,18 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
-        match self.command, self.path.split("/")[1:]:
-            case "GET", ["health"]:
-                self.reply(200, {})
-            case "POST", ["orders"]:
-                key = str(next(numbers))
-                orders[key] = {"id": key, "name": body["name"], "note": None, "stock": 0}
-                self.reply(201, orders[key])
-            case "GET", ["orders", key] if key in orders:
-                self.reply(200, orders[key])
-            case ("PATCH" | "DELETE" as verb, ["orders", key]) | ("POST", ["orders", key, verb]):
-                self.reply(act(key, verb, body), {})
-            case _:
-                self.reply(404, {})
+        key, verb = [*self.path.split("/")[2:], "", ""][:2]
+        if self.path == "/health":
+            self.reply(200, {})
+        elif not key:
+            key = str(next(numbers))
+            orders[key] = {"id": key, "name": body["name"], "note": None, "stock": 0}
+            self.reply(201, orders[key])
+        elif self.command == "GET":
+            order = orders.get(key, {})
+            self.reply(200 if order else 404, order)
+        else:
+            self.reply(act(key, verb or self.command, body), {})
 
     def reply(self, status: int, value: Json) -> None:
         body = json.dumps(value).encode()

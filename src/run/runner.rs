@@ -153,7 +153,9 @@ impl Run<'_> {
         if cell.findings.operations > 0 {
             cell.findings.inconclusive.extend(running.invariants.doubts());
         }
-        if let Some(history) = cell.history.as_ref().filter(|_| !cell.findings.inconclusive.is_empty()) {
+        // Racing actions are refused in the normal course, and those that matter are quoted already.
+        let wants_error = !cell.findings.inconclusive.is_empty() && cell.actions.is_none();
+        if let Some(history) = cell.history.as_ref().filter(|_| wants_error) {
             cell.findings.inconclusive.extend(History::read(&self.folder.join(history))?.commonest_error());
         }
         Ok(())
