@@ -51,6 +51,29 @@ fn a_bug_that_needs_three_actions_is_found_by_explore() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_write_that_waited_for_a_lock_is_the_one_to_blame() {
+    let folder = Folder::new();
+    folder.write(
+        "row.toml",
+        r#"
+        setup.run = "CREATE TABLE t (id TEXT PRIMARY KEY, note BIGINT, n BIGINT, version BIGINT)"
+        create.run = "INSERT INTO t VALUES ({{ id }}, NULL, 0, 0)"
+        read = { run = "SELECT note, n, version FROM t WHERE id = {{ id }}", document = "row" }
+        action.note.run = "UPDATE t SET note = {{ racer }}, version = version + 1 WHERE id = {{ id }}"
+        [[action.add]]
+        run = "SELECT note, version FROM t WHERE id = {{ id }}"
+        [[action.add]]
+        run = "UPDATE t SET n = n + 1, note = {{ row.note }}::bigint, version = {{ row.version }} WHERE id = {{ id }}"
+        "#,
+    );
+    folder
+        .run("run --guard row.toml --db postgres")
+        .exits(1)
+        .says("note is null, expected 1: `note` succeeded, and `add` undid it");
+}
+
+#[test]
 fn a_saved_failure_guards_its_fix_in_a_suite_and_in_compare() {
     let folder = wallet("limit-checked-first", "");
     folder

@@ -38,8 +38,12 @@ pub struct Rank {
 
 /// The racers, in the order of the last steps that may have written.
 pub fn writers(played: &Played) -> Vec<Call> {
-    let last_write =
-        |place| played.exchanges.iter().rposition(|step| step.place == place && !step.sent.is_plain_read);
+    let last_write = |place| {
+        let index =
+            played.exchanges.iter().rposition(|step| step.place == place && !step.sent.is_plain_read)?;
+        // A statement that waited for a lock took effect after its holder's later ones.
+        Some((played.exchanges[index].waited, index))
+    };
     played::racers(&played.case)
         .into_iter()
         .zip(1..)

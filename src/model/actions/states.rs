@@ -183,11 +183,14 @@ impl Finder<'_> {
         let plan = Plan { prior: first.iter().cloned().chain(with_reads).collect(), ..Plan::default() };
         let answers =
             self.runner.ensure(self.scheduler, &plan, 1).await?[0].prior_answers[first.len()..].to_vec();
-        let is_refused = |index: usize| !answers[2 * index].is_ok();
+        // An error that later repeats get past is no limit.
+        let is_refused = |index: usize| answers[2 * index..].iter().step_by(2).all(|answer| !answer.is_ok());
         let changes_nothing = |index: usize| {
             let (before, reply, after) =
                 (&answers[2 * index - 1], &answers[2 * index], &answers[2 * index + 1]);
-            reply.value.is_null() && self.runner.serial.effect(&before.value, &after.value) == Effect::None
+            reply.is_ok()
+                && reply.value.is_null()
+                && self.runner.serial.effect(&before.value, &after.value) == Effect::None
         };
         let Some(room) = (1..MOST_REPEATS).find(|index| is_refused(*index) || changes_nothing(*index)) else {
             return Ok(None);

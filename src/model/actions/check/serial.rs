@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::masks::{Masks, Sample};
 use super::run::{Plan, Run};
-use super::values::{Path, differences, is_update_time, is_version, version_number};
+use super::values::{Path, differences, ends_in_version, is_update_time, version_number};
 use crate::client::{Action, Answer, Call};
 use crate::history::Outcome;
 use crate::model::actions::account::Mask;
@@ -155,8 +155,8 @@ impl SerialRuns {
 
     /// Whether a path holds a version: it is named like one, and every action that changes anything raises it.
     /// Where it is all that any action changes, it is the data.
-    pub fn counts_changes(&self, path: &Path) -> bool {
-        if !path.last().is_some_and(|key| is_version(key)) {
+    fn counts_changes(&self, path: &Path) -> bool {
+        if !ends_in_version(path) {
             return false;
         }
         let runs = self.single_actions().flat_map(|(_, runs)| runs);

@@ -75,6 +75,10 @@ pub fn is_version(key: &str) -> bool {
     has_word(key, &["version", "revision", "rev", "etag"]) || key == "__v"
 }
 
+pub fn ends_in_version(path: &Path) -> bool {
+    path.last().is_some_and(|key| is_version(key))
+}
+
 pub fn is_count_of_tries(key: &str) -> bool {
     has_word(key, &["retry", "retries", "attempt", "attempts", "tries", "conflicts"])
 }
