@@ -20,8 +20,8 @@ settings.configure(
 application = get_wsgi_application()
 
 # Models and views can be imported only once Django is set up.
-from django.db import connection, models  # noqa: E402
-from rest_framework import routers, serializers, viewsets  # noqa: E402
+from django.db import connection, models
+from rest_framework import routers, serializers, viewsets
 
 
 class Item(models.Model):

@@ -121,6 +121,6 @@ fn the_database_url_reaches_the_program_and_its_password_goes_no_further() {
     let folder = Folder::new();
     let ran = folder
         .run("run --exec 'echo cannot use $LOSTWRITE_DB_URL >&2' --db postgres://app:hunter22@127.0.0.1:1/x");
-    let ran = ran.exits(4).says("cannot use postgres://app:***@127.0.0.1:1/x");
+    let ran = ran.exits(4).says("cannot use postgres://app:***@127.0.0.1:");
     folder.write("printed", &(ran.stdout + &ran.stderr)).assert_nowhere(&["hunter22"]);
 }

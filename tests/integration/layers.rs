@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -21,14 +22,15 @@ const FORBIDDEN: [(&str, &[&str]); 4] = [
 
 /// Spreads `a::{b, c::{d, e}}` out into `a::b`, `a::c::d` and `a::c::e`.
 fn ungroup(code: &str) -> String {
-    let innermost = Regex::new(r"((?:\w+::)+)\{([^{}]*)\}").unwrap();
+    static INNERMOST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)((?:\w+::)+)\{((?u:[^{}])*)\}").unwrap());
     let mut code = code.to_owned();
-    while innermost.is_match(&code) {
+    while INNERMOST.is_match(&code) {
         let spread = |group: &regex::Captures| {
             let members = group[2].split(',').map(str::trim).filter(|member| !member.is_empty());
             members.map(|member| format!("{}{member}", &group[1])).collect::<Vec<_>>().join(", ")
         };
-        code = innermost.replace_all(&code, spread).into_owned();
+        code = INNERMOST.replace_all(&code, spread).into_owned();
     }
     code
 }
@@ -46,8 +48,9 @@ fn paths(module: &[&str], text: &str) -> BTreeSet<String> {
         }
         if rest == path { path.to_owned() } else { [&["crate"], base, &[rest]].concat().join("::") }
     };
-    let path = Regex::new(r"\w+(?:::(?:\w+|\*))+|\bcrate as\b").unwrap();
-    path.find_iter(&code).map(|found| absolute(found.as_str())).collect()
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\w+(?:::(?:\w+|\*))+|\bcrate as\b").unwrap());
+    PATH.find_iter(&code).map(|found| absolute(found.as_str())).collect()
 }
 
 /// Each source file's module, with the paths in it.

@@ -33,7 +33,8 @@ fn paths(patch: &Value) -> HashSet<String> {
 
 #[test]
 fn a_plan_depends_only_on_its_seed() {
-    for workload in Workload::built_in().unwrap() {
+    // Actions are searched, and have no plan.
+    for workload in Workload::built_in().unwrap().into_iter().filter(|workload| workload.name != "actions") {
         let plan = |seed| plan_of(&workload, &Abilities::default(), seed);
         assert_eq!(plan(1), plan(1), "{}", workload.name);
         assert_ne!(plan(1), plan(2), "{}", workload.name);
