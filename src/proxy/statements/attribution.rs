@@ -44,7 +44,7 @@ pub enum Wait {
     WhileAnotherIsStuck,
     /// Two that wait for one row wake in either order.
     BehindWriterOf(BTreeSet<String>),
-    /// It would only fail in the same way again. The number counts the steps so far.
+    /// It would only fail in the same way again. The number counts the steps so far, apart from retries.
     ForAnotherStep(u64),
 }
 

@@ -73,6 +73,8 @@ pub struct Request<'a> {
     transactions: HashMap<u64, bool>,
     has_session_lock: bool,
     has_lost_conflict: bool,
+    /// Its steps free nothing until it commits. If they counted, two that retry would wake each other for ever.
+    is_retrying: bool,
     repeats: HashMap<u64, u32>,
 }
 
@@ -109,6 +111,7 @@ impl<'a> Request<'a> {
             transactions: HashMap::new(),
             has_session_lock: false,
             has_lost_conflict: false,
+            is_retrying: false,
             repeats: HashMap::new(),
         }
     }
@@ -146,7 +149,7 @@ impl<'a> Request<'a> {
         let Setting { requests, gate, races, .. } = self.setting;
         if races && !std::mem::take(&mut self.has_turn) {
             gate.before(turn).await?;
-            requests.lock().steps += 1;
+            requests.lock().steps += u64::from(!self.is_retrying);
         }
         Ok(())
     }
@@ -257,6 +260,7 @@ impl<'a> Request<'a> {
         }
         self.has_session_lock |= effect >= Effect::Lock && held.label.tables.is_empty();
         self.has_lost_conflict |= outcome.is_conflict;
+        self.is_retrying |= outcome.is_conflict;
         self.count += usize::from(!ends_transaction);
         requests.change(id, |request| request.may_hold_locks = self.may_hold_locks());
         self.replied.push(held);
@@ -270,6 +274,7 @@ impl<'a> Request<'a> {
     async fn before_step(&mut self, held: &Held) -> Result<(), Failure> {
         let Setting { id, requests, knowledge, gate, is_sql, .. } = self.setting;
         let label = &held.label;
+        self.is_retrying &= label.effect != Effect::Commit;
         if !matches!(label.effect, Effect::Commit | Effect::Rollback) {
             let repeats = self.repeats.entry(label.fingerprint()).or_default();
             *repeats += 1;
@@ -277,6 +282,7 @@ impl<'a> Request<'a> {
             let is_beaten = std::mem::take(&mut self.has_lost_conflict)
                 && requests.lock().others(id).any(|other| other.may_hold_locks);
             if is_beaten || *repeats >= POLLS {
+                self.is_retrying = true;
                 let steps = requests.lock().steps;
                 self.has_turn &= !requests.wait(id, Wait::ForAnotherStep(steps)).await;
             }
