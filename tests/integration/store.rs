@@ -75,15 +75,15 @@ fn a_summary_is_read_as_editors_save_it_and_refused_with_the_cause() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn output_that_cannot_be_written_is_no_pass() {
+fn output_that_cannot_be_written_is_no_pass_but_a_reader_may_leave() {
     let here = tempfile::tempdir().unwrap();
     let folder = save(here.path(), &summary([passing("g", "w")]));
     let (reader, closed_pipe) = std::io::pipe().unwrap();
     drop(reader);
-    for stdout in [std::process::Stdio::from(closed_pipe), fs::File::create("/dev/full").unwrap().into()] {
+    for (stdout, code) in [(std::process::Stdio::from(closed_pipe), 0), (fs::File::create("/dev/full").unwrap().into(), 2)] {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_lostwrite"));
         let output = command.arg("report").arg(&folder).stdout(stdout).output().unwrap();
-        assert_eq!(output.status.code(), Some(2), "{output:?}");
+        assert_eq!(output.status.code(), Some(code), "{output:?}");
     }
 }
 

@@ -28,7 +28,8 @@ fn store(fate: Fate) -> Folder {
     });
     let folder = Folder::new();
     let guard = "write = { method = 'PATCH', url = '/{{ id }}', body = '{{ patch }}' }\nread = { url = '/{{ id }}', document = 'body' }";
-    folder.write("store.toml", &format!("http.base_url = '{url}'\n{guard}"));
+    // By timestamp, `disjoint` writes each key once, so that no later write hides a loss.
+    folder.write("store.toml", &format!("order = 'timestamp'\nhttp.base_url = '{url}'\n{guard}"));
     folder.write("own.toml", "extends = 'disjoint'\nneeds = []\ndocuments = 150");
     folder
 }
