@@ -178,7 +178,8 @@ fn for_saving_back(path: &[String], seen: Option<&Seen>) -> String {
     };
     let column = path.last().filter(|name| write.sets_column(name));
     let overwritten = write.sets.iter().filter(|(_, is_relative)| !is_relative).map(|(column, _)| column);
-    let holder = overwritten.clone().find(|column| path.contains(column)).or(overwritten.exactly_one().ok());
+    let saved_back = overwritten.clone().exactly_one().ok().filter(|_| *follows_read);
+    let holder = overwritten.into_iter().find(|column| path.contains(column)).or(saved_back);
     match (write.language, column, holder) {
         (Language::Sql, Some(column), _) => {
             format!(
@@ -187,6 +188,9 @@ fn for_saving_back(path: &[String], seen: Option<&Seen>) -> String {
         }
         (Language::Sql, None, Some(holder)) => format!(
             "{sender} replaces the whole of {holder}. Merge in SQL, so that only the keys that a request changes are written. {LOCK_OR_VERSION}"
+        ),
+        (Language::Sql, None, None) if !*follows_read && path.len() > 1 => format!(
+            "{sender} read nothing first, so its statement drops the value by itself. Check that it merges nested keys, and does not replace their parent."
         ),
         (Language::Command, ..) => {
             format!("$set only the fields that a request changes, by their dotted paths. {VERSION_IN_FILTER}")
