@@ -80,7 +80,9 @@ fn output_that_cannot_be_written_is_no_pass_but_a_reader_may_leave() {
     let folder = save(here.path(), &summary([passing("g", "w")]));
     let (reader, closed_pipe) = std::io::pipe().unwrap();
     drop(reader);
-    for (stdout, code) in [(std::process::Stdio::from(closed_pipe), 0), (fs::File::create("/dev/full").unwrap().into(), 2)] {
+    for (stdout, code) in
+        [(std::process::Stdio::from(closed_pipe), 0), (fs::File::create("/dev/full").unwrap().into(), 2)]
+    {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_lostwrite"));
         let output = command.arg("report").arg(&folder).stdout(stdout).output().unwrap();
         assert_eq!(output.status.code(), Some(code), "{output:?}");

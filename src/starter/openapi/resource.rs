@@ -147,9 +147,11 @@ impl<'a> Resource<'a> {
         let (body, reply) = (self.spec.body(operation), self.spec.reply_schema(operation));
         let sent = body.as_ref().map(|body| &body.schema).unwrap_or(&Value::Null);
         let mut fields = self.picker.required(sent, Purpose::Create, 0, "")?;
-        // A flag with no stated default may already have the value that an action sets.
+        // A flag with no stated default may already have the value that an action sets, and files often
+        // fail to say that a name is required.
         for (name, schema) in writable(self.spec, sent).into_iter().take(2 * MOST_FIELDS) {
-            if schema["type"] == "boolean" && schema["default"].is_null() && !is_required(sent, name) {
+            let is_wanted = schema["type"] == "boolean" || ["name", "title"].contains(&name);
+            if is_wanted && schema["default"].is_null() && !is_required(sent, name) {
                 fields.extend(
                     self.picker.pick(name, &schema, Purpose::Create, 1).ok().map(|value| (name, value)),
                 );
