@@ -65,8 +65,7 @@ impl<'a> Race<'a> {
             self.explain_read(possible, writers)?
         };
         let path = paths.iter().min_by_key(|path| ends_in_version(path)).cloned().unwrap_or_default();
-        let is_version_only =
-            !possible.is_empty() && !paths.is_empty() && paths.iter().all(|path| ends_in_version(path));
+        let is_version_only = !possible.is_empty() && !paths.is_empty() && paths.iter().all(ends_in_version);
         let nearest = self.nearest_first()?.swap_remove(nearest);
         Ok(Some(Blame { fault, path, nearest, orders, is_version_only }))
     }
@@ -100,7 +99,7 @@ impl<'a> Race<'a> {
             (Fault::Lost(loss.call.clone()), loss.order, paths.unwrap_or_else(|| loss.paths.clone()))
         };
         let nearest = |fault| (fault, 0, orders[0].paths.clone());
-        let names_a_key = |loss: &&Loss| !telling(loss).iter().all(|path| ends_in_version(path));
+        let names_a_key = |loss: &&Loss| !telling(loss).iter().all(ends_in_version);
         if let Some(loss) = losses.iter().filter(|loss| loss.is_whole).min_by_key(|loss| !names_a_key(loss)) {
             return Ok(lost(loss));
         }
