@@ -66,13 +66,16 @@ fn exploring_finds_each_defect(db: &str) {
 
 fn exploring_passes_the_fixes(db: &str) {
     let folder = Folder::new();
+    // MongoDB has no row locks.
+    let lock = |guard| if db == "mongodb" { String::new() } else { format!("--guard {guard}") };
     folder
         .run(&format!(
-            "explore --db {db} --guard per-key-timestamp --guard version-merge --guard row-lock --writes 2"
+            "explore --db {db} --guard per-key-timestamp --guard version-merge {} --writes 2",
+            lock("row-lock")
         ))
         .exits(0);
     folder
-        .run(&format!("explore --db {db} --guard version-counter --guard locked-counter"))
+        .run(&format!("explore --db {db} --guard version-counter {}", lock("locked-counter")))
         .exits(0)
         .says("3 of 3 cases");
 }
