@@ -4,6 +4,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::*;
+use crate::check::Model;
 use crate::client::TimeUnit;
 use crate::model::rules;
 use crate::support::source::Source;
@@ -33,8 +34,10 @@ fn paths(patch: &Value) -> HashSet<String> {
 
 #[test]
 fn a_plan_depends_only_on_its_seed() {
-    // Actions are searched, and have no plan.
-    for workload in Workload::built_in().unwrap().into_iter().filter(|workload| workload.name != "actions") {
+    // A plan of actions needs a service to name them.
+    for workload in
+        Workload::built_in().unwrap().into_iter().filter(|workload| workload.model != Model::Actions)
+    {
         let plan = |seed| plan_of(&workload, &Abilities::default(), seed);
         assert_eq!(plan(1), plan(1), "{}", workload.name);
         assert_ne!(plan(1), plan(2), "{}", workload.name);
