@@ -133,6 +133,23 @@ async fn a_second_key_is_seen(sql: &mut Sql, url: &str, changes: &[&str]) {
     }
 }
 
+/// `upsert` leaves out the unique `email`, and may be sent only where the server then gives it a value of its own.
+async fn a_fixed_default_is_seen(sql: &mut Sql, url: &str, upsert: &str, fixed: &[&str], fresh: &str) {
+    let columns = fixed.iter().map(|column| (*column, 2)).chain([("", 0), ("DEFAULT NULL", 0), (fresh, 0)]);
+    for (column, exit) in columns {
+        let unique = if column.contains("UNIQUE") { "" } else { "UNIQUE" };
+        sql.run(&format!(
+            "DROP TABLE account; CREATE TABLE account (id VARCHAR(64), n BIGINT, email VARCHAR(99) {column} {unique});
+             INSERT INTO account VALUES ('mine', 0, 'a@b')"
+        ))
+        .await;
+        existing(url, &format!("create.run = '{upsert}'")).exits(exit);
+        assert_eq!(sql.texts("SELECT id FROM account").await, ["mine"], "{column}");
+    }
+}
+
+const REPLACE: &str = "REPLACE INTO account (id, n) VALUES ({{ id }}, 0)";
+const FIXED: &str = "DEFAULT 'a@b'";
 const ON_EXPRESSION: &str = "CREATE UNIQUE INDEX u ON account ((lower(email)))";
 const ON_GENERATED: &str =
     "ALTER TABLE account ADD low VARCHAR(255) AS (lower(email)); CREATE UNIQUE INDEX u ON account (low)";
@@ -161,6 +178,14 @@ async fn no_slip_changes_a_sqlite_file() {
     fresh("sqlite", "", &attach).exits(4).says("readonly");
     let partial = "CREATE UNIQUE INDEX u ON account (email) WHERE n = 0";
     a_second_key_is_seen(&mut sql, &format!("sqlite:{path}"), &[partial, ON_EXPRESSION, ON_GENERATED]).await;
+    a_fixed_default_is_seen(
+        &mut sql,
+        &format!("sqlite:{path}"),
+        REPLACE,
+        &[FIXED],
+        "DEFAULT (hex(randomblob(16)))",
+    )
+    .await;
     assert_eq!(sql.texts("SELECT code FROM item").await, ["mine"]);
 }
 
@@ -184,6 +209,7 @@ async fn no_slip_changes_mysql_rows() {
     let prefixes =
         ["CREATE UNIQUE INDEX u ON account (email(191))", "CREATE UNIQUE INDEX u ON account (email(8))"];
     a_second_key_is_seen(&mut sql, &url, &[prefixes[0], prefixes[1], ON_GENERATED]).await;
+    a_fixed_default_is_seen(&mut sql, &url, REPLACE, &[FIXED, "NOT NULL"], "DEFAULT (UUID())").await;
     assert_eq!(sql.texts("SELECT code FROM item").await, ["mine"]);
 }
 
@@ -212,6 +238,15 @@ async fn no_slip_changes_postgres_rows() {
     let left = "SELECT id::text FROM account UNION ALL SELECT code FROM item UNION ALL (SELECT 'test' FROM test.account LIMIT 1)
         UNION ALL SELECT rolname FROM pg_roles WHERE rolname ~ 'lostwrite' UNION ALL SELECT nspname FROM pg_namespace WHERE nspname ~ 'lostwrite'";
     assert_eq!(sql.texts(left).await, ["mine", "mine", "test"]);
+    let upsert = "INSERT INTO account (id, n) VALUES ({{ id }}, 0) ON CONFLICT ON CONSTRAINT account_email_key DO UPDATE SET n = 1";
+    a_fixed_default_is_seen(
+        &mut sql,
+        &url,
+        upsert,
+        &[FIXED, "UNIQUE NULLS NOT DISTINCT"],
+        "DEFAULT gen_random_uuid()",
+    )
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

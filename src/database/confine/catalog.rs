@@ -42,6 +42,8 @@ pub struct Table {
     /// The names of the keys that hold for only some rows.
     partial_keys: Vec<String>,
     generated: Vec<String>,
+    /// Where an INSERT leaves one of these out, it gets a value that another row may have too.
+    pub repeating: Vec<String>,
     /// Each column that is a foreign key, with the table that it refers to.
     references: Vec<(String, String)>,
     /// Its definition lets a plain INSERT or UPDATE replace another row.
@@ -90,6 +92,7 @@ impl Catalog {
                         "key" => table.keys.entry(detail).or_default().push(column),
                         "partial" => table.partial_keys.push(detail),
                         "generated" => table.generated.push(column),
+                        "repeating" => table.repeating.push(column),
                         "reference" => table.references.push((column, detail)),
                         "replaces" => table.replaces = true,
                         _ => table.is_visible |= kind == "visible",

@@ -232,7 +232,10 @@ impl Reader<'_> {
                 && given.iter().all(|(name, _)| name != column)
                 && !target.definitions.iter().any(|table| table.derives(column))
         };
-        let is_foreign = |key: &[String]| !key.iter().any(holds_own) && !key.iter().all(is_omitted);
+        let repeats =
+            |column: &String| target.definitions.iter().any(|table| table.repeating.contains(column));
+        let is_made_anew = |key: &[String]| key.iter().all(is_omitted) && !key.iter().all(repeats);
+        let is_foreign = |key: &[String]| !key.iter().any(holds_own) && !is_made_anew(key);
         let is_new_table = target.definitions.is_empty()
             && target.table.as_ref().is_some_and(|name| self.catalog.would_know(name));
         let keys: Vec<_> = target.definitions.iter().flat_map(|table| table.keys.values()).collect();
@@ -277,7 +280,7 @@ impl Reader<'_> {
         let table = target.table.clone().unwrap_or_default();
         let generated = keys
             .iter()
-            .filter(|key| key.iter().all(is_omitted))
+            .filter(|key| is_made_anew(key))
             .fold(0, |all: Marks, key| all | self.catalog.key_mark(&table, &key[0]));
         target.is_confined = true;
         Ok(NewKeys { columns: self.columns(clause(after_name, "returning", ""), &[target]), generated })

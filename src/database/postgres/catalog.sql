@@ -14,6 +14,12 @@ UNION ALL SELECT 'key', space, name, coalesce(col, ''), (SELECT relname::text FR
   ON c.oid = t.oid AND c.attnum = part.attnum
 UNION ALL SELECT 'generated', table_schema::text, table_name::text, column_name::text, '', 0
   FROM information_schema.columns WHERE lower(table_name) IN WORDS AND is_generated = 'ALWAYS'
+UNION ALL SELECT 'repeating', table_schema::text, table_name::text, column_name::text, '', 0
+  FROM information_schema.columns c WHERE lower(table_name) IN WORDS AND is_identity = 'NO' AND CASE
+    WHEN coalesce(column_default, 'NULL') NOT LIKE 'NULL%' THEN column_default !~ '(nextval|random_uuid|uuid[a-z_]*v[147](mc)?)[(]'
+    ELSE domain_name IS NOT NULL OR EXISTS (
+      SELECT FROM pg_indexes i WHERE (i.schemaname, i.tablename) = (c.table_schema, c.table_name) AND indexdef LIKE '%NULLS NOT DISTINCT%')
+  END
 UNION ALL SELECT 'reference', space, name, col, (SELECT relname::text FROM pg_class WHERE oid = confrelid), 0
   FROM columns c JOIN pg_constraint ON conrelid = c.oid AND contype = 'f' AND conkey = ARRAY[attnum]
 UNION ALL SELECT 'harmless', space, typname::text, '', '', 0
