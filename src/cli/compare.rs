@@ -44,7 +44,11 @@ fn path_between(from: &Path, to: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (base, new) = (Summary::load(&args.base)?, Summary::load(&args.new)?);
+    let (base, mut new) = (Summary::load_outline(&args.base)?, Summary::load_outline(&args.new)?);
+    let pairs = Comparison::new(&base, &new, args.max_slowdown)?.pairs;
+    let shown =
+        pairs.iter().filter(|pair| changes::has_examples(pair)).map(|pair| pair.cell.number).collect();
+    new.fill_in(&args.new, &shown)?;
     let comparison = Comparison::new(&base, &new, args.max_slowdown)?;
     let json = to_json(&changes::json(&comparison))?;
     let page = args.out.as_ref().map(|out| out.join("compare.html"));

@@ -53,9 +53,13 @@ impl Section<'_> {
     }
 }
 
+pub fn has_examples(pair: &Pair) -> bool {
+    pair.change <= CellChange::Worse
+}
+
 /// What shows a regression: the best example of each kind that is new, or else of the cell.
 pub fn examples<'a>(pair: &Pair<'a>) -> Vec<Example<'a>> {
-    let all = Example::all(pair.cell).into_iter().filter(|_| pair.change <= CellChange::Worse);
+    let all = Example::all(pair.cell).into_iter().filter(|_| has_examples(pair));
     let news = all
         .filter(|example| pair.change != CellChange::NewAnomaly || pair.new_kinds.contains(&example.kind()));
     news.filter(|example| !pair.cell.allowed.contains(&example.kind())).unique_by(Example::kind).collect()

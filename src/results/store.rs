@@ -1,5 +1,6 @@
 //! Runs on disk: making their folders, and reading their summaries back.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
@@ -8,6 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::summary::{Cell, FORMAT, Summary};
 use crate::support::secret::{mask, mask_json};
@@ -31,47 +34,55 @@ impl Summary {
         complete(&mut summary.cells)?;
         Ok(summary)
     }
-}
 
-/// A run without its examples, counterexamples and measurements, which are nearly all of a summary.
-pub struct Outline {
-    pub started: jiff::Timestamp,
-    pub cells: Vec<Cell>,
-}
-
-impl Outline {
-    pub fn load(dir_or_file: &Path) -> Result<Self> {
+    /// Leaves out the examples, counterexamples and timelines, which are nearly all of a summary.
+    pub fn load_outline(dir_or_file: &Path) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Run {
-            #[serde(default)]
-            started: jiff::Timestamp,
+        struct Outline {
             cells: Vec<BareCell>,
+            #[serde(flatten)]
+            rest: Value,
         }
         #[derive(Deserialize)]
         struct BareCell {
             #[serde(default, rename = "examples")]
             _examples: IgnoredAny,
-            #[serde(default, rename = "violating_docs")]
-            _violating_docs: IgnoredAny,
             #[serde(default, rename = "counterexamples")]
             _counterexamples: IgnoredAny,
-            #[serde(default, rename = "cost")]
-            _cost: IgnoredAny,
             #[serde(default, rename = "timeline")]
             _timeline: IgnoredAny,
             #[serde(flatten)]
             cell: Cell,
         }
         load_with(dir_or_file, |text| {
-            let Run { started, cells } = parse_known_format(text)?;
+            let Outline { cells, mut rest } = parse_known_format(text)?;
             let mut cells = cells.into_iter().map(|bare| bare.cell).collect_vec();
             complete(&mut cells)?;
-            Ok(Self { started, cells })
+            rest["cells"] = json!([]);
+            Ok(Self { cells, ..Self::deserialize(rest)? })
+        })
+    }
+
+    /// Gives the cells of an outline that have these numbers all that it left out.
+    pub fn fill_in(&mut self, dir_or_file: &Path, numbers: &HashSet<usize>) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Unparsed<'a> {
+            #[serde(borrow)]
+            cells: Vec<&'a RawValue>,
+        }
+        load_with(dir_or_file, |text| {
+            for (cell, whole) in self.cells.iter_mut().zip(serde_json::from_str::<Unparsed>(text)?.cells) {
+                if numbers.contains(&cell.number) {
+                    *cell = serde_json::from_str(whole.get())
+                        .with_context(|| format!("in cell {}", cell.number))?;
+                }
+            }
+            complete(&mut self.cells)
         })
     }
 }
 
-fn load_with<T>(dir_or_file: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
+fn load_with<T>(dir_or_file: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let file = summary_file(dir_or_file);
     ensure!(
         !dir_or_file.is_dir() || file.exists(),

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use super::store::{Outline, SUMMARY, run_folders};
-use super::summary::{Cell, Standing, Verdict};
+use super::store::{SUMMARY, run_folders};
+use super::summary::{Cell, Standing, Summary, Verdict};
 
 pub struct Trend {
     /// Oldest first.
@@ -42,7 +42,8 @@ pub struct Outcome {
 impl Trend {
     pub fn read(reports: &Path) -> Result<Self> {
         let load = |folder: PathBuf| {
-            let Outline { started, cells } = Outline::load(&folder).map_err(|error| format!("{error:#}"))?;
+            let Summary { started, cells, .. } =
+                Summary::load_outline(&folder).map_err(|error| format!("{error:#}"))?;
             let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
             Ok((Run { name, started }, cells))
         };
