@@ -6,19 +6,20 @@
 
 mod generate;
 mod peer;
+#[path = "../usage.rs"]
+mod usage;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use generate::{Shape, generate};
 use lostwrite::internal::Model;
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeVal;
 use serde::de::IgnoredAny;
+use usage::Usage;
 
 const MILLION: usize = 1_000_000;
 const TURNS: usize = 3;
@@ -44,10 +45,8 @@ const SHORT: Shape = Shape {
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    if let [flag, history] = &words[..]
-        && flag == "--measure"
-    {
-        return measure_child(history);
+    if usage::act_as_parent()? {
+        return Ok(());
     }
     if words == ["--use-memory"] {
         std::hint::black_box(vec![1_u8; 4 << 30]);
@@ -154,6 +153,9 @@ fn by_arrival(folder: &Path) -> Result<()> {
     for (name, measured) in names.into_iter().zip(measure(shapes, folder)?) {
         row(name, &measured.to_string(), measured.wall / measured.scan, "the scan (at most 4x)");
     }
+    let ([small], [large]) =
+        (measure([short], folder)?, measure([Shape { ops: 10 * MILLION, ..short }], folder)?);
+    row("10M on short documents", &large.to_string(), large.wall / small.wall, "the time of 1M");
     Ok(())
 }
 
@@ -205,9 +207,8 @@ fn measure<const N: usize>(shapes: [Shape; N], folder: &Path) -> Result<[Measure
 }
 
 fn measure_once(path: &Path, exit: i32) -> Result<Measured> {
-    let output = Command::new(std::env::current_exe()?).arg("--measure").arg(path).output()?;
-    let (code, wall, user, system, mib): (i32, f64, f64, f64, f64) = serde_json::from_slice(&output.stdout)?;
-    ensure!(code == exit, "lostwrite check exited {code}");
+    let Usage { wall, user, system, mib } =
+        Usage::of(Command::new(env!("CARGO_BIN_EXE_lostwrite")).arg("check").arg(path), exit)?;
     Ok(Measured { scan: bare_scan(path)?, wall, user, system, mib })
 }
 
@@ -220,24 +221,4 @@ fn bare_scan(path: &Path) -> Result<f64> {
         line.clear();
     }
     Ok(start.elapsed().as_secs_f64())
-}
-
-/// The system reports the peak memory of all of a process's children together, so each check gets a parent of its own.
-fn measure_child(history: &str) -> Result<()> {
-    let start = Instant::now();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lostwrite"));
-    let status = command.args(["check", history]).stdout(Stdio::null()).status()?;
-    let wall = start.elapsed().as_secs_f64();
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    let seconds = |time: TimeVal| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6;
-    let per_mib = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
-    let figures = (
-        status.code().context("lostwrite check was killed")?,
-        wall,
-        seconds(usage.user_time()),
-        seconds(usage.system_time()),
-        usage.max_rss() as f64 / f64::from(per_mib),
-    );
-    println!("{}", serde_json::to_string(&figures)?);
-    Ok(())
 }

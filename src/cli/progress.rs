@@ -56,6 +56,7 @@ impl Progress for Display {
     }
 
     fn finished(&self, cell: &Cell) {
+        tracing::info!("cell {} has its verdict", cell.number);
         let done = self.done.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1;
         match &self.bar {
             Some(bar) => bar.inc(1),

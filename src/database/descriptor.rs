@@ -98,6 +98,8 @@ pub struct ServerKind {
     pub password_file: fn(&str) -> String,
     /// The command that fills `data` in the server's folder, if one is needed.
     pub initialise: fn(&Launch, &Path) -> Option<Command>,
+    /// Whether what that command makes is the same for every launch, so that a copy will do.
+    pub has_reusable_data: bool,
     /// The command that runs the server in this folder and on this port.
     pub serve: fn(&Launch, &Path, u16) -> Command,
     /// The superuser's URL, given the port.

@@ -3,6 +3,7 @@
 pub mod confine;
 mod descriptor;
 mod effects;
+mod idle;
 mod kind;
 mod mongodb;
 mod mysql;
@@ -25,6 +26,7 @@ pub use self::descriptor::{
     CrashSafe, Descriptor, Launch, PASSWORD_FILE, Pairs, Risk, ServerKind, Shell, SqlSyntax, UnsafeSetting,
 };
 pub use self::effects::Effects;
+pub use self::idle::IdleConnections;
 pub use self::kind::{Database, Dialect};
 pub use self::mongodb::{Members, member_port};
 pub use self::statement::{HttpRequest, Param, SqlStatement, Statement, iso};
@@ -104,6 +106,9 @@ impl From<Failure> for StepError {
 pub trait Connection: Send {
     async fn run(&mut self, statement: Statement) -> Result<Reply, StepError>;
 
+    /// Ends its use, with no transaction open and no reply under way. It may be kept for another cell.
+    fn release(self: Box<Self>) {}
+
     /// What `Backend::is_blocked` knows this connection by.
     async fn session(&mut self) -> Result<u64, StepError> {
         Ok(0)
@@ -155,6 +160,8 @@ pub struct Opening<'a> {
     /// Every name in the guard's SQL, in lower case.
     words: &'a BTreeSet<String>,
     settings: &'a Settings,
+    /// For a database whose connections are slow to open.
+    idle: Option<IdleConnections>,
 }
 
 impl<'a> Opening<'a> {
@@ -166,13 +173,17 @@ impl<'a> Opening<'a> {
         settings: &'a Settings,
     ) -> Self {
         let fresh = (!in_existing_tables).then(|| format!("lostwrite_{:016x}", rand::random::<u64>()));
-        Self { url, fresh, is_users, words, settings }
+        Self { url, fresh, is_users, words, settings, idle: None }
+    }
+
+    pub fn reusing(self, idle: Option<IdleConnections>) -> Self {
+        Self { idle, ..self }
     }
 
     /// For a backend that only asks about locks. It makes nothing, and is sent no steps.
     pub fn to_watch(url: &'a str, settings: &'a Settings) -> Self {
         static NO_WORDS: BTreeSet<String> = BTreeSet::new();
-        Self { url, fresh: None, is_users: false, words: &NO_WORDS, settings }
+        Self { url, fresh: None, is_users: false, words: &NO_WORDS, settings, idle: None }
     }
 }
 

@@ -1,9 +1,12 @@
 //! `explore`: every schedule of every small case, and an account of what that covered.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
+use futures_util::future::{try_join, try_join_all};
 use itertools::Itertools;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
@@ -45,38 +48,92 @@ pub struct Exploration {
     most_acknowledged: u64,
 }
 
-/// Every trial's history is added to `history`.
-pub async fn explore(
-    explorer: &mut Explorer<'_>,
+/// The cases that one or several explorers work through.
+struct Queue<'q> {
+    all: &'q [Case],
+    next: AtomicUsize,
+    history: Mutex<&'q mut (dyn Write + Send)>,
+    abandon: &'q CancellationToken,
+}
+
+/// A trial's history is written in one piece.
+impl Write for &Queue<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.history.lock().write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.history.lock().flush()
+    }
+}
+
+impl Queue<'_> {
+    /// An explorer that works alone shrinks each failure at once. The others give them back, each with its case's index.
+    async fn work(
+        &self,
+        explorer: &mut Explorer<'_>,
+        is_alone: bool,
+    ) -> Result<(Exploration, Vec<(usize, Trial)>)> {
+        let Self { all, next, abandon, .. } = self;
+        let bursts = (BURSTS / all.len().max(1)).max(FEWEST_BURSTS_A_CASE);
+        let mut done = Exploration::within((ORDERS / all.len().max(1)).max(FEWEST_ORDERS_A_CASE));
+        let (mut history, mut failing) = (self, Vec::new());
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(case) = all.get(index) else { break };
+            let searching = async {
+                let mut failure = done.try_case(explorer, case, bursts, &mut history).await?;
+                // A read's steps multiply the schedules, so they join only the smallest cases.
+                let is_small = index == 0 || all[index - 1].writes.len() == 1;
+                let Steps { decide_outcome, .. } = explorer.scheduler.steps;
+                if failure.is_none() && is_small && (explorer.scheduler.read_has_steps || !decide_outcome) {
+                    done.racing_reads += 1;
+                    let with_read = Case { racing_read: true, ..case.clone() };
+                    failure = done.try_case(explorer, &with_read, bursts, &mut history).await?;
+                }
+                let Some(trial) = failure else { return Ok(()) };
+                done.failing_cases += 1;
+                if is_alone {
+                    return SmallestFailure::collect(explorer, trial, &mut done.failures).await;
+                }
+                failing.push((index, trial));
+                Ok(())
+            };
+            abandon.run_until_cancelled(searching).await.transpose()?;
+            // Larger cases could add nothing to a guard that acknowledges no write even alone.
+            if explorer.is_out_of_time() || done.findings.evidence.acknowledged_writes == 0 {
+                break;
+            }
+            done.cases += 1;
+        }
+        Ok((done, failing))
+    }
+}
+
+/// Every trial's history is added to `history`. `helpers` take some of the cases, each on a copy of the target.
+pub async fn explore<'a>(
+    explorer: &mut Explorer<'a>,
+    helpers: &mut [Explorer<'a>],
     most_writes: usize,
     history: &mut (dyn Write + Send),
     abandon: &CancellationToken,
 ) -> Result<Exploration> {
     let all = (1..=most_writes).flat_map(|writes| explorer.rules.cases(writes)).collect_vec();
-    let bursts = (BURSTS / all.len().max(1)).max(FEWEST_BURSTS_A_CASE);
-    let mut done = Exploration::within((ORDERS / all.len().max(1)).max(FEWEST_ORDERS_A_CASE));
-    for (index, case) in all.iter().enumerate() {
-        let searching = async {
-            let mut failure = done.try_case(explorer, case, bursts, history).await?;
-            // A read's steps multiply the schedules, so they join only the smallest cases.
-            let is_small = index == 0 || all[index - 1].writes.len() == 1;
-            let Steps { decide_outcome, .. } = explorer.scheduler.steps;
-            if failure.is_none() && is_small && (explorer.scheduler.read_has_steps || !decide_outcome) {
-                done.racing_reads += 1;
-                failure = done
-                    .try_case(explorer, &Case { racing_read: true, ..case.clone() }, bursts, history)
-                    .await?;
-            }
-            let Some(trial) = failure else { return Ok(()) };
-            done.failing_cases += 1;
-            SmallestFailure::collect(explorer, trial, &mut done.failures).await
+    let queue = Queue { all: &all, next: 0.into(), history: Mutex::new(history), abandon };
+    let is_alone = helpers.is_empty();
+    let helping = try_join_all(helpers.iter_mut().map(|helper| queue.work(helper, false)).collect_vec());
+    let ((mut done, mut failing), helped) = try_join(queue.work(explorer, is_alone), helping).await?;
+    for (theirs, their_failing) in helped {
+        done.absorb(theirs);
+        failing.extend(their_failing);
+    }
+    for (_, trial) in failing.into_iter().sorted_by_key(|(index, _)| *index) {
+        let shrinking = async {
+            // A script must fit this explorer's own set-up.
+            let own = Some(explorer.run(&trial.played.case).await?).filter(Trial::fails);
+            SmallestFailure::collect(explorer, own.unwrap_or(trial), &mut done.failures).await
         };
-        abandon.run_until_cancelled(searching).await.transpose()?;
-        // Larger cases could add nothing to a guard that acknowledges no write even alone.
-        if explorer.is_out_of_time() || done.findings.evidence.acknowledged_writes == 0 {
-            break;
-        }
-        done.cases += 1;
+        abandon.run_until_cancelled(shrinking).await.transpose()?;
     }
     let reasons = [
         (most_writes > 1 && done.most_acknowledged < 2, "no schedule had two acknowledged writes".to_owned()),
@@ -99,6 +156,19 @@ impl Exploration {
     /// Each case gets about so many orders of a service's statements.
     pub fn within(orders_a_case: usize) -> Self {
         Self { orders_a_case, ..Self::default() }
+    }
+
+    /// Adds a helper's counts. A helper orders no service's statements, and shrinks nothing.
+    fn absorb(&mut self, helped: Self) {
+        self.findings.absorb(helped.findings);
+        self.cases += helped.cases;
+        self.failing_cases += helped.failing_cases;
+        self.schedules += helped.schedules;
+        self.bursts += helped.bursts;
+        self.racing_reads += helped.racing_reads;
+        self.not_forced += helped.not_forced;
+        self.unclear += helped.unclear;
+        self.most_acknowledged = self.most_acknowledged.max(helped.most_acknowledged);
     }
 
     /// Stops at the case's first failing schedule.

@@ -103,6 +103,7 @@ pub struct Play<'s> {
     scheduler: &'s mut Scheduler,
     case: Case,
     doc: Arc<str>,
+    began: Instant,
     origin: i64,
     creation: usize,
     burst: Option<usize>,
@@ -131,7 +132,7 @@ impl<'s> Play<'s> {
                 (true, _) => Role::Racer,
             };
         }
-        let doc = scheduler.fresh_document().await?;
+        let (began, doc) = (Instant::now(), scheduler.fresh_document().await?);
         let recorder =
             Arc::new(Recorder::in_memory().judged_by(scheduler.settings.order.unwrap_or_default()));
         let mut play = Self {
@@ -139,6 +140,7 @@ impl<'s> Play<'s> {
             scheduler,
             case: case.clone(),
             doc,
+            began,
             creation: 0,
             burst: None,
             recorder,
@@ -240,7 +242,11 @@ impl<'s> Play<'s> {
         self.scheduler.requests += 1 + self.answers.iter().map(|(_, parts)| parts.len() as u64).sum::<u64>();
         let was_stuck =
             self.scheduler.places.iter().any(|place| place.gate.was_stuck.load(Ordering::Relaxed));
-        let Self { case, doc, creation, burst, recorder, answers, .. } = self;
+        let Self { case, doc, began, creation, burst, recorder, answers, .. } = self;
+        let (writes, reads) =
+            (case.writes.len(), answers.iter().filter(|(place, _)| *place == READER).count());
+        let micros = began.elapsed().as_micros();
+        tracing::debug!(writes, reads, by_statement = case.by_statement, micros, "played a schedule");
         Ok(Played { case, doc, exchanges, creation, burst, was_stuck, history: recorder.bytes(), answers })
     }
 

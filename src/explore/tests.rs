@@ -178,11 +178,20 @@ async fn the_shrinker_leaves_two_writes_and_one_switch() {
 #[tokio::test]
 async fn exploring_fails_the_race_and_passes_the_lock() {
     for (locks, failures) in [(false, 1), (true, 0)] {
-        let rules = counter();
-        let done = explore(&mut explorer(&*rules, locks), 2, &mut Vec::new(), &CancellationToken::new())
-            .await
-            .unwrap();
-        assert_eq!((done.failures.len(), done.findings.inconclusive.len()), (failures, 0));
+        let (rules, never, mut accounts) = (counter(), CancellationToken::new(), Vec::new());
+        for helpers in [0, 2] {
+            let (mut history, mut helpers) =
+                (Vec::new(), Vec::from_iter((0..helpers).map(|_| explorer(&*rules, locks))));
+            let done =
+                explore(&mut explorer(&*rules, locks), &mut helpers, 3, &mut history, &never).await.unwrap();
+            assert_eq!((done.failures.len(), done.findings.inconclusive.len()), (failures, 0));
+            accounts.push((
+                done.coverage,
+                done.findings.evidence,
+                history.iter().filter(|byte| **byte == b'\n').count(),
+            ));
+        }
+        assert_eq!(accounts[0], accounts[1], "helpers change nothing but the time");
     }
 }
 

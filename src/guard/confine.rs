@@ -35,6 +35,18 @@ pub fn words(guard: &CompiledGuard) -> BTreeSet<String> {
     words
 }
 
+impl CompiledGuard {
+    /// Whether it leaves no mark on the server outside its fresh schema, going by its words. Two copies of such a
+    /// guard cannot meet, and one can take over the other's connections.
+    pub fn keeps_to_its_schema(&self) -> bool {
+        const WIDER: &str =
+            "alter attach database event extension get_lock global persist public schema search_path use";
+        let is_wider =
+            |word: &String| word.contains("advisory") || WIDER.split(' ').any(|wider| wider == word);
+        self.dialect.database().is_some() && !self.in_existing_tables && !words(self).iter().any(is_wider)
+    }
+}
+
 fn add_words(lexicon: &Lexicon, text: &str, words: &mut BTreeSet<String>) {
     // A template's `if` can leave a quote open, and the statements that it makes may still be sound.
     let loosely = |_| {

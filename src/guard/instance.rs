@@ -84,7 +84,8 @@ impl GuardTarget {
         let (backend, service): (Box<dyn Backend>, _) = if let Some(database) = program.dialect.database() {
             let (is_users, words) = (address.throwaway.is_none(), confine::words(&program));
             let opening = Opening::new(&address.url, is_users, program.in_existing_tables, &words, settings);
-            (database::open(database, opening).await?, None)
+            let idle = address.idle.clone().filter(|_| program.keeps_to_its_schema());
+            (database::open(database, opening.reusing(idle)).await?, None)
         } else {
             let (http, service) =
                 super::endpoint::open(&program, &mut scope, settings, address, folder).await?;
@@ -122,7 +123,7 @@ impl GuardTarget {
             interpreter.prepare(&instance.program.setup).await?;
             let asked = jiff::Timestamp::now().as_microsecond();
             let theirs = instance.backend.now().await.map_err(|error| error.failure)?.unwrap_or(asked);
-            Ok((interpreter.scope, Duration::from_micros((theirs - asked).max(0) as u64)))
+            Ok((interpreter.scope.clone(), Duration::from_micros((theirs - asked).max(0) as u64)))
         };
         let failure = match tokio::time::timeout(settings.timeout, set_up).await {
             Ok(Ok((scope, clock_lead))) => return Ok(Self { instance, scope, clock_lead }),

@@ -1,7 +1,7 @@
 //! Where a target is, and the proxy that stands before it.
 
 use super::Proxy;
-use crate::database::Database;
+use crate::database::{Database, IdleConnections};
 use crate::support::secret::mask_url;
 
 /// Where a target is. It is empty for embedded SQLite and for programs. It has no `Debug`,
@@ -13,6 +13,8 @@ pub struct Address {
     pub proxy: Option<std::sync::Arc<Proxy>>,
     /// Set if the server is ours, and goes away with all that is in it.
     pub throwaway: Option<Database>,
+    /// Set if nothing can happen to a connection between two cells.
+    pub idle: Option<IdleConnections>,
 }
 
 impl Address {

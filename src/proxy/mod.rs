@@ -6,4 +6,4 @@ mod statements;
 
 pub use address::Address;
 pub use link::{Callers, Link, Proxy};
-pub use statements::{Proxied, StatementProxies};
+pub use statements::{Proxied, StatementProxies, StatementProxy};

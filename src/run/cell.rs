@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::budget::Limits;
@@ -16,7 +17,7 @@ use crate::fault::OutageTools;
 use crate::guard::Invariants;
 use crate::history::Change;
 use crate::model::Rules;
-use crate::proxy::Proxied;
+use crate::proxy::{Address, Proxied};
 use crate::results::spec::CellSpec;
 use crate::results::summary::Cell;
 use crate::suite::destination::{Destination, Reached};
@@ -71,9 +72,20 @@ impl CellRun<'_> {
         Ok(target)
     }
 
+    /// Sets a guard up in further fresh places. One that cannot be had only costs time.
+    pub async fn open_copies(&self, count: usize) -> Vec<Arc<dyn Target>> {
+        let open =
+            |_| self.subject.open(&self.reached.address, &self.folder, Arc::new(Transcript::default()));
+        let copies = self.limits.abandon.run_until_cancelled(join_all((0..count).map(open))).await;
+        copies.into_iter().flatten().flatten().collect()
+    }
+
     /// A service or program that gets its database from us gets it through the proxy, where one can stand.
     async fn open_behind_proxy(&self) -> Result<Arc<dyn Target>> {
         let Reached { address, proxies, .. } = self.reached;
+        // A fault may end any connection.
+        let idle = address.idle.clone().filter(|_| self.destination.conditions.faults.is_empty());
+        let address = &Address { idle, ..address.clone() };
         let open = async |address: &_| self.subject.open(address, &self.folder, self.setup.clone()).await;
         let port = self.subject.program().and_then(|guard| guard.proxy_port());
         // Nothing is ordered during outages, and the service should meet a dead server as it is.

@@ -11,5 +11,6 @@ mod replay;
 mod rounds;
 mod runner;
 mod schedules;
+mod side_by_side;
 
 pub use context::{Progress, Run};

@@ -1,14 +1,18 @@
-//! Runs a matrix, one server and one cell at a time.
+//! Runs a matrix, one server at a time.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures_util::stream::{self, StreamExt};
+use itertools::Itertools;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::budget::{Limits, Share};
 use super::cell::CellRun;
 use super::context::Run;
+use super::side_by_side::{can_share_machine, copies_at_once};
 use super::{actions, replay, rounds, schedules};
 use crate::client::DocIds;
 use crate::database::ServerDown;
@@ -20,6 +24,41 @@ use crate::suite::plan::{CellPlan, Matrix, Work};
 use crate::suite::servers::KeptServers;
 use crate::suite::subject::Form;
 use crate::support::exit::Unreachable;
+
+/// What has gone wrong on one server. A set-up that fails for one workload fails for the next, and may be slow to do so.
+#[derive(Default)]
+struct Errors {
+    server: Option<String>,
+    /// By guard and label: the message, and whether the guard is at fault.
+    setups: HashMap<(String, Option<String>), (String, bool)>,
+    first_bad_setup: Option<anyhow::Error>,
+}
+
+impl Errors {
+    fn add(&mut self, error: anyhow::Error, plan: &CellPlan, cell: &mut Cell) {
+        let message = cell.error.insert(format!("{error:#}")).clone();
+        cell.bad_setup = !error.is::<Unreachable>();
+        if error.is::<ServerDown>() && plan.destination.database().is_some() {
+            self.server = Some(message);
+        } else {
+            self.setups.insert((cell.guard.clone(), cell.label.clone()), (message, cell.bad_setup));
+        }
+        if cell.bad_setup {
+            self.first_bad_setup.get_or_insert(error);
+        }
+    }
+
+    /// Gives a cell the error that it would only meet again.
+    fn pass_on(&self, cell: &mut Cell) {
+        if self.server.is_some() {
+            cell.error.clone_from(&self.server);
+        } else if let Some((message, is_bad_setup)) =
+            self.setups.get(&(cell.guard.clone(), cell.label.clone()))
+        {
+            (cell.error, cell.bad_setup) = (Some(message.clone()), *is_bad_setup);
+        }
+    }
+}
 
 impl Run<'_> {
     /// Fills in the summary. A target that is down, or a guard with an error, spoils only its own cells.
@@ -60,42 +99,54 @@ impl Run<'_> {
         later: &VecDeque<CellPlan>,
         done: &mut Vec<Cell>,
     ) -> Result<()> {
-        let (reached, mut outcome) = (self.reach(servers, &plans).await, Ok(()));
-        let mut server_error = reached.as_ref().err().map(|error| format!("{error:#}"));
-        // A set-up that fails for one workload fails for the next, and may be slow to do so.
-        let mut setup_errors: HashMap<(String, Option<String>), (String, bool)> = HashMap::new();
-        while let Some(plan) = plans.pop_front() {
-            let mut cell = plan.blank_cell();
-            self.progress.started(&cell);
-            let setup = (cell.guard.clone(), cell.label.clone());
-            let known = server_error
-                .clone()
-                .map(|error| (error, false))
-                .or_else(|| setup_errors.get(&setup).cloned());
-            cell.bad_setup = known.as_ref().is_some_and(|(_, is_bad_setup)| *is_bad_setup);
-            cell.error = known.map(|(error, _)| error);
-            if let Ok(None) = reached {
-                cell.findings.inconclusive.push(self.why_cut_short().to_owned());
-            } else if let (None, Ok(Some(reached))) = (&cell.error, &reached) {
-                let share = self.end.map(|end| Share::of(end, &plan, plans.iter().chain(later)));
-                if let Err(error) = self.one_cell(&plan, &mut cell, reached, share).await {
-                    let message = cell.error.insert(format!("{error:#}")).clone();
-                    cell.bad_setup = !error.is::<Unreachable>();
-                    if error.is::<ServerDown>() && plan.destination.database().is_some() {
-                        server_error = Some(message);
-                    } else {
-                        setup_errors.insert(setup, (message, cell.bad_setup));
-                    }
-                    if cell.bad_setup {
-                        outcome = outcome.and(Err(error));
-                    }
+        let reached = self.reach(servers, &plans).await;
+        let errors = Mutex::new(Errors {
+            server: reached.as_ref().err().map(|error| format!("{error:#}")),
+            ..Errors::default()
+        });
+        let reached = reached.ok().flatten();
+        while !plans.is_empty() {
+            let side_by_side =
+                plans.iter().take_while(|plan| self.end.is_none() && can_share_machine(plan)).count();
+            let batch = plans.drain(..side_by_side.max(1)).collect_vec();
+            let share = self.end.map(|end| Share::of(end, &batch[0], plans.iter().chain(later)));
+            let is_shared = batch.len() > 1;
+            let running = batch
+                .iter()
+                .map(|plan| self.judged_cell(plan, reached.as_deref(), share, &errors))
+                .collect_vec();
+            let mut running = stream::iter(running).buffer_unordered(copies_at_once());
+            while let Some(mut cell) = running.next().await {
+                cell.cost.iter_mut().for_each(|cost| cost.shared_machine = is_shared);
+                self.progress.finished(&cell);
+                done.push(cell);
+            }
+        }
+        errors.into_inner().first_bad_setup.map_or(Ok(()), Err)
+    }
+
+    /// With no server, the run has ended or `errors` says why.
+    async fn judged_cell(
+        &self,
+        plan: &CellPlan,
+        reached: Option<&Reached>,
+        share: Option<Share>,
+        errors: &Mutex<Errors>,
+    ) -> Cell {
+        let mut cell = plan.blank_cell();
+        self.progress.started(&cell);
+        errors.lock().pass_on(&mut cell);
+        match reached {
+            _ if cell.error.is_some() => {}
+            None => cell.findings.inconclusive.push(self.why_cut_short().to_owned()),
+            Some(reached) => {
+                if let Err(error) = self.one_cell(plan, &mut cell, reached, share).await {
+                    errors.lock().add(error, plan, &mut cell);
                 }
             }
-            cell.judge();
-            self.progress.finished(&cell);
-            done.push(cell);
         }
-        outcome
+        cell.judge();
+        cell
     }
 
     /// Gives nothing if the run ends first.
@@ -126,6 +177,10 @@ impl Run<'_> {
     ) -> Result<()> {
         let CellPlan { spec, destination, subject, work, .. } = plan;
         subject.check_has_no_gaps()?;
+        let mut subject = subject.clone();
+        // Each cell learns for itself how its reads differ.
+        subject.settings.read_back = Arc::default();
+        let subject = &subject;
         let folder = self.folder.join("cells").join(cell.number.to_string());
         std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let running = CellRun {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::cell::CellRun;
+use super::side_by_side::{copies_at_once, copies_cannot_meet};
 use crate::check::Anomaly;
 use crate::client::Target;
 use crate::explore::{self, Explorer, FailedTrial, Scheduler, Scripted, SmallestFailure, reproduce, script};
@@ -18,6 +19,8 @@ use crate::results::summary::{Cell, CounterexampleEntry};
 const SHRINKING_TIME: Duration = Duration::from_secs(20);
 /// Without `--duration`.
 pub const EXPLORING_TIME: Duration = Duration::from_secs(600);
+/// Smaller searches are over before a copy of the target is set up.
+const FEWEST_WRITES_FOR_HELPERS: usize = 3;
 pub const HISTORY: &str = "history.jsonl";
 
 pub fn explorer<'a>(
@@ -62,9 +65,18 @@ pub async fn shrink(
 
 pub async fn explore(running: &CellRun<'_>, writes: usize, cell: &mut Cell) -> Result<()> {
     on_probed_target(running, cell, async |target, cell, history| {
-        let mut explorer =
-            explorer(running, target, running.limits.share.is_none().then_some(EXPLORING_TIME));
-        let done = explore::explore(&mut explorer, writes, history, &running.limits.abandon).await?;
+        let has_helpers =
+            writes >= FEWEST_WRITES_FOR_HELPERS && copies_cannot_meet(running.subject, running.destination);
+        let copies = if has_helpers { running.open_copies(copies_at_once() - 1).await } else { Vec::new() };
+        let on = |target| explorer(running, target, running.limits.share.is_none().then_some(EXPLORING_TIME));
+        let (mut explorer, mut helpers) = (on(target), copies.iter().cloned().map(on).collect::<Vec<_>>());
+        let done =
+            explore::explore(&mut explorer, &mut helpers, writes, history, &running.limits.abandon).await;
+        drop(helpers);
+        for copy in &copies {
+            running.close(copy).await;
+        }
+        let done = done?;
         (cell.findings, cell.coverage) = (done.findings, done.coverage);
         save(running, &explorer, &done.failures, cell)
     })

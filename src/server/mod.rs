@@ -3,6 +3,7 @@
 mod node;
 mod programs;
 mod replica_set;
+mod saved_data;
 
 use std::collections::BTreeMap;
 

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::programs;
+use super::saved_data::SavedData;
 use crate::database::{Launch, PASSWORD_FILE, ServerKind};
 use crate::support::process::{Scratch, Supervised};
 
@@ -26,7 +27,29 @@ pub struct Node {
 
 impl Node {
     pub(super) async fn start(kind: &'static ServerKind, launch: Launch) -> Result<Self> {
-        let folder = prepare(kind, &launch).await?;
+        let saved = SavedData::of(kind, &launch);
+        if let Some(saved) = saved.as_ref().filter(|saved| saved.exists()) {
+            let folder = new_folder(kind, &launch)?;
+            if saved.copy_to(&folder.path.join("data")).await.is_ok()
+                && let Ok(node) = Self::serve(kind, launch.clone(), folder).await
+            {
+                return Ok(node);
+            }
+            // Something may have cleaned part of the cache away.
+            saved.remove();
+        }
+        let folder = new_folder(kind, &launch)?;
+        if let Some(command) = (kind.initialise)(&launch, &folder.path) {
+            spawn(kind, &folder, command)?.finish().await.context("its data folder could not be set up")?;
+        }
+        if let Some(saved) = saved {
+            // A cache that cannot be written only costs time.
+            saved.save(&folder.path.join("data")).await.ok();
+        }
+        Self::serve(kind, launch, folder).await
+    }
+
+    async fn serve(kind: &'static ServerKind, launch: Launch, folder: Scratch) -> Result<Self> {
         loop {
             let port = free_port()?;
             let mut process = spawn(kind, &folder, (kind.serve)(&launch, &folder.path, port))?;
@@ -80,7 +103,7 @@ impl Node {
     }
 }
 
-async fn prepare(kind: &ServerKind, launch: &Launch) -> Result<Scratch> {
+fn new_folder(kind: &ServerKind, launch: &Launch) -> Result<Scratch> {
     let parent = programs::within_reach(kind, std::env::temp_dir(), "/tmp");
     let folder = Scratch::new(&parent, kind.program)?;
     let (data, password) = (folder.path.join("data"), folder.path.join(PASSWORD_FILE));
@@ -90,9 +113,6 @@ async fn prepare(kind: &ServerKind, launch: &Launch) -> Result<Scratch> {
         for path in [&data, &password, &folder.path] {
             std::os::unix::fs::chown(path, Some(id), Some(id))?;
         }
-    }
-    if let Some(command) = (kind.initialise)(launch, &folder.path) {
-        spawn(kind, &folder, command)?.finish().await.context("its data folder could not be set up")?;
     }
     Ok(folder)
 }

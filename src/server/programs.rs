@@ -95,10 +95,14 @@ fn suits(banner: &str, wanted: Option<&str>, namesake: Option<&str>) -> bool {
         && wanted.is_none_or(|wanted| wanted.split('.').all(|part| parts.next() == Some(part)))
 }
 
+pub fn cache(kind: &ServerKind) -> Result<PathBuf> {
+    let cache = dirs::cache_dir().context("there is no cache folder to install it in: set HOME")?;
+    Ok(within_reach(kind, cache, "/var/cache").join("lostwrite"))
+}
+
 /// Returns the folder of the package's programs.
 async fn install(kind: &ServerKind, package: &str, version: &str, notify: Notify<'_>) -> Result<PathBuf> {
-    let cache = dirs::cache_dir().context("there is no cache folder to install it in: set HOME")?;
-    let cache = within_reach(kind, cache, "/var/cache").join("lostwrite");
+    let cache = cache(kind)?;
     let prefix = cache.join(format!("{package}-{version}"));
     // An install records its own path, so it cannot be made aside and renamed. This marks a whole one.
     let complete = prefix.join(".lostwrite-complete");

@@ -142,8 +142,9 @@ impl Destination {
             _ => setup.complete(&url),
         };
         let throwaway = self.database().filter(|_| self.url.is_none());
+        let idle = (server.is_some() && proxy.is_none()).then(Default::default);
         Ok(Reached {
-            address: Address { url, proxy, throwaway },
+            address: Address { url, proxy, throwaway, idle },
             server,
             proxies: StatementProxies::default(),
         })

@@ -24,8 +24,8 @@ pub use self::members::{Members, member_port};
 use super::confine::Rules;
 use super::url::{is_pool_option, plain_name};
 use super::{
-    Backend, Connection, Descriptor, Opening, Reply, Shell, Statement, StepError, excerpt, iso,
-    wrong_statement,
+    Backend, Connection, Descriptor, IdleConnections, Opening, Reply, Shell, Statement, StepError, excerpt,
+    iso, wrong_statement,
 };
 use crate::client::Failure;
 
@@ -58,10 +58,11 @@ struct Mongodb {
     is_ours: bool,
     rules: Option<Arc<dyn Rules>>,
     version: Option<String>,
+    idle: Option<IdleConnections>,
 }
 
 impl Mongodb {
-    async fn open(Opening { url, fresh, is_users, .. }: Opening<'_>) -> Result<Self, StepError> {
+    async fn open(Opening { url, fresh, is_users, idle, .. }: Opening<'_>) -> Result<Self, StepError> {
         let mut options = ClientOptions::parse(without_pool_options(url)).await.map_err(step_error)?;
         // A hidden retry can turn an applied write into an error that means "no effect".
         options.retry_writes = Some(false);
@@ -79,7 +80,14 @@ impl Mongodb {
         })?;
         let admin = Client::with_options(options.clone()).map_err(step_error)?.database(&name);
         let build = admin.run_command(doc! {"buildInfo": 1}).await.map_err(step_error)?;
-        Ok(Self { options, admin, is_ours, rules, version: build.get_str("version").ok().map(str::to_owned) })
+        Ok(Self {
+            options,
+            admin,
+            is_ours,
+            rules,
+            idle,
+            version: build.get_str("version").ok().map(str::to_owned),
+        })
     }
 }
 
@@ -98,10 +106,12 @@ fn without_pool_options(url: &str) -> String {
 #[async_trait]
 impl Backend for Mongodb {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
-        let database =
-            Client::with_options(self.options.clone()).map_err(step_error)?.database(self.admin.name());
+        let kept = if let Some(idle) = &self.idle { idle.take().await } else { None };
+        let client =
+            kept.map_or_else(|| Client::with_options(self.options.clone()), Ok).map_err(step_error)?;
+        let database = client.database(self.admin.name());
         database.run_command(doc! {"ping": 1}).await.map_err(step_error)?;
-        Ok(Box::new(MongodbConnection(database)))
+        Ok(Box::new(MongodbConnection { database, idle: self.idle.clone() }))
     }
 
     async fn now(&self) -> Result<Option<i64>, StepError> {
@@ -133,7 +143,10 @@ impl Backend for Mongodb {
     }
 }
 
-struct MongodbConnection(Database);
+struct MongodbConnection {
+    database: Database,
+    idle: Option<IdleConnections>,
+}
 
 #[async_trait]
 impl Connection for MongodbConnection {
@@ -147,7 +160,13 @@ impl Connection for MongodbConnection {
             );
         };
         // The driver's futures must run to their end, so a timeout drops only this handle.
-        tokio::spawn(run(self.0.clone(), command, is_write, is_query)).await.map_err(Failure::from)?
+        tokio::spawn(run(self.database.clone(), command, is_write, is_query)).await.map_err(Failure::from)?
+    }
+
+    fn release(self: Box<Self>) {
+        if let Some(idle) = self.idle {
+            idle.keep(std::future::ready(Some(self.database.client().clone())));
+        }
     }
 }
 

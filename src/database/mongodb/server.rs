@@ -57,6 +57,7 @@ pub static SERVER: ServerKind = ServerKind {
     stop_signal: Signal::SIGKILL,
     password_file: str::to_owned,
     initialise: |_, _| None,
+    has_reusable_data: false,
     serve: |launch, _, port| {
         let mut command = Command::new(&launch.program);
         command.arg("--dbpath=data").args(ALWAYS);

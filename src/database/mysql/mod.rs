@@ -69,7 +69,7 @@ struct Mysql {
 
 impl Mysql {
     async fn open(
-        Opening { url, fresh: database, is_users, words, settings }: Opening<'_>,
+        Opening { url, fresh: database, is_users, words, settings, .. }: Opening<'_>,
     ) -> Result<Self, StepError> {
         let options = options::parse(url)?.found_rows(settings.found_rows);
         let admin = sql::Admin::new(within(CONNECT_TIMEOUT, MysqlConnection::open(&options)).await?);

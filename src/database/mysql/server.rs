@@ -65,6 +65,7 @@ pub static SERVER: ServerKind = ServerKind {
         command.arg("--initialize-insecure").args(FAST);
         Some(command)
     },
+    has_reusable_data: true,
     serve: |launch, folder, port| {
         let mut command = mysqld(launch, folder);
         command.args(launch.if_untuned(FAST)).arg("--init-file").arg(folder.join(PASSWORD_FILE));

@@ -9,6 +9,7 @@ mod wire_values;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::OptionFuture;
 use futures_util::stream::BoxStream;
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -22,8 +23,8 @@ use self::types::{Binary, Decoded, UNTYPED_NULL, decode, text_with_types, type_n
 use super::confine::{Place, Rules, SqlRules};
 use super::sql::{self, Class};
 use super::{
-    Backend, Connection, Descriptor, Dialect, Opening, Param, Reply, Shell, SqlSyntax, Statement, StepError,
-    wrong_statement,
+    Backend, Connection, Descriptor, Dialect, IdleConnections, Opening, Param, Reply, Shell, SqlSyntax,
+    Statement, StepError, wrong_statement,
 };
 use super::{CONNECT_TIMEOUT, within};
 use crate::client::Failure;
@@ -75,11 +76,12 @@ struct Postgres {
     rules: Option<Arc<dyn Rules>>,
     version: String,
     admin: sql::Admin,
+    idle: Option<IdleConnections>,
 }
 
 impl Postgres {
     async fn open(
-        Opening { url, fresh: schema, is_users, words, .. }: Opening<'_>,
+        Opening { url, fresh: schema, is_users, words, idle, .. }: Opening<'_>,
     ) -> Result<Self, StepError> {
         let Options { connect: options, mut settings, requirement } = Options::parse(url)?;
         let mut admin = within(CONNECT_TIMEOUT, PostgresConnection::open(&options)).await?;
@@ -155,6 +157,7 @@ impl Postgres {
             rules: rules.map(|rules| Arc::new(rules) as _),
             version,
             admin,
+            idle,
         })
     }
 }
@@ -203,9 +206,14 @@ async fn own_time_zone(admin: &mut PostgresConnection) -> Result<String, StepErr
 #[async_trait]
 impl Backend for Postgres {
     async fn connect(&self) -> Result<Box<dyn Connection>, StepError> {
-        let mut connection = PostgresConnection::open(&self.options).await?;
-        connection.plain(&self.configure).await?;
-        Ok(Box::new(PostgresConnection { zone: self.zone.clone(), ..connection }))
+        let kept = if let Some(idle) = &self.idle { idle.take().await } else { None };
+        let configured = async |mut it: PostgresConnection| it.plain(&self.configure).await.map(|_| it);
+        // The server may have ended one that was idle.
+        let connection = match OptionFuture::from(kept.map(PostgresConnection::new).map(configured)).await {
+            Some(Ok(connection)) => connection,
+            _ => configured(PostgresConnection::open(&self.options).await?).await?,
+        };
+        Ok(Box::new(PostgresConnection { zone: self.zone.clone(), idle: self.idle.clone(), ..connection }))
     }
 
     async fn now(&self) -> Result<Option<i64>, StepError> {
@@ -238,15 +246,19 @@ struct PostgresConnection {
     connection: PgConnection,
     zone: TimeZone,
     is_in_transaction: bool,
+    idle: Option<IdleConnections>,
 }
 
 /// A value that the server has yet to spell, with the number of its row and the name of its column.
 type Unread = (usize, String, Binary);
 
 impl PostgresConnection {
+    fn new(connection: PgConnection) -> Self {
+        Self { connection, zone: TimeZone::UTC, is_in_transaction: false, idle: None }
+    }
+
     async fn open(options: &PgConnectOptions) -> Result<Self, StepError> {
-        let connection = options.connect().await.map_err(step_error)?;
-        Ok(Self { connection, zone: TimeZone::UTC, is_in_transaction: false })
+        Ok(Self::new(options.connect().await.map_err(step_error)?))
     }
 
     async fn plain(&mut self, text: &str) -> Result<Reply, StepError> {
@@ -316,6 +328,15 @@ impl Connection for PostgresConnection {
             }
             _ => error,
         })
+    }
+
+    fn release(self: Box<Self>) {
+        let Self { mut connection, idle: Some(idle), .. } = *self else { return };
+        idle.keep(async {
+            sqlx::Connection::clear_cached_statements(&mut connection).await.ok()?;
+            connection.execute("DISCARD ALL").await.ok()?;
+            Some(connection)
+        });
     }
 
     async fn session(&mut self) -> Result<u64, StepError> {

@@ -47,6 +47,7 @@ pub static SERVER: ServerKind = ServerKind {
         command.args(["--encoding=UTF8", "--no-locale", "--no-sync"]);
         Some(command)
     },
+    has_reusable_data: false,
     serve: |launch, _, port| {
         let mut command = Command::new(&launch.program);
         command.args(["-D", "data"]).args(ALWAYS).args(launch.if_untuned(FAST));

@@ -64,6 +64,24 @@ pub struct Interpreter {
     unfinished: Option<actions::Unfinished>,
 }
 
+/// Takes the place of a connection that has been released.
+struct Released;
+
+#[async_trait::async_trait]
+impl Connection for Released {
+    async fn run(&mut self, _: Statement) -> Result<Reply, StepError> {
+        Err(Failure::Rejected("the connection has been released".to_owned()).into())
+    }
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        if self.is_clean {
+            std::mem::replace(&mut self.connection, Box::new(Released)).release();
+        }
+    }
+}
+
 impl Interpreter {
     pub async fn connect(
         instance: Arc<Instance>,

@@ -70,6 +70,8 @@ pub struct State {
     /// The shapes that the service sends when it has no request.
     background: HashSet<u64>,
     is_watching_idle: bool,
+    /// Since the idle service was last watched. A new job, or a new service, comes with a new connection.
+    pub has_new_connection: bool,
 }
 
 #[derive(Default)]
@@ -95,6 +97,7 @@ impl OpenRequests {
 
     pub async fn learn_background_jobs(&self) {
         tokio::time::sleep(SETTLING).await;
+        self.lock().has_new_connection = false;
         self.lock().is_watching_idle = true;
         tokio::time::sleep(WATCHING).await;
         self.lock().is_watching_idle = false;

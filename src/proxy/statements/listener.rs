@@ -120,6 +120,7 @@ async fn listen(
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
+        requests.lock().has_new_connection = true;
         let (host, framer, requests) = (host.clone(), (kind.framer)(&greeting), requests.clone());
         connections.spawn(async move {
             Relay::run(service, TcpStream::connect(host).await?, framer, requests).await

@@ -16,5 +16,6 @@ mod request;
 mod standing;
 mod target;
 
+pub use listener::StatementProxy;
 pub use standing::StatementProxies;
 pub use target::Proxied;

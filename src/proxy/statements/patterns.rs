@@ -3,9 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-/// How often a point is watched with pauses, to see all that follows it.
-const SLOW_RUNS: u32 = 2;
-
 /// Thinking and being stuck look the same on the wire, so only time parts them. Each stall costs the limit, which is
 /// why it falls for a service that has shown that it does get stuck.
 pub const LONG_LIMIT: Duration = Duration::from_secs(1);
@@ -22,7 +19,7 @@ pub struct Point {
 
 #[derive(Clone, Default)]
 pub struct Sequel {
-    slow_runs: u32,
+    runs: u32,
     /// The fewest statements that came without waiting for each other's replies, before or after the answer.
     pub at_least: usize,
     /// The answer did not wait for them.
@@ -32,8 +29,9 @@ pub struct Sequel {
 }
 
 impl Sequel {
+    /// A point is watched with pauses once, to see all that follows it. If that was unusual, it may have been chance.
     pub fn needs_slow_run(&self) -> bool {
-        self.slow_runs < SLOW_RUNS
+        self.runs == 0 || self.runs == 1 && (self.at_least > 1 || self.outlasts_answer)
     }
 
     /// How long a request that was stuck here may take to show that it no longer is.
@@ -56,11 +54,10 @@ impl Patterns {
     /// `pause` is how long the first statement, or else the answer, took to come.
     pub fn learn(&mut self, point: Point, shapes: &[u64], pause: Duration, is_answered: bool) {
         let sequel = self.sequels.entry(point).or_default();
-        sequel.at_least =
-            if sequel.slow_runs == 0 { shapes.len() } else { sequel.at_least.min(shapes.len()) };
+        sequel.at_least = if sequel.runs == 0 { shapes.len() } else { sequel.at_least.min(shapes.len()) };
         // A first run warms the service up, and says little about its pace.
-        sequel.longest_pause = if sequel.slow_runs == 1 { pause } else { sequel.longest_pause.max(pause) };
-        sequel.slow_runs = sequel.slow_runs.saturating_add(1);
+        sequel.longest_pause = if sequel.runs == 1 { pause } else { sequel.longest_pause.max(pause) };
+        sequel.runs = sequel.runs.saturating_add(1);
         sequel.outlasts_answer |= is_answered && !shapes.is_empty();
         sequel.shapes.extend(shapes);
     }
@@ -68,6 +65,11 @@ impl Patterns {
     /// Statements that were waited for did not come, so the point has a branch with fewer.
     pub fn lower(&mut self, point: Point, count: usize) {
         self.sequels.entry(point).and_modify(|sequel| sequel.at_least = count);
+    }
+
+    /// Such a statement may also come from a job that has started since the service was last watched.
+    pub fn has_seen_statement_after_answer(&self) -> bool {
+        self.sequels.values().any(|sequel| sequel.outlasts_answer)
     }
 
     pub fn stall_limit(&self, sequel: &Sequel) -> Duration {

@@ -30,6 +30,7 @@ const MOST_STEPS: usize = 200;
 #[derive(Default)]
 pub struct Knowledge {
     pub is_rehearsing: bool,
+    pub has_watched_for_jobs: bool,
     pub patterns: Patterns,
     pub footprint: Footprint,
     pub sent: SentWords,
@@ -189,7 +190,10 @@ impl<'a> Request<'a> {
             if self.to_send.is_empty() {
                 timeout(AFTER_ANSWER, self.gather_up_to(1)).await.ok();
             }
-            sleep(BESIDE).await;
+            // Within a transaction, statements come in turn.
+            if !self.to_send.is_empty() && self.transactions.is_empty() {
+                sleep(BESIDE).await;
+            }
         }
         let is_over = self.to_send.is_empty() && !sequel.outlasts_answer;
         if !is_over && timeout(LONG_LIMIT + limit, self.gather_up_to(sequel.at_least)).await.is_err() {

@@ -46,10 +46,20 @@ impl Proxied {
         }
     }
 
-    async fn get_to_know(&self) -> Option<Box<dyn Backend>> {
+    async fn open_monitor(&self) -> Option<Box<dyn Backend>> {
         let (proxy, settings) = (&self.shared.proxy, Settings::default());
-        let monitor = database::open(proxy.database, Opening::to_watch(&proxy.monitor_url, &settings));
-        tokio::join!(monitor, proxy.requests.learn_background_jobs()).0.ok()
+        database::open(proxy.database, Opening::to_watch(&proxy.monitor_url, &settings)).await.ok()
+    }
+
+    /// At most once for a target, and only if the service may have a job that is not known yet.
+    async fn watch_for_jobs(&self) {
+        let Shared { proxy, knowledge } = &*self.shared;
+        let may_have_jobs = proxy.requests.lock().has_new_connection
+            || knowledge.lock().patterns.has_seen_statement_after_answer();
+        if may_have_jobs && !knowledge.lock().has_watched_for_jobs {
+            proxy.requests.learn_background_jobs().await;
+            *knowledge.lock() = Knowledge { has_watched_for_jobs: true, ..Knowledge::default() };
+        }
     }
 
     async fn waits_for_lock(&self, session: u64) -> bool {
@@ -88,10 +98,10 @@ impl Target for Proxied {
     }
 
     async fn begin_rehearsal(&self) {
-        self.monitor.get_or_init(|| self.get_to_know()).await;
+        tokio::join!(self.monitor.get_or_init(|| self.open_monitor()), self.watch_for_jobs());
         let mut knowledge = self.shared.knowledge.lock();
-        let patterns = std::mem::take(&mut knowledge.patterns);
-        *knowledge = Knowledge { is_rehearsing: true, patterns, ..Knowledge::default() };
+        (knowledge.is_rehearsing, knowledge.footprint, knowledge.sent) =
+            (true, Default::default(), Default::default());
     }
 
     fn end_rehearsal(&self) -> Result<Rehearsed, String> {

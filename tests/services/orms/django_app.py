@@ -1,6 +1,6 @@
 """A counter behind Django's ORM on PostgreSQL, with a pool and a background job.
 
-Racy: spaced, subquery. Safe: for-update, mutex, deadlock.
+Racy: save, spaced, subquery. Safe: f, for-update, mutex, deadlock. PLAIN=1 leaves out the pool, the job and the comments.
 """
 import inspect
 import os
@@ -16,13 +16,13 @@ from django.http import JsonResponse
 from django.urls import path
 
 DATABASE = {part: os.environ[f"LOSTWRITE_DB_{part}"] for part in ("NAME", "USER", "PASSWORD", "HOST", "PORT")}
+PLAIN = "PLAIN" in os.environ
+CONNECTIONS = {"CONN_MAX_AGE": None} if PLAIN else {"OPTIONS": {"pool": True, "server_side_binding": True}}
 settings.configure(
     ROOT_URLCONF=__name__,
     ALLOWED_HOSTS=["127.0.0.1"],
     SECRET_KEY="only-for-a-throw-away-server",
-    DATABASES={"default": {
-        "ENGINE": "django.db.backends.postgresql", "OPTIONS": {"pool": True, "server_side_binding": True}, **DATABASE,
-    }},
+    DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", **CONNECTIONS, **DATABASE}},
 )
 django.setup()
 
@@ -38,6 +38,8 @@ class Item(models.Model):
 
 def with_source(execute, sql, *rest):
     """Says in a comment where a statement came from, as sqlcommenter does."""
+    if PLAIN:
+        return execute(sql, *rest)
     frame = inspect.currentframe().f_back
     while frame.f_code.co_filename != __file__:
         frame = frame.f_back
@@ -48,6 +50,10 @@ def save(id, by, items=Item.objects):
     item = items.get(id=id)
     item.n += by
     item.save()
+
+
+def f(id, by):
+    Item.objects.filter(id=id).update(n=models.F("n") + by)
 
 
 def spaced(id, by):
@@ -89,7 +95,10 @@ def deadlock(id, by):
             continue
 
 
-WAYS = {"spaced": spaced, "subquery": subquery, "for-update": for_update, "mutex": mutex, "deadlock": deadlock}
+WAYS = {
+    "save": save, "f": f, "spaced": spaced, "subquery": subquery,
+    "for-update": for_update, "mutex": mutex, "deadlock": deadlock,
+}
 
 
 def item(request, id):
@@ -104,7 +113,7 @@ def add(request, id, how):
 
 
 def poll():
-    while True:
+    while not PLAIN:
         time.sleep(0.02)
         Item.objects.filter(n=-1).update(n=0)
 
