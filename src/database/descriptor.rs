@@ -43,6 +43,22 @@ pub struct SqlSyntax {
     pub literal: fn(&Param) -> String,
     /// Followed by a level, this sets a connection's isolation.
     pub set_isolation: Option<&'static str>,
+    pub quirks: Quirks,
+}
+
+/// What is unusual about a database's statements, for labelling those that a service sends.
+pub struct Quirks {
+    /// Whether `DO` works out expressions, as a SELECT does, and runs no block of code.
+    pub do_is_a_query: bool,
+    /// Whether a write locks what it reads, unless a subquery reads it.
+    pub writes_lock_their_reads: bool,
+    /// Given a statement's first keyword and all of them: whether it relies on state that a BEGIN or COMMIT resets.
+    pub forbids_added_commits: fn(&str, &[String]) -> bool,
+}
+
+impl Quirks {
+    pub const NONE: Self =
+        Self { do_is_a_query: false, writes_lock_their_reads: false, forbids_added_commits: |_, _| false };
 }
 
 /// How to run a script in the database's own shell. `NAME` stands for a fresh schema or database.

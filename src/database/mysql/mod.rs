@@ -45,6 +45,13 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             _ => param.literal().replace('\\', "\\\\").replace('\r', "\\r"),
         },
         set_isolation: Some("SET SESSION TRANSACTION ISOLATION LEVEL"),
+        quirks: super::descriptor::Quirks {
+            do_is_a_query: true,
+            writes_lock_their_reads: true,
+            forbids_added_commits: |first, words| {
+                first == "lock" || words.iter().any(|word| word == "row_count")
+            },
+        },
     }),
     shell: Shell {
         extension: "sql",

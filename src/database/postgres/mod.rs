@@ -50,6 +50,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             type_name(param).map_or_else(|| param.literal(), |name| format!("{}::{name}", param.literal()))
         },
         set_isolation: Some("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL"),
+        quirks: super::descriptor::Quirks::NONE,
     }),
     shell: Shell {
         extension: "sql",

@@ -43,6 +43,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         lexicon: &sqlparser::dialect::SQLiteDialect {},
         literal: Param::literal,
         set_isolation: None,
+        quirks: super::descriptor::Quirks::NONE,
     }),
     shell: Shell {
         extension: "sql",

@@ -9,6 +9,7 @@ use sqlparser::tokenizer::{Token, Whitespace};
 
 use super::label::{Effect, Label, Part};
 use crate::database::Database;
+use crate::database::descriptor::Quirks;
 use crate::database::tokens::raw_tokens;
 
 const LONGEST_TEXT: usize = 256 << 10;
@@ -25,12 +26,14 @@ const BUILT_IN: &str = "all and any array array_* as case cast char character co
 pub fn label_sql(text: &[u8], database: Database, params: &[Part]) -> Label {
     let syntax = database.descriptor().sql.filter(|_| text.len() <= LONGEST_TEXT);
     let tokens = syntax.and_then(|syntax| raw_tokens(syntax.lexicon, &String::from_utf8_lossy(text)).ok());
-    let Some(tokens) = tokens else { return Label::unknown("SQL that could not be read") };
+    let Some((syntax, tokens)) = syntax.zip(tokens) else {
+        return Label::unknown("SQL that could not be read");
+    };
     let mut unnumbered = params.iter();
     let statements = tokens.split(|token| *token == Token::SemiColon).filter_map(|tokens| {
         let words: Vec<&Token> =
             tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))).collect();
-        let mut label = (!words.is_empty()).then(|| classify(&words, database))?;
+        let mut label = (!words.is_empty()).then(|| classify(&words, &syntax.quirks))?;
         write_out(tokens, &mut label, |placeholder| match placeholder.strip_prefix('$') {
             Some(number) => params.get(number.parse::<usize>().ok()?.checked_sub(1)?),
             None => unnumbered.next(),
@@ -85,11 +88,10 @@ fn keyword(token: &Token) -> String {
     }
 }
 
-fn classify(tokens: &[&Token], database: Database) -> Label {
+fn classify(tokens: &[&Token], quirks: &Quirks) -> Label {
     let words: Vec<String> = tokens.iter().map(|token| keyword(token)).collect();
     let has = |word: &str| words.iter().any(|other| other == word);
     let only = |effect| Label { effect, ..Label::default() };
-    let is_mysql = database == Database::Mysql;
     let first = words.iter().find(|word| !word.is_empty()).map_or("", String::as_str);
     let mut label = match first {
         "begin" | "start" | "set" | "show" | "savepoint" | "release" | "discard" | "reset" | "deallocate"
@@ -100,17 +102,16 @@ fn classify(tokens: &[&Token], database: Database) -> Label {
         "rollback" | "abort" => only(Effect::Rollback),
         "commit" | "end" => only(Effect::Commit),
         "lock" | "unlock" => only(Effect::Lock),
-        "do" if is_mysql => data_statement(tokens, &words),
+        "do" if quirks.do_is_a_query => data_statement(tokens, &words),
         "declare" => data_statement(tokens, &words),
         "select" | "with" | "values" | "insert" | "update" | "delete" | "merge" | "replace" => {
             let label = data_statement(tokens, &words);
-            // InnoDB locks what a write reads, unless a subquery reads it.
-            let may_race = !is_mysql || first != "select" && has("select");
+            let may_race = !quirks.writes_lock_their_reads || first != "select" && has("select");
             Label { allows_added_commit: label.effect == Effect::Write && may_race, ..label }
         }
         _ => only(Effect::Write),
     };
-    label.forbids_added_commits = is_mysql && (first == "lock" || has("row_count"));
+    label.forbids_added_commits = (quirks.forbids_added_commits)(first, &words);
     label
 }
 
