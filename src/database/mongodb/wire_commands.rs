@@ -7,19 +7,7 @@ use crate::database::wire::{Effect, Label, Outcome, Part, source_in};
 const WRITE_CONFLICT: i64 = 112;
 
 /// The fields that say what a command does. The rest is about sessions, concerns and the driver.
-const SHOWN: [&str; 11] = [
-    "filter",
-    "query",
-    "key",
-    "pipeline",
-    "sort",
-    "documents",
-    "updates",
-    "deletes",
-    "update",
-    "remove",
-    "upsert",
-];
+const SHOWN: &str = "filter query key pipeline sort documents updates deletes update remove upsert";
 
 /// The command is absent if it could not be decoded.
 pub fn label(command: Option<Document>) -> Label {
@@ -55,7 +43,9 @@ pub fn label(command: Option<Document>) -> Label {
     }
     let joined = stages.filter_map(|stage| stage.get_document("$lookup").ok()?.get_str("from").ok());
     label.tables.extend(joined.map(str::to_owned));
-    for (field, value) in command.iter().skip(1).filter(|(field, _)| SHOWN.contains(&field.as_str())) {
+    for (field, value) in
+        command.iter().skip(1).filter(|(field, _)| SHOWN.split(' ').any(|shown| shown == *field))
+    {
         label.push_text(&format!(",{}:", quoted(field)));
         write_out(value, &mut label);
     }

@@ -1,94 +1,31 @@
 //! Tells from a name and a value whether they are likely to be a secret.
 
 /// Words that mark a secret wherever they stand in a name.
-const CERTAIN: &[&str] = &[
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "credential",
-    "authorization",
-    "cookie",
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "masterkey",
-    "authmechanismproperties",
-];
+const CERTAIN: &str = "password passwd passphrase secret credential authorization cookie apikey accesskey \
+    privatekey masterkey authmechanismproperties";
 
 /// Last words that mark a secret only if the value looks like one.
-const POSSIBLE: &[&str] = &[
-    "key",
-    "keys",
-    "token",
-    "tokens",
-    "auth",
-    "sig",
-    "signature",
-    "jwt",
-    "pat",
-    "salt",
-    "session",
-    "sessionid",
-    "sid",
-    "bearer",
-    "license",
-    "webhook",
-];
+const POSSIBLE: &str = "key keys token tokens auth sig signature jwt pat salt session sessionid sid bearer \
+    license webhook";
 
 /// Last words that only say which of several it is, as in `STRIPE_KEY_LIVE` and `SIGNING_KEY_BASE64`.
-const VARIANTS: &[&str] =
-    &["live", "test", "prod", "production", "staging", "dev", "old", "new", "base", "b", "hex", "pem", "v"];
+const VARIANTS: &str = "live test prod production staging dev old new base b hex pem v";
 
 /// The word before `key` in the name of a key that is no secret.
-const OPEN_KEYS: &[&str] = &[
-    "idempotency",
-    "partition",
-    "sort",
-    "primary",
-    "foreign",
-    "cache",
-    "routing",
-    "row",
-    "public",
-    "shard",
-    "hash",
-    "range",
-    "project",
-];
+const OPEN_KEYS: &str = "idempotency partition sort primary foreign cache routing row public shard hash \
+    range project";
 
 /// Last words of a name that only says something about a secret, as `PASSWORD_FILE` does.
-const ABOUT: &[&str] = &[
-    "file", "path", "dir", "url", "uri", "endpoint", "name", "type", "header", "ttl", "age", "length",
-    "timeout", "enabled", "domain", "secure", "policy", "source",
-];
+const ABOUT: &str = "file path dir url uri endpoint name type header ttl age length timeout enabled domain \
+    secure policy source";
 
 /// Values that say nothing by themselves, and stand in many messages for other reasons.
-const COMMON: &[&str] = &[
-    "true",
-    "false",
-    "none",
-    "null",
-    "postgres",
-    "postgresql",
-    "mysql",
-    "mariadb",
-    "mongo",
-    "mongodb",
-    "redis",
-    "root",
-    "admin",
-    "user",
-    "test",
-    "guest",
-    "local",
-    "localhost",
-    "default",
-    "example",
-    "password",
-    "lostwrite",
-    "token",
-];
+const COMMON: &str = "true false none null postgres postgresql mysql mariadb mongo mongodb redis root \
+    admin user test guest local localhost default example password lostwrite token";
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
 
 /// `dbPassword`, `DB_PASSWORD` and `--db-password` all give `db` and `password`.
 fn words(name: &str) -> Vec<String> {
@@ -109,22 +46,22 @@ pub fn is_sensitive(name: &str) -> bool {
             && !["bypass", "compass", "oldpwd", "askpass"].contains(&word.as_str())
     };
     let joined = words.concat();
-    (CERTAIN.iter().any(|word| joined.contains(word)) || words.iter().any(marks))
-        && !words.last().is_some_and(|last| ABOUT.contains(&last.as_str()))
+    (CERTAIN.split(' ').any(|word| joined.contains(word)) || words.iter().any(marks))
+        && !words.last().is_some_and(|last| is_among(ABOUT, last))
         && name != "PWD"
 }
 
 /// Whether this value is a secret under this name.
 pub fn is_secret_pair(name: &str, value: &str) -> bool {
     let mut words = words(name);
-    while words.pop_if(|last| VARIANTS.contains(&last.as_str())).is_some() {}
+    while words.pop_if(|last| is_among(VARIANTS, last)).is_some() {}
     let is_possible = match words.as_slice() {
         // As a header or an option. A field of that name is most often a document's id.
         [.., session, id] if session == "session" && id == "id" => name.contains('-'),
-        [.., kind, last] if last == "key" && OPEN_KEYS.contains(&kind.as_str()) => false,
+        [.., kind, last] if last == "key" && is_among(OPEN_KEYS, kind) => false,
         // A shell variable such as `STRIPE_KEY` is a secret even if it is a word.
         [_, .., last] if last == "key" && !name.contains(char::is_lowercase) => return !is_common(value),
-        [.., last] => POSSIBLE.iter().any(|word| last == word) || last.len() > 6 && last.ends_with("key"),
+        [.., last] => is_among(POSSIBLE, last) || last.len() > 6 && last.ends_with("key"),
         [] => false,
     };
     !["", "true", "false"].contains(&value) && is_sensitive(name) || is_possible && is_distinctive(value)
@@ -143,7 +80,7 @@ pub fn is_distinctive(value: &str) -> bool {
 }
 
 pub fn is_common(value: &str) -> bool {
-    value.len() < 4 || COMMON.contains(&value.to_ascii_lowercase().as_str())
+    value.len() < 4 || is_among(COMMON, &value.to_ascii_lowercase())
 }
 
 #[cfg(test)]
