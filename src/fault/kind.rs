@@ -7,12 +7,10 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use crate::client::Span;
-use crate::support::source::did_you_mean;
+use crate::support::source::{TextOrTable, hint_or_list};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
@@ -165,11 +163,8 @@ impl FromStr for Fault {
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, options) = text.split_once(':').unwrap_or((text, ""));
         let Some((_, kind, _)) = BUILT_IN.into_iter().find(|(known, ..)| *known == name) else {
-            let mut names = BUILT_IN.into_iter().map(|(name, ..)| name);
-            return Err(match did_you_mean(name, names.clone()) {
-                hint if hint.is_empty() => format!("`{name}` is not a fault; they are {}", names.join(", ")),
-                hint => format!("`{name}` is not a fault{hint}"),
-            });
+            let names = BUILT_IN.into_iter().map(|(name, ..)| name);
+            return Err(format!("`{name}` is not a fault{}", hint_or_list(name, names, "they are")));
         };
         let mut fault = Self::new(text, kind);
         for option in options.split_terminator(',') {
@@ -192,26 +187,13 @@ impl From<Commands> for Fault {
     }
 }
 
-// Written out because an untagged enum would lose the place and the cause of an error.
 impl<'de> Deserialize<'de> for Fault {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
-            type Value = Fault;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a fault's name, or a table with `break` and `heal`")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Fault, E> {
-                text.parse().map_err(E::custom)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Fault, A::Error> {
-                Commands::deserialize(MapAccessDeserializer::new(map)).map(Fault::from)
-            }
-        }
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(TextOrTable::<Commands, _> {
+            expected: "a fault's name, or a table with `break` and `heal`",
+            from_text: Self::from_str,
+            from_table: Self::from,
+        })
     }
 }
 

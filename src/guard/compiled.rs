@@ -66,10 +66,6 @@ impl CompiledGuard {
             .chain(self.actions.iter().flat_map(|action| &action.steps))
     }
 
-    pub fn has_transaction(&self) -> bool {
-        self.begin.is_some()
-    }
-
     pub fn works_in_existing_tables(&self) -> bool {
         self.in_existing_tables
     }

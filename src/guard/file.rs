@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use toml::Spanned;
 
@@ -15,7 +13,7 @@ use crate::check::{AnomalyKind, Model};
 use crate::client::settings::{Isolation, TimeUnit, each_setting};
 use crate::client::{Attempts, IdKind, OnConflict, Settings, Span};
 use crate::database::{Database, Dialect};
-use crate::support::source::OneOrMany;
+use crate::support::source::{OneOrMany, TextOrTable};
 use crate::workload::{PropertiesSection, Sample};
 
 /// Serde cannot both flatten a struct and refuse unknown keys, so the settings are written in as fields.
@@ -258,26 +256,13 @@ impl Code {
     }
 }
 
-// Written out because an untagged enum would lose the place and the cause of an error.
 impl<'de> Deserialize<'de> for Variants {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
-            type Value = Variants;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("text in quotes, or a table with text for each database")
-            }
-
-            fn visit_str<E>(self, text: &str) -> Result<Variants, E> {
-                Ok(Variants::Shared(text.to_owned()))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Variants, A::Error> {
-                Deserialize::deserialize(MapAccessDeserializer::new(map)).map(Variants::Each)
-            }
-        }
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(TextOrTable {
+            expected: "text in quotes, or a table with text for each database",
+            from_text: |text| Ok(Self::Shared(text.to_owned())),
+            from_table: Self::Each,
+        })
     }
 }
 

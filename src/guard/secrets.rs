@@ -80,8 +80,6 @@ fn has_quoted_secret(template: &str) -> bool {
 /// Names the line without quoting it.
 pub fn written_secret(source: &Source, offset: usize, holder: &str) -> anyhow::Error {
     let advice = "take it from the environment, as in `{{ env.TOKEN }}`, or `$TOKEN` in a command";
-    source.unquoted_error_at(
-        offset,
-        &format!("{holder} holds a secret, and a guard's text goes into reports; {advice}"),
-    )
+    let message = format!("{holder} holds a secret, and a guard's text goes into reports; {advice}");
+    source.unquoted_error_at(offset, &message)
 }

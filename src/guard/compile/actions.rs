@@ -33,48 +33,24 @@ impl Compiler<'_> {
 
     fn action(&mut self, name: &str, source: &Arc<Source>, files: &[StepFile]) -> Result<CompiledAction> {
         let steps = self.steps(Section::Action, ACTION_VARIABLES, source, files)?;
-        let methods = steps.iter().map(|step| match &step.request {
-            Request::Http(http) => Some(http.method.clone()),
-            Request::Run(_) => None,
+        let writes = steps.iter().enumerate().filter_map(|(index, step)| match &step.request {
+            Request::Http(http) if !http.method.is_safe() => Some((index, &http.method)),
+            Request::Http(_) | Request::Run(_) => None,
         });
-        let writes = methods.enumerate().filter_map(|(index, method)| Some((index, method?)));
-        let writes = writes.filter(|(_, method)| !method.is_safe()).collect_vec();
+        let writes = writes.collect_vec();
         let only_deletes =
             !writes.is_empty() && writes.iter().all(|(_, method)| *method == reqwest::Method::DELETE);
         let ends = writes.iter().map(|(index, _)| index + 1).take(writes.len().saturating_sub(1));
         let bounds = [0].into_iter().chain(ends).chain([steps.len()]);
         let parts = bounds.tuple_windows().map(|(start, end)| start..end).collect_vec();
+        let given = files.iter().filter_map(|file| file.given.as_ref());
         let action = Action {
             name: name.to_owned(),
-            given: files
-                .iter()
-                .filter_map(|file| file.given.as_ref())
-                .flat_map(|given| given.get_ref().0.clone())
-                .collect(),
+            given: given.flat_map(|given| given.get_ref().0.clone()).collect(),
             repeatable: files.iter().find_map(|file| file.repeatable).unwrap_or(only_deletes),
             parts: parts.len(),
         };
         Ok(CompiledAction { action, steps, parts })
-    }
-
-    /// Refuses the keys of an action, and invariants, where they would be passed over.
-    pub(super) fn check_place_of_keys(source: &Source, file: &StepFile, section: Section) -> Result<()> {
-        let keys = [
-            (file.given.is_some(), "given", Section::Action),
-            (file.repeatable.is_some(), "repeatable", Section::Action),
-            (file.reply.is_some(), "reply", Section::Action),
-            (file.invariant.is_some(), "invariant", Section::Read),
-            (file.final_invariant.is_some(), "final_invariant", Section::Read),
-        ];
-        match keys.into_iter().find(|(is_set, _, home)| *is_set && section != *home) {
-            Some((_, key, Section::Read)) => {
-                Err(source.error_at(file.span(), &format!("`{key}` belongs in the read")))
-            }
-            Some((_, key, _)) => {
-                Err(source.error_at(file.span(), &format!("`{key}` belongs in an `[action.NAME]`")))
-            }
-            None => Ok(()),
-        }
     }
 
     /// They are worked out from a stored read, so they see the document and nothing of the steps.
@@ -83,9 +59,9 @@ impl Compiler<'_> {
         let known =
             std::mem::replace(&mut self.known, ["document", "params", "env"].map(str::to_owned).into());
         if let Some((source, OneOrMany(files))) = self.guard.find(|file| file.read.as_ref()) {
-            for (texts, is_final) in
-                files.iter().flat_map(|file| [(&file.invariant, false), (&file.final_invariant, true)])
-            {
+            let lists =
+                files.iter().flat_map(|file| [(&file.invariant, false), (&file.final_invariant, true)]);
+            for (texts, is_final) in lists {
                 let Some(texts) = texts else { continue };
                 for text in &texts.get_ref().0 {
                     let expression = self.expression(source, Some(&Code::shared(text, texts.span())))?;

@@ -70,11 +70,10 @@ impl Compiler<'_> {
             return Err(url.error_near("", "`url` starts with `/`, and follows `base_url` in [http]"));
         }
         let method = match self.origin(source, file.method.as_ref()) {
-            Some(name) => name
-                .text
-                .to_uppercase()
-                .parse()
-                .map_err(|_| name.error_near("", "this is not an HTTP method"))?,
+            Some(name) => {
+                let method = name.text.to_uppercase().parse();
+                method.map_err(|_| name.error_near("", "this is not an HTTP method"))?
+            }
             None => reqwest::Method::GET,
         };
         let shared = self.guard.layers().filter_map(|(source, file)| Some((source, file.http.as_ref()?)));
@@ -95,11 +94,8 @@ impl Compiler<'_> {
                 bail!(written_secret(&origin.source, origin.span.start, &format!("`{name}`")));
             }
             let is_shared = !file.headers.keys().any(|own| own.eq_ignore_ascii_case(&name));
-            headers.push(if is_shared {
-                self.shared_header(name, origin)?
-            } else {
-                self.header(name, origin)?
-            });
+            let header = if is_shared { self.shared_header(name, origin) } else { self.header(name, origin) };
+            headers.push(header?);
         }
         let body = match (body, content_type) {
             (None, _) => None,
@@ -107,10 +103,8 @@ impl Compiler<'_> {
                 Some((self.template(body, None)?, Encoding::Url))
             }
             (Some(body), Some(kind)) if !kind.contains("json") && body.text.contains("{{") => {
-                return Err(body.error_near(
-                    "{{",
-                    &format!("values can go into a JSON body or a form, but not into {kind}"),
-                ));
+                let hint = format!("values can go into a JSON body or a form, but not into {kind}");
+                return Err(body.error_near("{{", &hint));
             }
             (Some(body), kind) => {
                 if kind.is_none() {
@@ -142,11 +136,9 @@ impl Compiler<'_> {
         let pieces = quoted.filter_map(|name| self.environment.get_template(name).ok());
         let whole = pieces.fold(text.to_owned(), |whole, piece| whole + piece.source());
         for (param, value) in self.params.iter().filter(|_| secret::is_sensitive(name)) {
-            value
-                .as_str()
-                .filter(|_| whole.contains(&format!("params.{param}")))
-                .into_iter()
-                .for_each(secret::register);
+            if let Some(value) = value.as_str().filter(|_| whole.contains(&format!("params.{param}"))) {
+                secret::register(value);
+            }
         }
         !whole.contains("{{") && secret::is_secret_pair(name, whole.trim())
     }

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use minijinja::{Environment, Value};
 use serde_json::Value as Json;
 
-use super::file::{Code, ErrorCode};
+use super::file::{Code, ErrorCode, GuardFile};
 use super::filters::{UNIT, from_json};
 use super::quoting::{Language, quoted_placeholder};
 use super::scope::{self, Scope};
@@ -52,12 +52,9 @@ struct Compiler<'a> {
 
 impl CompiledGuard {
     pub fn compile(guard: &Guard, dialect: Dialect, overrides: &Params, settings: &Settings) -> Result<Self> {
-        if !guard.dialects().contains(&dialect) {
-            bail!(
-                "the guard `{}` has no steps for {dialect}; it runs on {}",
-                guard.name(),
-                guard.dialects().iter().join(", ")
-            );
+        let (name, dialects) = (guard.name(), guard.dialects());
+        if !dialects.contains(&dialect) {
+            bail!("the guard `{name}` has no steps for {dialect}; it runs on {}", dialects.iter().join(", "));
         }
         let params = choose_params(guard, overrides)?;
         let micros_per_unit = settings.time_unit.micros();
@@ -66,13 +63,12 @@ impl CompiledGuard {
         constants.set(&"env".into(), Value::from_object(scope::Environment { masked: false }));
         constants.set(&UNIT.into(), micros_per_unit);
 
-        let environment = template::environment();
         let mut compiler = Compiler {
             guard,
             dialect,
             params,
             settings,
-            environment,
+            environment: template::environment(),
             properties: guard.properties()?,
             known: Vec::new(),
             uses: HashSet::new(),
@@ -80,8 +76,7 @@ impl CompiledGuard {
         compiler.declare(&["params", "env", "port", "namespace"]);
         compiler.declare(if dialect == Dialect::Http { &["cookies"] } else { &[] });
         compiler.includes()?;
-        let base_url = guard.find(|file| file.http.as_ref()?.base_url.as_ref());
-        let base_url = base_url.and_then(|(source, code)| compiler.origin(source, Some(code)));
+        let base_url = compiler.find(|file| file.http.as_ref()?.base_url.as_ref());
         let base_url = base_url.map(|origin| compiler.template(origin, None)).transpose()?;
         let setup = compiler.section(Section::Preparation, &[], |file| file.setup.as_ref())?;
         let session = compiler.section(Section::Preparation, &[], |file| file.session.as_ref())?;
@@ -132,11 +127,8 @@ fn choose_params(guard: &Guard, overrides: &Params) -> Result<Params> {
         *declared = match (&*declared, overrides.get(name)) {
             (Json::Array(allowed), None) => allowed.first().cloned().unwrap_or_default(),
             (Json::Array(allowed), Some(value)) if !allowed.contains(value) => {
-                bail!(
-                    "cannot set `{name}` to {value}: the guard `{}` takes {}",
-                    guard.name(),
-                    allowed.iter().join(", ")
-                )
+                let allowed = allowed.iter().join(", ");
+                bail!("cannot set `{name}` to {value}: the guard `{}` takes {allowed}", guard.name())
             }
             // On the command line, `7` may well be meant as text.
             (Json::String(_), Some(value)) if !value.is_string() => value.to_string().into(),
@@ -152,39 +144,38 @@ impl Compiler<'_> {
         Some(Origin { source: source.clone(), span, text: text.to_owned() })
     }
 
+    /// The code that the nearest file has for a key.
+    fn find(&self, key: fn(&GuardFile) -> Option<&Code>) -> Option<Origin> {
+        let (source, code) = self.guard.find(key)?;
+        self.origin(source, Some(code))
+    }
+
     fn language(&self) -> Language {
         self.dialect.sql().map_or(Language::Json, |sql| Language::Sql(sql.lexicon))
     }
 
     fn begin(&self) -> Result<Option<Statement>> {
-        let Some((source, code)) = self.guard.find(|file| file.begin.as_ref()) else { return Ok(None) };
-        match self.origin(source, Some(code)) {
-            Some(origin) if origin.text.contains("{{") || origin.text.contains("{%") => {
-                Err(origin
-                    .error_near("{", "`begin` is plain SQL; to vary the isolation level, set `isolation`"))
-            }
-            Some(origin) if self.dialect.is_sql() => {
-                Ok(Some(Statement::Sql(SqlStatement::plain(&origin.text))))
-            }
-            Some(origin) => {
-                Err(origin.error_near("", "only SQL databases have `begin`; write `begin.sql = ...`"))
-            }
-            None => Ok(None),
+        let Some(origin) = self.find(|file| file.begin.as_ref()) else { return Ok(None) };
+        if origin.text.contains("{{") || origin.text.contains("{%") {
+            let hint = "`begin` is plain SQL; to vary the isolation level, set `isolation`";
+            return Err(origin.error_near("{", hint));
         }
+        if !self.dialect.is_sql() {
+            return Err(origin.error_near("", "only SQL databases have `begin`; write `begin.sql = ...`"));
+        }
+        Ok(Some(Statement::Sql(SqlStatement::plain(&origin.text))))
     }
 
     fn includes(&mut self) -> Result<()> {
-        let pieces: BTreeMap<_, _> = self
-            .guard
-            .layers()
-            .flat_map(|(source, file)| file.templates.iter().map(move |(name, code)| (name, (source, code))))
-            .collect();
-        for (name, (source, code)) in pieces {
-            if let Some(origin) = self.origin(source, Some(code)) {
-                // A piece also sees the variables of whatever includes it, so its names go unchecked.
-                let variables = self.add(name, &origin, Some(self.language()))?;
-                self.note_variables(&origin, variables, false)?;
-            }
+        let mut pieces = BTreeMap::new();
+        for (source, file) in self.guard.layers() {
+            pieces.extend(file.templates.iter().map(|(name, code)| (name, self.origin(source, Some(code)))));
+        }
+        for (name, origin) in pieces {
+            let Some(origin) = origin else { continue };
+            // A piece also sees the variables of whatever includes it, so its names go unchecked.
+            let variables = self.add(name, &origin, Some(self.language()))?;
+            self.note_variables(&origin, variables, false)?;
         }
         Ok(())
     }

@@ -48,18 +48,12 @@ impl Compiler<'_> {
         if section == Section::Preparation {
             self.known.extend(steps.iter().flat_map(|step| &step.lets).map(|(name, _)| name.to_string()));
         }
-        if let (
-            Section::Read,
-            Some(Step {
-                document: None,
-                request: Request::Run(last) | Request::Http(HttpStep { url: last, .. }),
-                ..
-            }),
-        ) = (section, steps.last())
+        if section == Section::Read
+            && let Some(last) = steps.last().filter(|last| last.document.is_none())
         {
-            return Err(last
-                .origin
-                .error_near("", "the last read step needs `document`, such as `document = \"row.props\"`"));
+            let (Request::Run(template) | Request::Http(HttpStep { url: template, .. })) = &last.request;
+            let hint = "the last read step needs `document`, such as `document = \"row.props\"`";
+            return Err(template.origin.error_near("", hint));
         }
         Ok(steps)
     }
@@ -67,18 +61,7 @@ impl Compiler<'_> {
     fn step(&mut self, source: &Arc<Source>, file: &StepFile, section: Section) -> Result<Option<Step>> {
         let when = self.expression(source, file.when.as_ref())?;
         let Some(request) = self.request(source, file, section)? else { return Ok(None) };
-        Self::check_place_of_keys(source, file, section)?;
-        let misplaced = [
-            (&file.document, "document", Section::Read),
-            (&file.saw, "saw", Section::Write),
-            (&file.reject_if, "reject_if", Section::Write),
-        ];
-        for (code, key, home) in misplaced {
-            if let Some(code) = code.as_ref().filter(|_| section != home) {
-                let home = if home == Section::Read { "read" } else { "write" };
-                return Err(source.error_at(code.span(), &format!("`{key}` belongs in a {home} step")));
-            }
-        }
+        check_place_of_keys(source, file, section)?;
         self.declare(match self.dialect.database().map(|database| database.descriptor().sql) {
             None => &["status", "headers", "body"],
             Some(None) => &["row", "rows", "matched", "error", "reply"],
@@ -93,11 +76,8 @@ impl Compiler<'_> {
         let mut outcomes = Vec::new();
         for (code, failure) in conditions {
             if let Some(condition) = self.expression(source, code.as_ref())? {
-                outcomes.push(Outcome {
-                    reads_status: condition.variables().contains("status"),
-                    condition,
-                    failure,
-                });
+                let reads_status = condition.variables().contains("status");
+                outcomes.push(Outcome { condition, failure, reads_status });
             }
         }
         let mut lets: Vec<(Name, Expression)> = Vec::new();
@@ -108,9 +88,8 @@ impl Compiler<'_> {
         }
         lets.extend(self.expression(source, file.reply.as_ref())?.map(|value| (NAMED_REPLY.into(), value)));
         let own = self.properties.iter().flat_map(|properties| &properties.0);
-        if let Some(path) =
-            own.map(|property| property.path.join(".")).find(|path| file.ignore.contains(path))
-        {
+        let mut paths = own.map(|property| property.path.join("."));
+        if let Some(path) = paths.find(|path| file.ignore.contains(path)) {
             let hint = format!(
                 "`{path}` is a property, so it cannot be ignored; if it has a default, give that in [defaults]"
             );
@@ -144,7 +123,7 @@ impl Compiler<'_> {
             return self.http_request(source, file, url, section).map(Some);
         }
         let Some(origin) = self.origin(source, file.run.as_ref()) else { return Ok(None) };
-        if matches!(section, Section::Write | Section::Action) && self.dialect.is_sql() {
+        if matches!(section, Section::Write | Section::Action) {
             self.check_is_one_statement(&origin)?;
         }
         Ok(Some(Request::Run(self.template(origin, Some(self.language()))?)))
@@ -152,10 +131,9 @@ impl Compiler<'_> {
 
     fn check_is_one_statement(&self, origin: &Origin) -> Result<()> {
         let Some(sql) = self.dialect.sql() else { return Ok(()) };
+        const TRANSACTION_WORDS: [&str; 4] = ["BEGIN", "START", "COMMIT", "ROLLBACK"];
         match first_words(&origin.text, sql.lexicon)[..] {
-            [first, ..]
-                if ["BEGIN", "START", "COMMIT", "ROLLBACK"].contains(&first.to_uppercase().as_str()) =>
-            {
+            [first, ..] if TRANSACTION_WORDS.contains(&first.to_uppercase().as_str()) => {
                 let hint = "put `begin = \"BEGIN\"` at the top of the file; lostwrite commits and rolls back";
                 Err(origin.error_near(first, hint))
             }
@@ -167,4 +145,25 @@ impl Compiler<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// Refuses a key in a section where it would be passed over.
+fn check_place_of_keys(source: &Source, file: &StepFile, section: Section) -> Result<()> {
+    let whole_step = |is_set: bool| is_set.then(|| file.span());
+    let keys = [
+        ("given", whole_step(file.given.is_some()), Section::Action, "an `[action.NAME]`"),
+        ("repeatable", whole_step(file.repeatable.is_some()), Section::Action, "an `[action.NAME]`"),
+        ("reply", whole_step(file.reply.is_some()), Section::Action, "an `[action.NAME]`"),
+        ("invariant", whole_step(file.invariant.is_some()), Section::Read, "the read"),
+        ("final_invariant", whole_step(file.final_invariant.is_some()), Section::Read, "the read"),
+        ("document", file.document.as_ref().map(Code::span), Section::Read, "a read step"),
+        ("saw", file.saw.as_ref().map(Code::span), Section::Write, "a write step"),
+        ("reject_if", file.reject_if.as_ref().map(Code::span), Section::Write, "a write step"),
+    ];
+    for (key, span, home, place) in keys {
+        if let Some(span) = span.filter(|_| section != home) {
+            return Err(source.error_at(span, &format!("`{key}` belongs in {place}")));
+        }
+    }
+    Ok(())
 }

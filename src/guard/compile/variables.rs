@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Compiler;
 use crate::guard::template::Origin;
 use crate::support::secret;
-use crate::support::source::did_you_mean;
+use crate::support::source::{did_you_mean, hint_or_list};
 
 impl Compiler<'_> {
     pub(super) fn declare(&mut self, names: &[&str]) {
@@ -30,25 +30,16 @@ impl Compiler<'_> {
                 || self.environment.globals().any(|(name, _)| name == root);
             let problem = match (root, attribute) {
                 _ if must_be_known && !is_known => {
-                    match did_you_mean(root, self.known.iter().map(String::as_str)) {
-                        hint if hint.is_empty() => format!(
-                            "`{root}` is not known here; these are: {}",
-                            self.known.iter().unique().join(", ")
-                        ),
-                        hint => format!("`{root}` is not known here{hint}"),
-                    }
+                    let known = self.known.iter().map(String::as_str);
+                    format!("`{root}` is not known here{}", hint_or_list(root, known, "these are:"))
                 }
                 ("params", Some(name)) if !self.params.contains_key(name) => {
-                    format!(
-                        "`{name}` is not in [params]{}",
-                        did_you_mean(name, self.params.keys().map(String::as_str))
-                    )
+                    let hint = did_you_mean(name, self.params.keys().map(String::as_str));
+                    format!("`{name}` is not in [params]{hint}")
                 }
                 ("new", Some(name)) if !keys.is_empty() && !keys.contains(&name) => {
-                    format!(
-                        "`{name}` is not one of the properties{}",
-                        did_you_mean(name, keys.iter().copied())
-                    )
+                    let hint = did_you_mean(name, keys.iter().copied());
+                    format!("`{name}` is not one of the properties{hint}")
                 }
                 ("env", Some(name)) if std::env::var(name).is_err() && !origin.text.contains("default") => {
                     format!("the environment variable {name} is not set")

@@ -4,7 +4,6 @@ mod history;
 
 use std::sync::Arc;
 
-use minijinja::Value;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
@@ -85,10 +84,8 @@ impl Invariants {
         let mut document = document.clone();
         // To Jinja a missing value is unequal to everything, so a misspelt key would decide the verdict.
         for name in expression.variables().iter().filter(|_| !expects_missing) {
-            let Some(path) = name.strip_prefix("document.").map(|path| path.split('.').collect::<Vec<_>>())
-            else {
-                continue;
-            };
+            let Some(path) = name.strip_prefix("document.") else { continue };
+            let path: Vec<_> = path.split('.').collect();
             let is_missing = !self.scope(&document).has(name);
             if is_missing && expects_null {
                 place(&mut document, &path);
@@ -97,9 +94,7 @@ impl Invariants {
             }
         }
         match expression.value(&self.scope(&document)) {
-            Ok(value) if Value::is_undefined(&value) => {
-                Err(Progress::Failed("its value is undefined".to_owned()))
-            }
+            Ok(value) if value.is_undefined() => Err(Progress::Failed("its value is undefined".to_owned())),
             Ok(value) => Ok(value.is_true()),
             Err(error) => {
                 Err(Progress::Failed(error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)))
@@ -122,10 +117,8 @@ impl Invariants {
                 Progress::Lacks(name) => format!("no read has a value for `{name}`"),
                 Progress::Failed(cause) => cause.clone(),
             };
-            Some(format!(
-                "the invariant `{}` could not be worked out: {cause}",
-                invariant.expression.origin.text.trim()
-            ))
+            let text = invariant.expression.origin.text.trim();
+            Some(format!("the invariant `{text}` could not be worked out: {cause}"))
         };
         self.all.iter().zip(self.progress.lock().iter()).filter_map(doubt).collect()
     }

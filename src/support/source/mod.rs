@@ -1,6 +1,7 @@
 //! Guard, workload and suite files: finding them, parsing them, and pointing at a place in them.
 
 mod one_or_many;
+mod text_or_table;
 
 use std::io::Read;
 use std::ops::Range;
@@ -14,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use one_or_many::OneOrMany;
+pub use text_or_table::TextOrTable;
 
 use super::secret::{is_sensitive, mask, scrub, spelled_out};
 
@@ -232,6 +234,12 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| format!("; did you mean `{candidate}`?"))
         .unwrap_or_default()
+}
+
+/// The same, but if no name is close it lists them all after `lead_in`.
+pub fn hint_or_list<'a>(word: &str, names: impl Iterator<Item = &'a str> + Clone, lead_in: &str) -> String {
+    let hint = did_you_mean(word, names.clone());
+    if hint.is_empty() { format!("; {lead_in} {}", names.unique().join(", ")) } else { hint }
 }
 
 /// Serde lists the names that it knows between backticks, after the one that it does not.
