@@ -199,11 +199,8 @@ fn parse<T: DeserializeOwned>(name: &str, value: &Value) -> Result<T> {
 
 impl Settings {
     pub fn on_conflict(&self) -> OnConflict {
-        self.on_conflict.unwrap_or(if self.attempts.is_some() {
-            OnConflict::Retry
-        } else {
-            OnConflict::Report
-        })
+        let usual = if self.attempts.is_some() { OnConflict::Retry } else { OnConflict::Report };
+        self.on_conflict.unwrap_or(usual)
     }
 
     /// Whether another attempt may follow this many.

@@ -168,13 +168,11 @@ impl Launch {
 
     /// The port and the settings as command-line options. `special` spells those that are not `--NAME=VALUE`.
     pub fn options(&self, port: u16, special: fn(&str, &str) -> Option<String>) -> Vec<String> {
-        let plain = |name, value: &str| {
-            if value.is_empty() { format!("--{name}") } else { format!("--{name}={value}") }
+        let option = |(name, value): (&String, &String)| match special(name, value) {
+            Some(option) => option,
+            None if value.is_empty() => format!("--{name}"),
+            None => format!("--{name}={value}"),
         };
-        let settings = self
-            .settings
-            .iter()
-            .map(|(name, value)| special(name, value).unwrap_or_else(|| plain(name, value)));
-        [format!("--port={port}")].into_iter().chain(settings).collect()
+        [format!("--port={port}")].into_iter().chain(self.settings.iter().map(option)).collect()
     }
 }

@@ -34,12 +34,11 @@ impl Effects {
             if known.len() >= MOST_TEXTS_TO_KEEP {
                 known.clear();
             }
-            *known.entry(xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), dialect)).or_insert_with(
-                || {
-                    tokens(lexicon, text)
-                        .map_or(Self { is_compound: true, ..Self::default() }, |it| Self::read(&it))
-                },
-            )
+            let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), dialect);
+            *known.entry(key).or_insert_with(|| match tokens(lexicon, text) {
+                Ok(tokens) => Self::read(&tokens),
+                Err(_) => Self { is_compound: true, ..Self::default() },
+            })
         })
     }
 

@@ -135,9 +135,8 @@ impl Setup {
         // A MongoDB URL may list several hosts, which no general parser takes.
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let is_replaced = |pair: &str| {
-            self.url_options
-                .keys()
-                .any(|name| pair.split('=').next().is_some_and(|old| old.eq_ignore_ascii_case(name)))
+            let old = pair.split('=').next().unwrap_or_default();
+            self.url_options.keys().any(|name| old.eq_ignore_ascii_case(name))
         };
         let kept = query.split_terminator('&').filter(|pair| !is_replaced(pair)).join("&");
         let query =
@@ -158,13 +157,10 @@ fn is_on_the_wire(outage: &Outage) -> bool {
 }
 
 fn check(outage: &Outage, target_kind: TargetKind<'_>, members: usize) -> Result<()> {
+    let has_failover = target_kind.has_replica_sets() && members >= 3;
     match (outage, target_kind) {
         (Outage::Commands(_), _) => Ok(()),
-        (Outage::Partition | Outage::Lag, TargetKind::Started(_))
-            if target_kind.has_replica_sets() && members >= 3 =>
-        {
-            Ok(())
-        }
+        (Outage::Partition | Outage::Lag, TargetKind::Started(_)) if has_failover => Ok(()),
         (Outage::Partition | Outage::Lag, _) => {
             bail!("it needs a replica set of three or more members that lostwrite starts (--db mongodb)")
         }

@@ -43,9 +43,8 @@ impl<'a> Injector<'a> {
             let fault = &traffic.faults[planned.fault];
             let Some(outage) = fault.outage() else { continue };
             // A fault that has done its work must leave time for the final reads.
-            let is_late = self
-                .until
-                .is_some_and(|until| Instant::now() + planned.wait + longest * 2 + WARM_UP * 4 > until);
+            let time_needed = planned.wait + longest * 2 + WARM_UP * 4;
+            let is_late = self.until.is_some_and(|until| Instant::now() + time_needed > until);
             if is_late && traffic.effects()[&fault.name] > 0 {
                 continue;
             }
@@ -78,11 +77,10 @@ impl<'a> Injector<'a> {
     /// A sentence for each. With any, the round is no pass, even without a violation.
     pub fn faults_without_effect(&self) -> Vec<String> {
         let idle = self.traffic.tally().filter(|(_, count)| *count == 0);
-        idle.map(|(fault, _)| {
-            let cause =
-                self.misses.get(fault.name.as_str()).map(|miss| format!(": {miss}")).unwrap_or_default();
-            format!("the fault {} never took effect{cause}", fault.name)
-        })
-        .collect()
+        let sentence = |name: &str| match self.misses.get(name) {
+            Some(miss) => format!("the fault {name} never took effect: {miss}"),
+            None => format!("the fault {name} never took effect"),
+        };
+        idle.map(|(fault, _)| sentence(&fault.name)).collect()
     }
 }

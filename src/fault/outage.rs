@@ -89,14 +89,8 @@ impl Episode<'_> {
         };
         let restored = self.tools.restore().await;
         self.traffic.replies_to_hold.send_replace(None);
-        let hits = restored?;
-        Ok(caused.and_then(|()| {
-            ensure!(
-                hits > 0 || matches!(outage, Outage::Kill | Outage::Pause),
-                "no traffic went through the proxy"
-            );
-            Ok(())
-        }))
+        let had_effect = restored? > 0 || matches!(outage, Outage::Kill | Outage::Pause);
+        Ok(caused.and_then(|()| had_effect.then_some(()).context("no traffic went through the proxy")))
     }
 
     async fn on_the_wire(&self, link: Link) -> Result<()> {
@@ -166,13 +160,15 @@ impl Episode<'_> {
             if is_silent {
                 self.time_out_open_writes().await;
             }
-            breakage.confirm().await.unwrap_or_else(|| {
-                ensure!(
-                    is_silent || self.traffic.broken.load(Relaxed) > broken,
-                    "no client met an error or silence (if none should, give a `confirm` command)"
-                );
-                Ok(())
-            })
+            if let Some(confirmed) = breakage.confirm().await {
+                return confirmed;
+            }
+            let was_noticed = is_silent || self.traffic.broken.load(Relaxed) > broken;
+            ensure!(
+                was_noticed,
+                "no client met an error or silence (if none should, give a `confirm` command)"
+            );
+            Ok(())
         };
         let effect = effect.await;
         breakage.heal().await.context("the target may still be broken").map_err(down)?;

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use rand::RngExt;
 use serde_json::Value;
@@ -62,17 +63,12 @@ struct State {
 impl FaultDraws {
     fn draw(&self, write: Write<'_>) {
         let state = &mut *self.state.lock();
-        let request_faults =
-            self.traffic.faults.iter().enumerate().filter(|(_, fault)| fault.outage().is_none());
-        state.hits = request_faults
-            .filter(|(_, fault)| state.random.random_bool(fault.rate))
-            .map(|(index, _)| index)
+        let faults = self.traffic.faults.iter();
+        state.hits = faults
+            .positions(|fault| fault.outage().is_none() && state.random.random_bool(fault.rate))
             .collect();
-        if state
-            .write
-            .as_ref()
-            .is_none_or(|(doc, request)| (doc.as_str(), *request) != (write.doc, write.request))
-        {
+        let is_same = |(doc, request): &(String, u32)| doc == write.doc && *request == write.request;
+        if !state.write.as_ref().is_some_and(is_same) {
             (state.write, state.copies) = (Some((write.doc.to_owned(), write.request)), 0);
         }
     }
@@ -121,12 +117,10 @@ impl FaultyClient {
         let cut = draws.fault_of_kind(RequestFault::Cut);
         if let Some(fault) = cut.filter(|_| !traffic.has_steps.load(Relaxed)) {
             // With no gap between steps to cut in, the cut comes while the request is under way.
-            if let Ok(Err(failure @ Failure::BadGuard(_))) =
-                timeout(Duration::ZERO, self.client.write(write)).await
-            {
-                return Err(failure);
-            }
-            return Err(draws.cut(fault));
+            return match timeout(Duration::ZERO, self.client.write(write)).await {
+                Ok(Err(failure @ Failure::BadGuard(_))) => Err(failure),
+                _ => Err(draws.cut(fault)),
+            };
         }
         let result = tokio::select! {
             result = self.client.write(write) => result,
@@ -152,8 +146,7 @@ impl Client for FaultyClient {
 
     async fn create(&mut self, doc: &str) -> Result<(), Failure> {
         let result = self.client.create(doc).await;
-        let result = self.draws.traffic.count(result).await;
-        self.note(result)
+        self.note(self.draws.traffic.count(result).await)
     }
 
     async fn write(&mut self, write: Write<'_>) -> Result<Ack, Failure> {
@@ -179,8 +172,7 @@ impl Client for FaultyClient {
 
     async fn read(&mut self, doc: &str) -> Result<Value, Failure> {
         let result = self.client.read(doc).await;
-        let result = self.draws.traffic.count(result).await;
-        self.note(result)
+        self.note(self.draws.traffic.count(result).await)
     }
 
     fn survives(&self, _: &Failure) -> bool {

@@ -200,22 +200,17 @@ impl Connection {
             }
             let link = match self.link(&rule.borrow()) {
                 Link::Reset | Link::BlackHole if self.is_in_handshake() => Link::Clear,
+                Link::Reset if direction == Direction::Request => Link::Clear,
                 link => link,
             };
-            let hit = || self.control.hits.fetch_add(1, Ordering::Relaxed);
+            if link != Link::Clear {
+                self.control.hits.fetch_add(1, Ordering::Relaxed);
+            }
             match link {
                 Link::Clear => {}
-                Link::Reset if direction == Direction::Request => {}
-                Link::Reset => {
-                    hit();
-                    return Err(io::ErrorKind::ConnectionReset.into());
-                }
-                Link::Slow(delay) => {
-                    hit();
-                    tokio::time::sleep(delay).await;
-                }
+                Link::Reset => return Err(io::ErrorKind::ConnectionReset.into()),
+                Link::Slow(delay) => tokio::time::sleep(delay).await,
                 Link::BlackHole => {
-                    hit();
                     rule.wait_for(|rule| self.link(rule) != link).await.map_err(io::Error::other)?;
                 }
             }

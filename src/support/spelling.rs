@@ -45,10 +45,8 @@ pub fn is_rounded(sent: &Value, found: &Value) -> bool {
 pub fn instant(value: &Value) -> Option<Timestamp> {
     if let Some(number) = value.as_f64() {
         // Seconds, milliseconds or microseconds since 1970: only one of them gives a year from 2001 to 2286.
-        let micros = [1e6, 1e3, 1.0]
-            .map(|scale| number * scale)
-            .into_iter()
-            .find(|micros| (1e15..1e16).contains(micros))?;
+        let readings = [1e6, 1e3, 1.0].map(|scale| number * scale);
+        let micros = readings.into_iter().find(|micros| (1e15..1e16).contains(micros))?;
         return Timestamp::from_microsecond(micros as i64).ok();
     }
     let text = value.as_str()?.trim();

@@ -6,11 +6,8 @@ use crate::database::Effects;
 
 /// In lower case, since the server takes several spellings of some.
 pub fn name(command: &Value) -> String {
-    command
-        .as_object()
-        .and_then(|fields| fields.keys().next())
-        .map(|name| name.to_lowercase())
-        .unwrap_or_default()
+    let first = command.as_object().and_then(|fields| fields.keys().next());
+    first.map(|name| name.to_lowercase()).unwrap_or_default()
 }
 
 /// The items of a field such as `updates`.

@@ -48,16 +48,13 @@ impl Rules for CommandRules {
             }),
             other => is_confined(other, marks),
         };
+        let expires = |index: &Value| index.get("expireAfterSeconds").is_some();
         let is_safe = match name.as_str() {
             "update" => all_confined("updates"),
             "delete" => all_confined("deletes"),
             "findandmodify" => is_confined(&command["query"], marks),
             "aggregate" => output_stage(command).is_none() || merges_own(command, marks),
-            "createindexes"
-                if items(command, "indexes")
-                    .iter()
-                    .any(|index| index.get("expireAfterSeconds").is_some()) =>
-            {
+            "createindexes" if items(command, "indexes").iter().any(expires) => {
                 return Err("an index with `expireAfterSeconds` would delete your documents".to_owned());
             }
             "insert" | "create" | "createindexes" | "explain" => true,

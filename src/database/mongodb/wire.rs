@@ -70,11 +70,9 @@ impl<'a> Message<'a> {
     fn first(input: &'a [u8]) -> Framed<Self> {
         let Some(length) = Bytes(input).little(4) else { return Ok(None) };
         let Some(bytes) = whole(input, length as usize)? else { return Ok(None) };
-        match bytes.get(12..).and_then(|rest| Bytes(rest).little(4)) {
-            Some(OP_COMPRESSED) => Err(Unreadable::Compressed),
-            operation => {
-                operation.and_then(|code| Self::parse(bytes, code)).map(Some).ok_or(Unreadable::Unknown)
-            }
+        match bytes.get(12..).and_then(|rest| Bytes(rest).little(4)).ok_or(Unreadable::Unknown)? {
+            OP_COMPRESSED => Err(Unreadable::Compressed),
+            operation => Self::parse(bytes, operation).map(Some).ok_or(Unreadable::Unknown),
         }
     }
 

@@ -11,9 +11,8 @@ const SHOWN: &str = "filter query key pipeline sort documents updates deletes up
 
 /// The command is absent if it could not be decoded.
 pub fn label(command: Option<Document>) -> Label {
-    let Some((command, (name, collection))) =
-        command.as_ref().and_then(|all| Some((all, all.iter().next()?)))
-    else {
+    let first = command.as_ref().and_then(|command| command.iter().next());
+    let (Some(command), Some((name, collection))) = (&command, first) else {
         return Label::unknown("a command that could not be read");
     };
     let stages = command.get_array("pipeline").into_iter().flatten().filter_map(Bson::as_document);
@@ -30,11 +29,8 @@ pub fn label(command: Option<Document>) -> Label {
     let mut label =
         Label { effect, overwrites: effect == Effect::Write && name != "insert", ..Label::default() };
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    label.push_text(&format!(
-        "{{{}:{}",
-        quoted(name),
-        collection.as_str().map_or_else(|| "1".to_owned(), quoted)
-    ));
+    let target = collection.as_str().map_or_else(|| "1".to_owned(), quoted);
+    label.push_text(&format!("{{{}:{target}", quoted(name)));
     if let Bson::String(collection) = collection {
         label.tables.insert(collection.clone());
         if effect == Effect::Write && name != "aggregate" {

@@ -85,10 +85,9 @@ impl Mysql {
         let number = version.split('-').next().unwrap_or_default();
         let version =
             if version.contains("MariaDB") { format!("MariaDB {number}") } else { number.to_owned() };
-        let rules = if is_users {
-            Some(Arc::new(rules(&admin, words, database.is_some()).await?) as _)
-        } else {
-            None
+        let rules = match is_users {
+            true => Some(Arc::new(rules(&admin, words, database.is_some()).await?) as _),
+            false => None,
         };
         if let Some(database) = &database {
             admin.run(&format!("CREATE DATABASE {database} CHARACTER SET utf8mb4")).await?;
@@ -214,13 +213,8 @@ fn decode(row: &MySqlRow, column: usize) -> sqlx::Result<Value> {
         "TIME" => {
             let time: MySqlTime = row.try_get(column)?;
             let sign = if time.sign().is_negative() { "-" } else { "" };
-            let text = format!(
-                "{sign}{:02}:{:02}:{:02}.{:06}",
-                time.hours(),
-                time.minutes(),
-                time.seconds(),
-                time.microseconds()
-            );
+            let (hours, minutes, seconds) = (time.hours(), time.minutes(), time.seconds());
+            let text = format!("{sign}{hours:02}:{minutes:02}:{seconds:02}.{:06}", time.microseconds());
             text.trim_end_matches('0').trim_end_matches('.').into()
         }
         "BINARY" => match sql::bytes(row.try_get_unchecked(column)?) {

@@ -40,15 +40,8 @@ pub fn parse(url: &str) -> Result<MySqlConnectOptions, Failure> {
             ("charset" | "encoding" | "characterencoding", "utf8mb4" | "utf-8")
             | ("requiressl" | "verifyservercertificate", "false")
             | ("tls", "preferred")
-            | (
-                "autocommit"
-                | "useunicode"
-                | "parsetime"
-                | "allowpublickeyretrieval"
-                | "multistatements"
-                | "allowmultiqueries",
-                "true" | "1",
-            ) => {}
+            | ("autocommit" | "useunicode" | "parsetime" | "allowpublickeyretrieval", "true" | "1")
+            | ("multistatements" | "allowmultiqueries", "true" | "1") => {}
             ("charset" | "encoding" | "characterencoding", "utf8" | "utf8mb3") => pass("charset"),
             _ => return false,
         }

@@ -23,11 +23,8 @@ impl Options {
             let mut require = |condition| requirement = Some((condition, value.to_owned()));
             match (name, value.to_lowercase().as_str()) {
                 ("host" | "hostaddr" | "port", list) if list.contains(',') => return false,
-                (
-                    "host" | "hostaddr" | "port" | "dbname" | "user" | "password" | "options" | "sslcert"
-                    | "sslkey",
-                    _,
-                ) => pass(name),
+                ("host" | "hostaddr" | "port" | "dbname" | "user" | "password", _) => pass(name),
+                ("options" | "sslcert" | "sslkey", _) => pass(name),
                 _ if name.starts_with("options[") => pass(name),
                 ("username", _) => pass("user"),
                 ("applicationname" | "fallbackapplicationname", _) => pass("application_name"),
@@ -72,15 +69,12 @@ impl Options {
         url.query_pairs_mut().extend_pairs(passed).extend_pairs(mode.map(|mode| ("sslmode", mode)));
         let connect = PgConnectOptions::from_url(&url)?.disable_statement_logging();
         // sqlx sends a time zone of its own, which would win over this one.
-        let given = connect
-            .get_options()
-            .into_iter()
-            .flat_map(str::split_whitespace)
-            .filter_map(|it| it.split_once('='));
-        let zones = given.filter(|(name, _)| {
-            name.trim_start_matches("-c").trim_start_matches('-').eq_ignore_ascii_case("timezone")
-        });
-        settings.extend(zones.map(|(_, zone)| ("TimeZone", zone.to_owned())));
+        let given = connect.get_options().unwrap_or_default().split_whitespace();
+        for (name, value) in given.filter_map(|option| option.split_once('=')) {
+            if name.trim_start_matches("-c").trim_start_matches('-').eq_ignore_ascii_case("timezone") {
+                settings.push(("TimeZone", value.to_owned()));
+            }
+        }
         Ok(Self { connect, settings, requirement })
     }
 }

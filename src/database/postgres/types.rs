@@ -29,12 +29,8 @@ pub fn type_name(param: &Param) -> Option<&'static str> {
 /// parameter that was prepared as an integer. A comment makes the types part of the text.
 pub fn text_with_types(statement: &SqlStatement) -> String {
     let mut text = String::with_capacity(statement.text.len() + 8 * statement.params.len() + 4);
-    text.push_str(&statement.text);
-    text.push_str("\n--");
-    for param in &statement.params {
-        text.push(' ');
-        text.push_str(type_name(param).unwrap_or("null"));
-    }
+    text.extend([&statement.text, "\n--"]);
+    text.extend(statement.params.iter().flat_map(|param| [" ", type_name(param).unwrap_or("null")]));
     text
 }
 

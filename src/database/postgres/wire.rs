@@ -118,15 +118,14 @@ impl Postgres {
                 b'B' if wants_label => {
                     let (portal, name) = (body.until_zero()?, body.until_zero()?);
                     if let Some(Prepared { text, types }) = self.prepared.get(name) {
-                        portals
-                            .insert(portal, label_sql(text, Database::Postgres, &bound_values(body, types)?));
+                        let values = bound_values(body, types)?;
+                        portals.insert(portal, label_sql(text, Database::Postgres, &values));
                     }
                 }
-                b'E' if wants_label => labels.push(
-                    portals
-                        .remove(body.until_zero()?)
-                        .unwrap_or_else(|| Label::unknown("an earlier statement")),
-                ),
+                b'E' if wants_label => {
+                    let label = portals.remove(body.until_zero()?);
+                    labels.push(label.unwrap_or_else(|| Label::unknown("an earlier statement")));
+                }
                 b'D' if body.byte()? == b'S' => pending.described.push_back(body.until_zero()?.to_vec()),
                 b'C' if body.byte()? == b'S' => drop(self.prepared.remove(body.until_zero()?)),
                 _ => {}
@@ -169,9 +168,8 @@ impl Postgres {
             b'K' => self.pid = body.big(4)?,
             b'D' if pending.is_labelled => pending.outcome.absorb(body.0),
             b'C' => {
-                let count = body
-                    .until_zero()
-                    .and_then(|tag| str::from_utf8(tag).ok()?.rsplit(' ').next()?.parse().ok());
+                let tag = body.until_zero().and_then(|tag| str::from_utf8(tag).ok());
+                let count = tag.and_then(|tag| tag.rsplit(' ').next()?.parse().ok());
                 pending.outcome.rows = pending.outcome.rows.saturating_add(count.unwrap_or(0));
             }
             b't' => self.prepared.get_mut(&pending.described.pop_front()?)?.types = types(&mut body)?,
@@ -228,10 +226,9 @@ impl Framer for Postgres {
         if self.phase == Phase::Negotiating {
             let Some(answer) = input.first() else { return Ok(None) };
             self.phase = Phase::Opening;
-            return if *answer == b'N' {
-                Ok(Some(Reply { length: 1, ..Reply::default() }))
-            } else {
-                Err(Unreadable::Encrypted)
+            return match answer {
+                b'N' => Ok(Some(Reply { length: 1, ..Reply::default() })),
+                _ => Err(Unreadable::Encrypted),
             };
         }
         let Some((kind, body)) = message(input)? else { return Ok(None) };

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::Value;
 use sqlx::error::DatabaseError;
 use sqlx::sqlite::{
@@ -82,13 +82,9 @@ struct Waits {
 impl Waits {
     fn wake_stale(&self) {
         let ended = self.ended.load(Ordering::SeqCst);
-        if self.refused_at().values().any(|refused_at| *refused_at != ended) {
+        if self.refused_at.lock().values().any(|refused_at| *refused_at != ended) {
             self.woken.notify_one();
         }
-    }
-
-    fn refused_at(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
-        self.refused_at.lock()
     }
 }
 
@@ -114,10 +110,9 @@ impl Sqlite {
         let version = sql::scalar(&version).as_str().unwrap_or_default().to_owned();
         // Even from a file of our own, ATTACH reaches the user's.
         let first = sql::Admin::new(first);
-        let rules = Arc::new(
-            SqlRules::open(&first, Dialect::Sqlite, include_str!("catalog.sql"), words, folder.is_some())
-                .await?,
-        );
+        let catalog = include_str!("catalog.sql");
+        let rules =
+            Arc::new(SqlRules::open(&first, Dialect::Sqlite, catalog, words, folder.is_some()).await?);
         Ok(Self { options, version, waits, sessions: AtomicU64::new(1), _first: first, rules, folder })
     }
 }
@@ -140,7 +135,7 @@ impl Backend for Sqlite {
 
     async fn is_blocked(&self, session: u64) -> Result<bool, StepError> {
         let is_blocked =
-            self.waits.refused_at().get(&session) == Some(&self.waits.ended.load(Ordering::SeqCst));
+            self.waits.refused_at.lock().get(&session) == Some(&self.waits.ended.load(Ordering::SeqCst));
         // A statement's end wakes only one waiter. Whoever asks needs each of them to have tried again.
         if !is_blocked {
             self.waits.wake_stale();
@@ -161,13 +156,8 @@ struct FileConnection {
 
 impl FileConnection {
     async fn open(options: &SqliteConnectOptions, id: u64, waits: Arc<Waits>) -> Result<Self, StepError> {
-        let mut session = Self {
-            connection: options.connect().await.map_err(step_error)?,
-            id,
-            waits,
-            in_transaction: 0,
-            attaches_read_only: false,
-        };
+        let connection = options.connect().await.map_err(step_error)?;
+        let mut session = Self { connection, id, waits, in_transaction: 0, attaches_read_only: false };
         session.execute(&SqlStatement::plain("PRAGMA busy_timeout = 0")).await?;
         Ok(session)
     }
@@ -176,10 +166,9 @@ impl FileConnection {
         let query = sql::query(statement.text.clone(), &statement.params, |query, param| {
             query.bind((*param != Param::Null).then(|| param.to_text()))
         });
+        let results = self.connection.fetch_many(query);
         let mut reply =
-            sql::collect(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, decode)
-                .await
-                .map_err(step_error)?;
+            sql::collect(results, SqliteQueryResult::rows_affected, decode).await.map_err(step_error)?;
         // After anything but a write, SQLite still reports the last write's count.
         if !Dialect::Sqlite.sql_effects(&statement.text).changes_rows {
             reply.matched = reply.rows.len() as u64;
@@ -206,10 +195,10 @@ impl Connection for FileConnection {
                 self.waits.woken.notify_one();
                 return result;
             }
-            self.waits.refused_at().insert(self.id, ended);
+            self.waits.refused_at.lock().insert(self.id, ended);
             // The timer is for locks that are freed by a closed connection or another process.
             tokio::time::timeout(Duration::from_millis(10), self.waits.woken.notified()).await.ok();
-            self.waits.refused_at().remove(&self.id);
+            self.waits.refused_at.lock().remove(&self.id);
         }
     }
 
@@ -222,15 +211,11 @@ impl Connection for FileConnection {
 fn read_only(attach: &SqlStatement) -> Result<SqlStatement, Failure> {
     let all = tokens(&sqlparser::dialect::SQLiteDialect {}, &attach.text).map_err(Failure::Rejected)?;
     let all: Vec<_> = all.iter().filter(|token| !token.is_any(&["database", ";"])).collect();
-    let (path, name) = match (&all[..], attach.params.first()) {
-        ([_, Token::Text(path), _, name], _) | ([_, Token::Param(_), _, name], Some(Param::Text(path))) => {
-            (path, name)
-        }
-        _ => {
-            return Err(Failure::Rejected(
-                "ATTACH needs a step to itself, with the file's name as one value".to_owned(),
-            ));
-        }
+    let (([_, Token::Text(path), _, name], _) | ([_, Token::Param(_), _, name], Some(Param::Text(path)))) =
+        (&all[..], attach.params.first())
+    else {
+        let reason = "ATTACH needs a step to itself, with the file's name as one value";
+        return Err(Failure::Rejected(reason.to_owned()));
     };
     let uri = match path.strip_prefix("file:") {
         _ if path.is_empty() || path == ":memory:" => return Ok(attach.clone()),

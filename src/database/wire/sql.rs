@@ -147,11 +147,10 @@ fn data_statement(tokens: &[&Token], words: &[String]) -> Label {
             lists[depth] = here == "from";
         }
         let precedes_table = ["from", "join"].contains(&here) || **token == Token::Comma && lists[depth];
-        let Some((name, is_call)) =
-            (is_write || precedes_table).then(|| table(&tokens[index + 1..])).flatten()
-        else {
+        if !is_write && !precedes_table {
             continue;
-        };
+        }
+        let Some((name, is_call)) = table(&tokens[index + 1..]) else { continue };
         if is_write {
             label.written.insert(name.clone());
         } else if is_call {

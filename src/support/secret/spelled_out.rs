@@ -103,12 +103,11 @@ pub fn in_command(text: &str) -> Vec<Range<usize>> {
     });
     let logs_in = LOGS_IN.is_match(text);
     let short = places(&SHORT_OPTION, text).filter(|place| {
-        let (value, is_attached) =
-            (&text[place.clone()], text[..place.start].trim_end_matches(['"', '\'']).ends_with("-p"));
+        let (before, value) = (text[..place.start].trim_end_matches(['"', '\'']), &text[place.clone()]);
+        let is_attached = before.ends_with("-p");
         let is_port = value.chars().all(|c| c.is_ascii_digit() || ":.".contains(c))
             && value.split(':').all(|part| part.len() < 6 || part.contains('.'));
-        let stands_alone = is_attached || text[..place.start].trim_end_matches(['"', '\'']).ends_with(' ');
-        stands_alone
+        (is_attached || before.ends_with(' '))
             && !is_port
             && !value.starts_with(['-', '$'])
             && (logs_in || is_attached && is_distinctive(value) && !value.contains('='))

@@ -111,12 +111,11 @@ impl Source {
             format: toml::Spanned<i64>,
         }
         if let Ok(Version { format }) = toml::from_str(&self.text)
-            && *format.get_ref() > FORMAT
+            && let number = *format.get_ref()
+            && number > FORMAT
         {
-            let message = format!(
-                "format {} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite",
-                format.get_ref()
-            );
+            let message =
+                format!("format {number} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite");
             return Err(self.error_at(format.span(), &message));
         }
         toml::from_str(&self.text).map_err(|error| {
@@ -209,16 +208,11 @@ fn read_up_to(path: &Path, limit: u64) -> Result<String> {
         let fits =
             file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
         ensure!(fits, "it is over {limit} bytes");
-        String::from_utf8(bytes)
-            .ok()
-            .filter(|text| !text.contains('\0'))
-            .context("it is not UTF-8 text; save it as UTF-8")
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        text.context("it is not UTF-8 text; save it as UTF-8")
     };
-    Ok(normalised(&read().with_context(|| format!("cannot read {}", path.display()))?))
-}
-
-fn normalised(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    let text = read().with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// A hint to append to an error, or nothing if no candidate is close.
