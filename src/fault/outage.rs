@@ -164,10 +164,8 @@ impl Episode<'_> {
                 return confirmed;
             }
             let was_noticed = is_silent || self.traffic.broken.load(Relaxed) > broken;
-            ensure!(
-                was_noticed,
-                "no client met an error or silence (if none should, give a `confirm` command)"
-            );
+            let advice = "if none should, give a `confirm` command";
+            ensure!(was_noticed, "no client met an error or silence ({advice})");
             Ok(())
         };
         let effect = effect.await;

@@ -1,11 +1,9 @@
 //! The closed set of filters that guards have, besides Jinja's own.
 
-use std::sync::Arc;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use md5::{Digest, Md5};
-use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
+use minijinja::value::{Object, Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use serde_json::Value as Json;
 
@@ -24,11 +22,11 @@ const DEEPEST_VALUE: usize = 100;
 pub struct Typed(pub Param);
 
 impl Object for Typed {
-    fn repr(self: &Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Plain
+    fn repr(self: &std::sync::Arc<Self>) -> minijinja::value::ObjectRepr {
+        minijinja::value::ObjectRepr::Plain
     }
 
-    fn render(self: &Arc<Self>, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+    fn render(self: &std::sync::Arc<Self>, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0.to_text())
     }
 }
@@ -48,15 +46,17 @@ pub fn register(environment: &mut Environment<'_>) {
         String::from_utf8(BASE64_STANDARD.decode(text).map_err(invalid)?).map_err(invalid)
     });
     environment.add_filter("datetime", |state: &State, value: &Value| {
-        let typed = |time| Value::from_object(Typed(Param::Time(time)));
-        time(state, value).map(|time| time.map_or(Value::from(()), typed))
+        Ok::<_, Error>(
+            time(state, value)?.map_or(Value::from(()), |time| Value::from_object(Typed(Param::Time(time)))),
+        )
     });
     environment.add_filter("iso", |state: &State, value: &Value, digits: Option<usize>| {
-        time(state, value).map(|time| Value::from(time.map(|time| iso(time, digits.unwrap_or(6).min(9)))))
+        Ok::<_, Error>(Value::from(time(state, value)?.map(|time| iso(time, digits.unwrap_or(6).min(9)))))
     });
     environment.add_filter("epoch", |state: &State, value: &Value| {
-        time(state, value)
-            .map(|time| Value::from(time.map(|time| time.as_microsecond().div_euclid(unit(state)))))
+        Ok::<_, Error>(Value::from(
+            time(state, value)?.map(|time| time.as_microsecond().div_euclid(unit(state))),
+        ))
     });
 }
 
@@ -136,13 +136,13 @@ struct MergedRow {
 }
 
 impl Object for MergedRow {
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+    fn get_value(self: &std::sync::Arc<Self>, key: &Value) -> Option<Value> {
         let member = |of: &Value| of.get_item(key).ok().filter(|value| !value.is_undefined());
         member(&self.merged).or_else(|| member(&self.row).map(|_| Value::from(())))
     }
 
-    fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.merged.try_iter().into_iter().flatten().collect())
+    fn enumerate(self: &std::sync::Arc<Self>) -> minijinja::value::Enumerator {
+        minijinja::value::Enumerator::Values(self.merged.try_iter().into_iter().flatten().collect())
     }
 }
 

@@ -41,9 +41,9 @@ impl Members {
 
     /// Waits for a primary, and tells which node it is.
     pub async fn primary(&self) -> Result<usize> {
-        let (primary, _) =
-            keep_trying(|| self.states()).await.context("the replica set elected no primary")?;
-        Ok(primary)
+        keep_trying(|| async { Ok(self.states().await?.0) })
+            .await
+            .context("the replica set elected no primary")
     }
 
     /// Waits until a member other than `old` is primary.

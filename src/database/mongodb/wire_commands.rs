@@ -39,9 +39,8 @@ pub fn label(command: Option<Document>) -> Label {
     }
     let joined = stages.filter_map(|stage| stage.get_document("$lookup").ok()?.get_str("from").ok());
     label.tables.extend(joined.map(str::to_owned));
-    for (field, value) in
-        command.iter().skip(1).filter(|(field, _)| SHOWN.split(' ').any(|shown| shown == *field))
-    {
+    let is_shown = |field: &str| SHOWN.split(' ').any(|shown| shown == field);
+    for (field, value) in command.iter().skip(1).filter(|(field, _)| is_shown(field)) {
         label.push_text(&format!(",{}:", quoted(field)));
         write_out(value, &mut label);
     }

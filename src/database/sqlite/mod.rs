@@ -211,11 +211,13 @@ impl Connection for FileConnection {
 fn read_only(attach: &SqlStatement) -> Result<SqlStatement, Failure> {
     let all = tokens(&sqlparser::dialect::SQLiteDialect {}, &attach.text).map_err(Failure::Rejected)?;
     let all: Vec<_> = all.iter().filter(|token| !token.is_any(&["database", ";"])).collect();
-    let (([_, Token::Text(path), _, name], _) | ([_, Token::Param(_), _, name], Some(Param::Text(path)))) =
-        (&all[..], attach.params.first())
-    else {
-        let reason = "ATTACH needs a step to itself, with the file's name as one value";
-        return Err(Failure::Rejected(reason.to_owned()));
+    let (path, name) = match (&all[..], attach.params.first()) {
+        ([_, Token::Text(path), _, name], _) => (path, name),
+        ([_, Token::Param(_), _, name], Some(Param::Text(path))) => (path, name),
+        _ => {
+            let reason = "ATTACH needs a step to itself, with the file's name as one value";
+            return Err(Failure::Rejected(reason.to_owned()));
+        }
     };
     let uri = match path.strip_prefix("file:") {
         _ if path.is_empty() || path == ":memory:" => return Ok(attach.clone()),
