@@ -52,6 +52,11 @@ impl Instance {
         }
     }
 
+    /// Whether a step can see anything that [`Scope::masked`] hides.
+    pub fn may_send_secrets(&self) -> bool {
+        !self.hidden.is_empty() || self.program.mentions("env") || self.program.mentions("cookies")
+    }
+
     pub fn note_success(&self) {
         if !self.has_worked() {
             self.has_worked.store(true, Ordering::Relaxed);

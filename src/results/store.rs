@@ -59,7 +59,7 @@ impl Summary {
             let mut cells = cells.into_iter().map(|bare| bare.cell).collect_vec();
             complete(&mut cells)?;
             rest["cells"] = json!([]);
-            Ok(Self { cells, ..Self::deserialize(rest)? })
+            Ok(Self { cells, ..serde_json::from_str(&rest.to_string())? })
         })
     }
 

@@ -58,7 +58,7 @@ pub fn at<'a>(doc: &'a Value, parts: &[impl AsRef<str>]) -> &'a Value {
 
 /// Whether two leaves are equal, as `1` and `1.0` are.
 pub fn same(a: &Value, b: &Value) -> bool {
-    a == b || a.as_f64().is_some_and(|number| Some(number) == b.as_f64())
+    a == b || (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
 }
 
 /// A path for people to read. A key that could be misread is quoted.
@@ -98,6 +98,12 @@ mod tests {
         let patch = json!({"a.b": null, "t": {"x": [1], "empty": {}}});
         let found: Vec<_> = leaves(&patch).iter().map(|leaf| nest(&leaf.parts, leaf.value.clone())).collect();
         assert_eq!(found, [json!({"a.b": null}), json!({"t": {"x": [1]}})]);
+    }
+
+    #[test]
+    fn large_integers_are_compared_exactly() {
+        assert!(same(&json!(1), &json!(1.0)) && !same(&json!(1.0), &json!("1.0")));
+        assert!(!same(&json!(1_u64 << 53), &json!((1_u64 << 53) + 1)));
     }
 
     #[test]

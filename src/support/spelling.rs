@@ -68,11 +68,7 @@ fn is_same_number(sent: &Value, found: &Value) -> bool {
         Value::String(text) => text.trim().parse().ok().map(Value::Number),
         other => other.is_number().then(|| other.clone()),
     };
-    match number(sent).zip(number(found)) {
-        Some((sent, found)) if sent.is_f64() || found.is_f64() => same(&sent, &found),
-        Some((sent, found)) => sent == found,
-        None => false,
-    }
+    number(sent).zip(number(found)).is_some_and(|(sent, found)| same(&sent, &found))
 }
 
 fn truth(value: &Value) -> Option<bool> {

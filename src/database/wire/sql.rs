@@ -131,12 +131,14 @@ fn data_statement(tokens: &[&Token], words: &[String]) -> Label {
         locks |= matches!((before, here), ("for" | "key", "update" | "share") | ("share", "mode"));
         let is_write = match here {
             "update" => !["for", "key", "do", "then"].contains(&before),
+            // MySQL needs no INTO.
+            "insert" | "replace" => index == 0,
             "into" => ["insert", "merge", "replace", "ignore"].contains(&before),
             "from" => before == "delete",
             _ => false,
         };
         label.overwrites |=
-            ["update", "delete"].contains(&here) && before != "for" || (before, here) == ("replace", "into");
+            ["update", "delete"].contains(&here) && before != "for" || (index, here) == (0, "replace");
         match token {
             Token::LParen => lists.push(false),
             Token::RParen if lists.len() > 1 => drop(lists.pop()),
@@ -176,7 +178,7 @@ fn data_statement(tokens: &[&Token], words: &[String]) -> Label {
 
 /// The name at the front, and whether a bracket follows it. Every table of a catalog is called `pg_`.
 fn table(tokens: &[&Token]) -> Option<(String, bool)> {
-    let modifiers = ["only", "lateral", "ignore", "low_priority"];
+    let modifiers = ["only", "lateral", "into", "ignore", "low_priority", "high_priority", "delayed"];
     let mut tokens = tokens.iter().skip_while(|token| modifiers.contains(&keyword(token).as_str()));
     let mut is_catalog = false;
     loop {

@@ -239,9 +239,13 @@ impl Interpreter {
         let new_keys = checked.transpose().map_err(|reason| confine::refusal(step, &reason))?.flatten();
         if self.is_heard() {
             step.protect_credentials(&statement);
-            let masked =
-                step.statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect);
-            self.tell_sent(masked.map(|statement| statement.show(program.dialect)).unwrap_or_default());
+            let shown = match self.instance.may_send_secrets() {
+                true => step
+                    .statement(&program.environment, &scope.masked(&self.instance.hidden), program.dialect)
+                    .map(|masked| masked.show(program.dialect)),
+                false => Ok(statement.show(program.dialect)),
+            };
+            self.tell_sent(shown.unwrap_or_default());
         }
         let effects = statement.effects(program.dialect);
         let is_compound = effects.is_compound && !progress.in_transaction;
@@ -353,19 +357,19 @@ impl Interpreter {
 
     async fn exchange(&mut self, statement: Statement, purpose: Purpose) -> Result<Reply, StepError> {
         let result = self.connection.run(statement).await;
-        if self.gate.listens() && purpose != Purpose::Prepare {
-            let reply = result.as_ref().ok();
-            self.last_reply.status = reply.and_then(|reply| Some(reply.http.as_ref()?.status));
-            self.last_reply.text = reply.map(Reply::describe).unwrap_or_default();
-        }
         if self.is_heard() {
-            self.tell_received(match &result {
+            let told = match &result {
                 Ok(Reply { http: Some(head), .. }) if purpose == Purpose::Prepare && head.status < 400 => {
                     head.status.to_string()
                 }
                 Ok(reply) => reply.describe(),
                 Err(error) => excerpt(error.failure.message()),
-            });
+            };
+            if self.gate.listens() && purpose != Purpose::Prepare {
+                self.last_reply.status = result.as_ref().ok().and_then(|reply| Some(reply.http.as_ref()?.status));
+                self.last_reply.text = if result.is_ok() { told.clone() } else { String::new() };
+            }
+            self.tell_received(told);
         }
         result
     }

@@ -2,9 +2,10 @@
 
 mod history;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
+use regex::Regex;
 use serde_json::Value as Json;
 
 use super::filters::from_json;
@@ -78,7 +79,11 @@ impl Invariants {
     }
 
     fn holds(&self, expression: &Expression, document: &Json) -> Result<bool, Progress> {
-        let words = || expression.origin.text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        static STRING: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#""(\\.|[^"\\])*"|'(\\.|[^'\\])*'"#).expect("it is fixed"));
+        let code = STRING.replace_all(&expression.origin.text, " ");
+        // After a dot, such a word is the name of a key.
+        let words = || code.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
         let expects_missing = words().any(|word| ["default", "defined", "undefined"].contains(&word));
         let expects_null = words().any(|word| word.eq_ignore_ascii_case("none"));
         let mut document = document.clone();

@@ -28,6 +28,8 @@ fn effects_and_tables_are_told_from_the_text() {
         (Mysql, "SELECT VERSION(), @@sql_mode", "None  / "),
         (Mysql, "SELECT n FROM `t` LOCK IN SHARE MODE", "Lock t / t"),
         (Mysql, "SELECT GET_LOCK('a', 5)", "Lock  / "),
+        (Mysql, "INSERT HIGH_PRIORITY INTO t VALUES (1)", "Write t / t"),
+        (Mysql, "REPLACE t SET id = 1, n = REPLACE(a, 'b', 'c')", "Write t / t"),
         (Mysql, "INSERT IGNORE INTO t VALUES (1) ON DUPLICATE KEY UPDATE n = n + 1", "Write t / t"),
     ] {
         let label = label_sql(text.as_bytes(), database, &[]);
