@@ -33,8 +33,7 @@ pub fn publish(summary: &Summary, folder: Option<&RunFolder>, json: bool) -> Res
 }
 
 pub fn show(summary: &Summary, folder: Option<&Path>, json: bool) -> Result<Exit> {
-    let masked = masked(summary)?;
-    let shown = masked.as_ref().unwrap_or(summary);
+    let shown = &*masked(summary)?;
     print(&if json { to_json(shown)? } else { report::terminal::run(shown, folder) })?;
     Ok(summary.exit())
 }

@@ -6,13 +6,12 @@ use super::words::{count, gist, moment, number};
 use crate::results::trend::{Course, Run, Trend};
 
 pub fn headline(trend: &Trend) -> String {
-    let total =
-        |wanted: fn(&Course) -> bool| trend.courses.iter().filter(|course| wanted(course)).count() as u64;
+    let steady = trend.courses.iter().filter(|course| course.is_steady()).count();
+    let runs = count(trend.runs.len() as u64, "run");
+    let others = count((trend.courses.len() - steady) as u64, "cell");
     format!(
-        "Over {}, {} changed or needed attention and {} stayed as expected.",
-        count(trend.runs.len() as u64, "run"),
-        count(total(|course| !course.is_steady()), "cell"),
-        number(total(Course::is_steady))
+        "Over {runs}, {others} changed or needed attention and {} stayed as expected.",
+        number(steady as u64)
     )
 }
 
@@ -41,14 +40,12 @@ fn failures(trend: &Trend, course: &Course) -> String {
     let when = |run: usize| run_name(trend, &trend.runs[run]);
     let runs = count(course.results.len() as u64, "run");
     let Some(first) = course.first_failure() else { return format!("No failure in {runs}.") };
-    let failures = course.failures();
+    let (began, failures) = (when(first), course.failures());
     match course.failing_since() {
-        Some(since) if since == first => format!("Failing since {}.", when(first)),
-        Some(since) => format!(
-            "First failed {}, and failing again since {}: {failures} of {runs}.",
-            when(first),
-            when(since)
-        ),
-        None => format!("First failed {}, and passes now. It failed {failures} of {runs}.", when(first)),
+        Some(since) if since == first => format!("Failing since {began}."),
+        Some(since) => {
+            format!("First failed {began}, and failing again since {}: {failures} of {runs}.", when(since))
+        }
+        None => format!("First failed {began}, and passes now. It failed {failures} of {runs}."),
     }
 }

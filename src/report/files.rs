@@ -16,17 +16,16 @@ pub fn save(summary: &Summary, folder: &Path) -> Result<()> {
 }
 
 pub fn save_views(summary: &Summary, folder: &Path) -> Result<()> {
-    let masked = masked(summary)?;
-    let summary = masked.as_ref().unwrap_or(summary);
+    let summary = &masked(summary)?;
     write_file(&folder.join("report.html"), &html::run(summary)?)?;
     write_file(&folder.join("junit.xml"), &junit::run(summary)?)?;
     write_file(&folder.join("summary.md"), &markdown::run(summary))
 }
 
 /// Views wrap, cut and escape text, after which a secret in it could no longer be found.
-pub fn masked(summary: &Summary) -> Result<Option<Summary>> {
-    match mask_json(&serde_json::to_string(summary)?) {
-        Cow::Borrowed(_) => Ok(None),
-        Cow::Owned(masked) => Ok(serde_json::from_str(&masked).ok()),
-    }
+pub fn masked(summary: &Summary) -> Result<Cow<'_, Summary>> {
+    Ok(match mask_json(&serde_json::to_string(summary)?) {
+        Cow::Borrowed(_) => Cow::Borrowed(summary),
+        Cow::Owned(masked) => serde_json::from_str(&masked).map_or(Cow::Borrowed(summary), Cow::Owned),
+    })
 }

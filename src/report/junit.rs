@@ -51,8 +51,7 @@ fn case(cell: &Cell) -> TestCase {
         Standing::ExpectedFailure | Standing::Passed => TestCaseStatus::success(),
     };
     // No server version in the name, so that a CI system follows the case across upgrades.
-    let mut case =
-        TestCase::new(printable(&format!("{} · {}", words::variant(cell), words::load(cell))), status);
+    let mut case = TestCase::new(printable(&words::name(cell)), status);
     case.set_classname(printable(&cell.target));
     case.time = cell.cost.as_ref().and_then(|cost| Duration::try_from_secs_f64(cost.seconds).ok());
     let (name, gist) = (words::look(standing).name, printable(&words::gist(cell)));

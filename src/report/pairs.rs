@@ -33,19 +33,15 @@ impl PairTable {
         let account = cell.actions.as_ref().filter(|account| !account.pairs.is_empty())?;
         let raced = account.pairs.iter().flat_map(|pair| &pair.racers);
         let names = account.actions.iter().chain(raced).unique().cloned().collect_vec();
-        let row = |(place, name): (usize, &String)| {
-            let with = |other: &String| {
-                let is_theirs = |pair: &&Pair| {
-                    pair.racers.iter().eq([name, other]) || pair.racers.iter().eq([other, name])
-                };
-                entry(cell, &account.pairs.iter().filter(is_theirs).collect_vec())
-            };
-            names[..=place].iter().map(with).collect()
+        let between = |a: &String, b: &String| {
+            let is_theirs = |pair: &&Pair| pair.racers.iter().eq([a, b]) || pair.racers.iter().eq([b, a]);
+            entry(cell, &account.pairs.iter().filter(is_theirs).collect_vec())
         };
+        let row = |place: usize| names[..=place].iter().map(|other| between(&names[place], other)).collect();
         let others =
             account.pairs.iter().filter(|pair| pair.racers.len() != 2 && pair.result != PairResult::Passed);
         Some(Self {
-            rows: names.iter().enumerate().map(row).collect(),
+            rows: (0..names.len()).map(row).collect(),
             others: others.filter_map(|pair| entry(cell, &[pair])).collect(),
             names,
         })
@@ -53,9 +49,8 @@ impl PairTable {
 
     /// The names that head a column. The read does not race itself, so it needs none.
     pub fn columns(&self) -> &[String] {
-        let is_used =
-            |column: usize| self.rows.iter().any(|row| row.get(column).is_some_and(Option::is_some));
-        &self.names[..(0..self.names.len()).rfind(|&column| is_used(column)).map_or(0, |last| last + 1)]
+        let last_used = self.rows.iter().filter_map(|row| row.iter().rposition(Option::is_some)).max();
+        &self.names[..last_used.map_or(0, |last| last + 1)]
     }
 }
 
@@ -69,13 +64,9 @@ fn entry(cell: &Cell, pairs: &[&Pair]) -> Option<Entry> {
         PairResult::Passed => (Standing::Passed, "ok", "passed"),
     };
     let detail = |pair: &&Pair| {
-        let prior = if pair.prior.is_empty() {
-            String::new()
-        } else {
-            format!(" after {}", list(pair.prior.clone()))
-        };
+        let after = if pair.prior.is_empty() { "" } else { " after " };
         let races = count(pair.races.into(), "race");
-        format!("{}{prior}: {}, in {races}", list(pair.racers.clone()), look(pair).2)
+        format!("{}{after}{}: {}, in {races}", list(&pair.racers), list(&pair.prior), look(pair).2)
     };
     let worst = pairs.iter().min_by_key(|pair| look(pair).0)?;
     let (tone, mark, _) = look(worst);

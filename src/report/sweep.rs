@@ -1,6 +1,6 @@
 //! What a sweep of the load shows: each policy's cost as clients are added, and what follows from it.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::matrix::{group, target_of};
 use super::words::{self, count, figure};
@@ -43,35 +43,42 @@ fn write_share(cell: &Cell) -> Option<String> {
 fn sweep(cells: Vec<&Cell>) -> Sweep<'_> {
     let clients_of = |cell: &Cell| cell.sweep.map(|sweep| sweep.clients);
     let clients = cells.iter().filter_map(|cell| clients_of(cell)).sorted().dedup().collect_vec();
-    let title =
-        [target_of(&cells), cells[0].workload.clone()].into_iter().chain(write_share(cells[0])).join(" · ");
-    let policies = group(cells, |cell| words::variant(cell)).into_iter().map(|(name, cells)| {
-        let at = |&load| {
-            cells
-                .iter()
-                .copied()
-                .filter(|cell| clients_of(cell) == Some(load))
-                .min_by_key(|cell| cell.standing())
-        };
-        Policy { name, cells: clients.iter().map(at).collect() }
+    let title = chain!([target_of(&cells), cells[0].workload.clone()], write_share(cells[0])).join(" · ");
+    let policies = group(cells, |cell| words::variant(cell)).into_iter().map(|(name, mut cells)| {
+        cells.sort_by_key(|cell| cell.standing());
+        let worst_at = |&load| cells.iter().copied().find(|cell| clients_of(cell) == Some(load));
+        Policy { name, cells: clients.iter().map(worst_at).collect() }
     });
     Sweep { title, policies: policies.collect(), clients }
 }
 
+/// A figure that tables and charts show of a cell.
+pub type Measure = fn(&Cell) -> Option<f64>;
+
+pub const GOODPUT: Measure = |cell| Some(cell.cost.as_ref()?.goodput);
+pub const ATTEMPTS: Measure = |cell| Some(cell.cost.as_ref()?.attempts_per_success);
+pub const P99_MS: Measure = |cell| Some(cell.cost.as_ref()?.latency_ms.p99);
+
+/// The percentage of writes whose callers were told that they failed.
+pub const GIVEN_UP: Measure = |cell| {
+    let evidence = &cell.findings.evidence;
+    let (failed, acknowledged) = (evidence.failed_writes as f64, evidence.acknowledged_writes as f64);
+    (failed + acknowledged > 0.0).then(|| 100.0 * failed / (failed + acknowledged))
+};
+
 impl Policy<'_> {
-    pub fn cost(&self, load: usize) -> Option<&Cost> {
-        self.cells[load]?.cost.as_ref()
+    /// Each cost that was measured, after the index of its load.
+    fn costs(&self) -> impl Iterator<Item = (usize, &Cost)> {
+        self.cells.iter().enumerate().filter_map(|(load, &cell)| Some((load, cell?.cost.as_ref()?)))
     }
 
-    /// The percentage of writes whose callers were told that they failed.
-    pub fn given_up(&self, load: usize) -> Option<f64> {
-        let evidence = &self.cells[load]?.findings.evidence;
-        let (failed, acknowledged) = (evidence.failed_writes as f64, evidence.acknowledged_writes as f64);
-        (failed + acknowledged > 0.0).then(|| 100.0 * failed / (failed + acknowledged))
+    /// The greatest percentage of its writes that it gave up at any load.
+    fn most_given_up(&self) -> f64 {
+        self.cells.iter().flatten().copied().filter_map(GIVEN_UP).fold(0.0, f64::max)
     }
 
     fn finishes(&self) -> bool {
-        (0..self.cells.len()).filter_map(|load| self.given_up(load)).all(|percent| percent < GIVES_UP)
+        self.most_given_up() < GIVES_UP
     }
 
     /// A policy that loses writes at any load is no choice, however fast.
@@ -81,29 +88,25 @@ impl Policy<'_> {
 
     /// Whether attempts get refused, as opposed to waiting their turn.
     fn meets_conflicts(&self) -> bool {
-        (0..self.cells.len()).filter_map(|load| self.cost(load)).any(|cost| cost.conflict_rate > 0.01)
+        self.costs().any(|(_, cost)| cost.conflict_rate > 0.01)
     }
 }
 
 impl<'a> Sweep<'a> {
     /// Whether this policy has the most goodput at the load with this index, of those that are correct and finish.
     pub fn is_best(&self, policy: &Policy, load: usize) -> bool {
-        self.policies.len() > 1
-            && self
-                .best_among(load, |policy| policy.finishes())
-                .is_some_and(|(best, _)| best.name == policy.name)
+        let best = self.best_among(load, |policy| policy.finishes());
+        self.policies.len() > 1 && best.is_some_and(|(best, _)| best.name == policy.name)
     }
 
     fn best_among(&self, load: usize, wanted: impl Fn(&Policy) -> bool) -> Option<(&Policy<'a>, f64)> {
         let candidates = self.policies.iter().filter(|policy| policy.is_correct() && wanted(policy));
-        let measured = candidates.filter_map(|policy| Some((policy, policy.cost(load)?.goodput)));
+        let measured = candidates.filter_map(|policy| Some((policy, GOODPUT(policy.cells[load]?)?)));
         measured.filter(|(_, goodput)| *goodput > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     pub fn gives_up(&self) -> bool {
-        self.policies
-            .iter()
-            .any(|policy| (0..self.clients.len()).any(|load| policy.given_up(load) > Some(0.0)))
+        self.policies.iter().any(|policy| policy.most_given_up() > 0.0)
     }
 
     /// What the figures say, in sentences.
@@ -114,12 +117,9 @@ impl<'a> Sweep<'a> {
     /// Where the best optimistic policy stands against the best that waits. Giving writes up is cheaper than
     /// finishing them, so policies that finish nearly all are preferred for the comparison.
     fn crossover(&self) -> Option<String> {
-        let loads = 0..self.clients.len();
-        let fair = self
-            .policies
-            .iter()
-            .any(|policy| policy.is_correct() && policy.meets_conflicts() && policy.finishes());
-        let contests = loads.filter_map(|load| {
+        let mut correct = self.policies.iter().filter(|policy| policy.is_correct());
+        let fair = correct.any(|policy| policy.meets_conflicts() && policy.finishes());
+        let contests = (0..self.clients.len()).filter_map(|load| {
             let (best, optimistic) =
                 self.best_among(load, |policy| policy.meets_conflicts() && (!fair || policy.finishes()))?;
             let (rival, waiting) = self.best_among(load, |policy| !policy.meets_conflicts())?;
@@ -152,7 +152,7 @@ impl<'a> Sweep<'a> {
     /// Where every policy slows alike, the load is to blame and not the retrying.
     fn backfires(&self) -> impl Iterator<Item = String> {
         self.policies.iter().filter_map(|policy| {
-            let measured = (0..self.clients.len()).filter_map(|load| Some((load, policy.cost(load)?))).collect_vec();
+            let measured = policy.costs().collect_vec();
             let &(most, last) = measured.last()?;
             let &(best_load, peak) = measured.iter().max_by(|a, b| a.1.goodput.total_cmp(&b.1.goodput))?;
             let wasteful = |cost: &Cost| cost.attempts_per_success >= 2.0 && cost.goodput < peak.goodput * (1.0 - 2.0 * NOISE);

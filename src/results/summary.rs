@@ -13,7 +13,7 @@ use crate::support::exit::Exit;
 
 pub const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub format: u32,
     /// Text, because JSON readers round large numbers. Empty for `check`.
@@ -175,7 +175,7 @@ pub struct CounterexampleEntry {
 }
 
 /// A cell's verdict, set against what its suite expects. The worst comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Standing {
     Failed,
     UnexpectedPass,
@@ -248,21 +248,8 @@ impl Cell {
 
 impl Summary {
     pub fn new(seed: String, command: String) -> Self {
-        Self {
-            format: FORMAT,
-            seed,
-            lostwrite: env!("CARGO_PKG_VERSION").to_owned(),
-            started: jiff::Timestamp::now(),
-            seconds: 0.0,
-            command,
-            suite: None,
-            shard: None,
-            interrupted: false,
-            notes: Vec::new(),
-            skipped: Vec::new(),
-            guards: BTreeMap::new(),
-            cells: Vec::new(),
-        }
+        let lostwrite = env!("CARGO_PKG_VERSION").to_owned();
+        Self { format: FORMAT, seed, lostwrite, started: jiff::Timestamp::now(), command, ..Self::default() }
     }
 
     pub fn exit(&self) -> Exit {

@@ -28,19 +28,15 @@ struct Seen<'a> {
 
 impl<'a> Seen<'a> {
     fn in_steps(example: &Example, steps: &'a [Step]) -> Option<Self> {
-        let is_suspect =
-            |step: &Step| example.anomaly.loss.iter().any(|loss| loss.suspects.contains(&step.label));
+        let is_suspect = |step: &Step| example.suspects().contains(&step.label);
         let writes = steps.iter().enumerate().filter(|(_, step)| step.statement.writes());
         let (place, step) = writes.max_by_key(|(_, step)| {
             (step.mark.is_some(), is_suspect(step), step.statement.effect == Effect::Changes)
         })?;
         let is_own_read =
             |earlier: &Step| earlier.label == step.label && earlier.statement.effect == Effect::Reads;
-        Some(Self {
-            sender: &step.label,
-            write: &step.statement,
-            follows_read: steps[..place].iter().any(is_own_read),
-        })
+        let follows_read = steps[..place].iter().any(is_own_read);
+        Some(Self { sender: &step.label, write: &step.statement, follows_read })
     }
 }
 
@@ -144,7 +140,7 @@ fn for_a_key(example: &Example, seen: Option<&Seen>, blame: Option<&Blame>) -> S
     let (path, has_timestamps) = (&example.anomaly.path, example.has_timestamps());
     let suspects = match blame {
         Some(Blame::Write(culprit)) => vec![*culprit],
-        _ => example.anomaly.loss.iter().flat_map(|loss| &loss.suspects).map(String::as_str).collect(),
+        _ => example.suspects().iter().map(String::as_str).collect(),
     };
     let asks_for_key = |label: &&str| {
         let leaves = example.operation(label).map(|write| patch::leaves(&write.value)).unwrap_or_default();

@@ -36,7 +36,7 @@ impl<'a> Blame<'a> {
 
     pub fn sentence(&self, example: &Example, loss: &Loss) -> String {
         let Loss { write, first_missed_by, .. } = loss;
-        let faults = example.anomaly.faults.iter().map(|fault| fault.kind.clone()).unique().collect_vec();
+        let faults = example.anomaly.faults.iter().map(|fault| &fault.kind).unique().collect_vec();
         let others =
             (loss.other_suspects > 0).then(|| format!("one of {}", count(loss.other_suspects, "more write")));
         let writes = either(loss.suspects.iter().cloned().chain(others));
@@ -52,16 +52,13 @@ impl<'a> Blame<'a> {
                 )
             }
             (Self::Candidates, _) if !faults.is_empty() => {
-                let too = if writes.is_empty() {
-                    writes
-                } else {
-                    format!(" Apart from that, only {writes} can have undone it.")
-                };
+                let too = (!writes.is_empty())
+                    .then(|| format!(" Apart from that, only {writes} can have undone it."));
                 let event = match faults.as_slice() {
                     [only] if fault_name(only) == "kill" => "the server was killed".to_owned(),
                     _ => format!("the fault {} struck", list(faults)),
                 };
-                format!("Then {event}, and {first_missed_by} found it gone.{too}")
+                format!("Then {event}, and {first_missed_by} found it gone.{}", too.unwrap_or_default())
             }
             (Self::Candidates, Some(read)) => {
                 format!("{writes} undid it, between {read} and {first_missed_by}.")
@@ -106,15 +103,13 @@ pub fn arrows(example: &Example, blame: Option<&Blame>) -> Vec<Arrow> {
         arrows.extend(from.into_iter().take(ARROWS_OF_A_MEANING).map(arrow));
     };
     let witness = anomaly.operations.iter().rfind(|operation| operation.role == Role::Witness);
-    if let Some(read) =
-        witness.filter(|_| !matches!(anomaly.kind, MissedConflict | NotLinearizable | TornRead))
-    {
+    let is_about_order = matches!(anomaly.kind, MissedConflict | NotLinearizable | TornRead);
+    if let Some(read) = witness.filter(|_| !is_about_order) {
         draw(Meaning::Shown, writes(Role::Found).filter(|_| cause.is_none()).collect(), &read.label);
         draw(Meaning::Missed, writes(Role::Expected).collect(), &read.label);
     }
-    if let Some((culprit, lost)) =
-        cause.and_then(|cause| Some((&cause.culprit, cause.lost.as_ref()?))).filter(|(a, b)| a != b)
-    {
+    let undoing = cause.and_then(|cause| Some((&cause.culprit, cause.lost.as_ref()?)));
+    if let Some((culprit, lost)) = undoing.filter(|(culprit, lost)| culprit != lost) {
         draw(Meaning::Overwrote, vec![culprit], lost);
     }
     match (blame, &anomaly.loss) {

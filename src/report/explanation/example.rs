@@ -35,13 +35,10 @@ impl<'a> Example<'a> {
                 saved.story.as_ref().map(|trial| (&trial.anomaly, Some(trial), Some(saved)))
             });
             let told = counterexamples.clone().map(|(anomaly, ..)| &anomaly.doc).collect_vec();
-            let recorded = cell
-                .findings
-                .examples
-                .iter()
-                .filter(move |anomaly| anomaly.kind == kind && !told.contains(&&anomaly.doc));
-            let recorded = recorded.take(MOST_OF_A_KIND).map(move |anomaly| (anomaly, None, without_trial));
-            let numbered = counterexamples.chain(recorded).zip(1..);
+            let recorded = cell.findings.examples.iter().filter(move |anomaly| anomaly.kind == kind);
+            let untold = recorded.filter(move |anomaly| !told.contains(&&anomaly.doc)).take(MOST_OF_A_KIND);
+            let untold = untold.map(move |anomaly| (anomaly, None, without_trial));
+            let numbered = counterexamples.chain(untold).zip(1..);
             numbered.map(|((anomaly, trial, saved), nth)| Self { cell, anomaly, trial, saved, nth })
         };
         let rank = |example: &Self| {
@@ -82,6 +79,11 @@ impl<'a> Example<'a> {
 
     pub fn writes(&self) -> impl Iterator<Item = &'a Operation> + Clone + use<'a> {
         self.anomaly.operations.iter().filter(|operation| !operation.is_read())
+    }
+
+    /// The labels of the writes that can have undone the lost one.
+    pub fn suspects(&self) -> &'a [String] {
+        self.anomaly.loss.as_ref().map_or(&[], |loss| &loss.suspects)
     }
 
     pub fn database(&self) -> Option<Database> {

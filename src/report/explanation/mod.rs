@@ -10,7 +10,7 @@ mod statement;
 mod steps;
 mod values;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -99,11 +99,8 @@ impl Explanation {
             step.role = sender.map_or(Role::Context, |operation| operation.role);
         }
         let default = is_default.then(|| {
-            format!(
-                "{} is the default of {}, which counts as no value.",
-                anomaly.found,
-                patch::dotted(&anomaly.path)
-            )
+            let key = patch::dotted(&anomaly.path);
+            format!("{} is the default of {key}, which counts as no value.", anomaly.found)
         });
         let reasoning = anomaly.proof.iter().take(SENTENCES_SHOWN).chain(&default);
         Self {
@@ -141,11 +138,7 @@ fn origin(example: &Example) -> String {
 
 /// `note is absent, but A set it to "n1" and was acknowledged.`
 fn lost(anomaly: &Anomaly, loss: &Loss, is_default: bool) -> String {
-    let subject = if anomaly.path.is_empty() {
-        "The value".to_owned()
-    } else {
-        shorten(&patch::dotted(&anomaly.path), 120)
-    };
+    let subject = values::key_name(&anomaly.path, "The value");
     let found = shorten(&anomaly.found.to_string(), 80);
     let state = match anomaly.found {
         Value::Null => "is absent at the end".to_owned(),
@@ -161,13 +154,12 @@ fn lost(anomaly: &Anomaly, loss: &Loss, is_default: bool) -> String {
 /// Suspects are no bystanders. Nor is any write of a counterexample, which is as small as it can be.
 fn give_roles(anomaly: &mut Anomaly, example: &Example, blame: Option<&Blame>) {
     let is_blamed = matches!(blame, Some(Blame::Write(_) | Blame::Candidates));
-    let suspects =
-        example.anomaly.loss.iter().filter(|_| is_blamed).flat_map(|loss| &loss.suspects).collect_vec();
-    for write in anomaly.operations.iter_mut().filter(|write| write.role == Role::Context && !write.is_read())
-    {
+    let is_suspect = |label: &String| is_blamed && example.suspects().contains(label);
+    let writes = anomaly.operations.iter_mut().filter(|operation| !operation.is_read());
+    for write in writes.filter(|write| write.role == Role::Context) {
         if matches!(blame, Some(Blame::Write(culprit)) if *culprit == write.label) {
             write.role = Role::Found;
-        } else if (example.trial.is_some() && example.cause().is_none()) || suspects.contains(&&write.label) {
+        } else if (example.trial.is_some() && example.cause().is_none()) || is_suspect(&write.label) {
             write.role = Role::Link;
         }
     }
@@ -185,7 +177,7 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
     let operations = shown.iter().map(|operation| {
         let overlapping =
             shown.iter().filter(|other| other.label != operation.label && other.overlaps(operation));
-        let overlapping = list(overlapping.map(|other| other.label.clone()));
+        let overlapping = list(overlapping.map(|other| &other.label));
         let overlaps =
             (example.trial.is_none() && !overlapping.is_empty()).then(|| format!("overlaps {overlapping}"));
         let event = Event {
@@ -195,19 +187,15 @@ fn events(anomaly: &Anomaly, example: &Example, has_contrast: bool) -> Vec<Event
             role: Some(operation.role),
             stamp: operation::stamp(anomaly, operation),
             action: operation::short_action(anomaly, operation, 56),
-            outcome: [operation::outcome(operation)]
-                .into_iter()
+            outcome: chain!([operation::outcome(operation)], overlaps)
                 .filter(|told| !told.is_empty())
-                .chain(overlaps)
                 .join("; "),
         };
         (operation.invoked, event)
     });
     let faults = anomaly.faults.iter().map(|fault| {
-        (
-            fault.start,
-            Event { label: "fault".to_owned(), action: shorten(&fault.kind, 56), ..Event::default() },
-        )
+        let action = shorten(&fault.kind, 56);
+        (fault.start, Event { label: "fault".to_owned(), action, ..Event::default() })
     });
     let events = operations.chain(faults).sorted_by_key(|(start, _)| *start);
     let is_repeat =
@@ -222,17 +210,12 @@ fn burst(example: &Example) -> Option<String> {
         example.writes().all(|other| other.label == write.label || !other.overlaps(write))
     };
     let (earlier, together): (Vec<_>, Vec<_>) = example.writes().partition(is_alone);
-    let labels = |writes: &[&Operation]| list(writes.iter().map(|write| write.label.clone()).sorted());
-    Some(match (earlier.as_slice(), together.as_slice()) {
-        ([], all) | (all, []) => {
-            format!("{} were sent at once. lostwrite did not choose their order.", labels(all))
-        }
-        _ => format!(
-            "After {}, {} were sent at once. lostwrite did not choose their order.",
-            labels(&earlier),
-            labels(&together)
-        ),
-    })
+    let labels = |writes: &[&Operation]| list(writes.iter().map(|write| &write.label).sorted());
+    let which = match (earlier.as_slice(), together.as_slice()) {
+        ([], all) | (all, []) => labels(all),
+        _ => format!("After {}, {}", labels(&earlier), labels(&together)),
+    };
+    Some(format!("{which} were sent at once. lostwrite did not choose their order."))
 }
 
 fn reproduction(example: &Example) -> Option<String> {

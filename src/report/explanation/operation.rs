@@ -1,6 +1,6 @@
 //! One operation, put into words.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde_json::Value;
 
 use crate::check::{Anomaly, Operation};
@@ -76,5 +76,5 @@ pub fn outcome(operation: &Operation) -> String {
     let attempts =
         operation.attempts.filter(|&attempts| attempts > 1).map(|attempts| format!("{attempts} attempts"));
     let error = operation.error.as_ref().map(|error| words::shorten(error, 80));
-    told.map(str::to_owned).into_iter().chain(saw).chain(attempts).chain(error).join(", ")
+    chain!(told.map(str::to_owned), saw, attempts, error).join(", ")
 }

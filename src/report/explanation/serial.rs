@@ -5,10 +5,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::example::Example;
+use super::values::key_name;
 use crate::model::actions::account::Row;
 use crate::model::actions::shown;
 use crate::report::words::{count, shorten};
-use crate::support::patch;
 
 #[derive(Serialize)]
 pub struct Outcomes {
@@ -28,24 +28,21 @@ pub struct OutcomeRow {
 impl Outcomes {
     pub fn of(example: &Example) -> Option<Self> {
         let (_, cause) = example.cause().filter(|(_, cause)| !cause.serial.is_empty())?;
-        let outcome = |row: &Row, separator| OutcomeRow {
-            calls: row
-                .calls
-                .iter()
-                .map(|call| format!("{} ({})", call.label, shorten(&call.answer, 60)))
-                .join(separator),
-            value: match (shown(&row.value), &row.value) {
-                (cut, Value::Array(items)) if cut.ends_with('…') => {
-                    format!("{}: {cut}", count(items.len() as u64, "item"))
-                }
-                (text, _) => text,
-            },
-        };
-        let path = &example.anomaly.path;
         Some(Self {
-            key: if path.is_empty() { "the document".to_owned() } else { shorten(&patch::dotted(path), 120) },
+            key: key_name(&example.anomaly.path, "the document"),
             raced: outcome(&cause.raced, " and "),
             serial: cause.serial.iter().map(|row| outcome(row, ", then ")).collect(),
         })
     }
+}
+
+fn outcome(row: &Row, separator: &str) -> OutcomeRow {
+    let mut calls = row.calls.iter().map(|call| format!("{} ({})", call.label, shorten(&call.answer, 60)));
+    let value = match (shown(&row.value), &row.value) {
+        (cut, Value::Array(items)) if cut.ends_with('…') => {
+            format!("{}: {cut}", count(items.len() as u64, "item"))
+        }
+        (text, _) => text,
+    };
+    OutcomeRow { calls: calls.join(separator), value }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde_json::Value;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
@@ -87,9 +87,8 @@ impl Sql {
         let is_long = |range: &Range<usize>, limit| self.line(range.clone()).chars().count() > limit;
         let lists = [self.clause(Keyword::SELECT, &[Keyword::FROM]), self.clause(Keyword::RETURNING, &[])];
         let mut cuts = lists.into_iter().flatten().filter(|list| is_long(list, COLUMNS_CHARS)).collect_vec();
-        if let Some(key) =
-            key.filter(|_| self.set_clause().is_some_and(|set| is_long(&set, ASSIGNMENTS_CHARS)))
-        {
+        let has_long_set = self.set_clause().is_some_and(|set| is_long(&set, ASSIGNMENTS_CHARS));
+        if let Some(key) = key.filter(|_| has_long_set) {
             let (kept, others): (Vec<_>, Vec<_>) =
                 self.assignments().into_iter().partition(|range| self.line(range.clone()).contains(key));
             let joined = others
@@ -152,8 +151,7 @@ impl Sql {
         let Some(set) = self.set_clause() else { return Vec::new() };
         let commas =
             set.clone().filter(|&at| self.pieces[at].depth == 0 && self.pieces[at].token == Token::Comma);
-        let bounds = [set.start - 1].into_iter().chain(commas).chain([set.end]);
-        bounds.collect_vec().windows(2).map(|pair| pair[0] + 1..pair[1]).collect()
+        chain!([set.start - 1], commas, [set.end]).tuple_windows().map(|(a, b)| a + 1..b).collect()
     }
 
     /// What follows a keyword, up to the first of `ends` or to the end of the statement.

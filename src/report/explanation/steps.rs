@@ -98,23 +98,20 @@ fn mark(example: &Example, steps: &mut [Step]) {
 fn mark_culprits(example: &Example, steps: &mut [Step], lost: &str, suspects: &[String]) {
     let undone = |culprit: usize| {
         let Step { label, statement, .. } = &steps[culprit];
-        let same_table = |step: &Step| {
-            step.label == lost && step.statement.writes() && step.statement.table == statement.table
-        };
-        let undone = steps.iter().rposition(same_table).filter(|&undone| undone < culprit)?;
-        (suspects.contains(label) && statement.effect == Effect::Changes).then_some((culprit, undone))
+        let is_lost = |step: &Step| step.label == lost && step.statement.writes();
+        let undone =
+            steps.iter().rposition(|step| is_lost(step) && step.statement.table == statement.table)?;
+        let can_undo = undone < culprit && suspects.contains(label) && statement.effect == Effect::Changes;
+        can_undo.then_some((culprit, undone))
     };
     let likelihood = |&(culprit, _): &(usize, usize)| {
-        let statement = &steps[culprit].statement;
+        let Step { label, statement, .. } = &steps[culprit];
         let names_key = example.anomaly.path.iter().any(|name| statement.sets_column(name));
         let overwrites =
             statement.sets.is_empty() || statement.sets.iter().any(|(_, is_relative)| !is_relative);
-        let is_own_read = |step: &Step| {
-            step.label == steps[culprit].label
-                && !step.statement.writes()
-                && step.statement.table == statement.table
-        };
-        (names_key, steps[..culprit].iter().any(is_own_read), overwrites)
+        let mut reads =
+            steps[..culprit].iter().filter(|step| step.label == *label && !step.statement.writes());
+        (names_key, reads.any(|read| read.statement.table == statement.table), overwrites)
     };
     let likeliest = (0..steps.len()).filter_map(undone).max_set_by_key(likelihood);
     let verb = if likeliest.len() == 1 { "undoes" } else { "may undo" };

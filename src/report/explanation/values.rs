@@ -34,6 +34,11 @@ pub fn restore_defaults(anomaly: &mut Anomaly, defaults: &Value) {
     }
 }
 
+/// What to call the place at this path. An empty one leads to the `whole`.
+pub fn key_name(path: &[impl AsRef<str>], whole: &str) -> String {
+    if path.is_empty() { whole.to_owned() } else { shorten(&patch::dotted(path), 120) }
+}
+
 pub fn is_default(path: &[impl AsRef<str>], value: &Value, defaults: &Value) -> bool {
     !path.is_empty() && !value.is_null() && patch::at(defaults, path) == value
 }
@@ -103,7 +108,7 @@ impl WrongKeys {
             writer: writer(anomaly, path, value.map_or(&Value::Null, |value| value), role),
         };
         let rows = paths.iter().take(KEYS_SHOWN).map(|&path| WrongKey {
-            key: if path.is_empty() { "value".to_owned() } else { shorten(&patch::dotted(path), 120) },
+            key: key_name(path, "value"),
             sides: [side(path, expected.get(path), Role::Expected), side(path, found.get(path), Role::Found)],
         });
         (!paths.is_empty())

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::conflict;
-use super::parts::{Pages, badge, facts, filters, href};
+use super::parts::{badge, facts, filters, href, render};
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::courses;
 use crate::report::words::{self, moment, shorten};
@@ -20,7 +20,6 @@ const CONFLICTS_SHOWN: usize = 40;
 
 /// `compare.html`. `folders` lead from the page to the base run and to the new one.
 pub fn comparison(comparison: &Comparison, folders: [&Path; 2]) -> Result<String> {
-    let pages = Pages::new()?;
     let reports = folders.map(|folder| href(&folder.join("report.html").to_string_lossy()));
     let (mut sections, mut shown) = (Vec::new(), 0);
     for section in changes::sections(comparison) {
@@ -28,8 +27,7 @@ pub fn comparison(comparison: &Comparison, folders: [&Path; 2]) -> Result<String
         for pair in &section.pairs {
             let mut conflicts = Vec::new();
             for example in changes::examples(pair).iter().take(CONFLICTS_SHOWN - shown) {
-                conflicts
-                    .push(pages.render("conflict.html", &conflict::view(example, folders[1], shown == 0))?);
+                conflicts.push(render("conflict.html", &conflict::view(example, folders[1], shown == 0))?);
                 shown += 1;
             }
             let side = |cell: Option<&Cell>, report: &str| {
@@ -50,7 +48,7 @@ pub fn comparison(comparison: &Comparison, folders: [&Path; 2]) -> Result<String
     let mut verdict = badge(tone);
     verdict["name"] = name.into();
     let run = |run: &Summary, report: &str| json!({ "report": report, "started": moment(run.started), "seed": run.seed, "command": run.command, "lostwrite": run.lostwrite });
-    pages.render(
+    render(
         "compare.html",
         &json!({
             "verdict": verdict,
@@ -71,21 +69,18 @@ pub fn comparison(comparison: &Comparison, folders: [&Path; 2]) -> Result<String
 /// `trend.html`, which links to the runs beside it. The newest `last` of them get a column.
 pub fn trend(trend: &Trend, last: usize) -> Result<String> {
     let shown = trend.runs.len().saturating_sub(last)..trend.runs.len();
-    let runs = trend.runs[shown.clone()]
-        .iter()
-        .rev()
-        .map(|run| json!({ "href": href(&run.name), "name": courses::run_name(trend, run) }));
+    let runs = trend.runs[shown.clone()].iter().rev();
+    let runs = runs.map(|run| json!({ "href": href(&run.name), "name": courses::run_name(trend, run) }));
     let row = |course: &Course| {
-        let results = shown
-            .clone()
-            .rev()
-            .map(|run| course.results.get(&run).map(|outcome| (outcome.number, badge(outcome.standing))));
+        let outcomes = shown.clone().rev().map(|run| course.results.get(&run));
+        let results =
+            outcomes.map(|outcome| outcome.map(|outcome| (outcome.number, badge(outcome.standing))));
         json!({ "facts": facts(&course.cell), "title": words::title(&course.cell), "story": courses::course(trend, course), "results": results.collect_vec() })
     };
     let (steady, changing): (Vec<_>, Vec<_>) = trend.courses.iter().partition(|course| course.is_steady());
     let standings =
         trend.courses.iter().flat_map(|course| course.results.values()).map(|outcome| outcome.standing);
-    Pages::new()?.render(
+    render(
         "trend.html",
         &json!({
             "headline": courses::headline(trend),

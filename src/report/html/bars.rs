@@ -7,7 +7,7 @@ use crate::check::{Anomaly, Operation, Role};
 use crate::history::{FaultSpan, Outcome};
 use crate::report::explanation::operation;
 use crate::report::words::{duration, shorten};
-use crate::support::patch;
+use crate::support::patch::{self, Leaf};
 
 const KEYS_SHOWN: usize = 3;
 
@@ -38,16 +38,14 @@ impl<'a> Bar<'a> {
     }
 
     pub fn of_fault(fault: &'a FaultSpan) -> Self {
+        let name = shorten(&fault.kind, 200);
         Self {
             operation: None,
             lane: (&fault.kind, "fault".to_owned()),
             start: fault.start,
             end: fault.end,
             lines: vec![(shorten(&fault.kind, 38), "head")],
-            detail: format!(
-                "The fault {}, from when it struck until it was healed",
-                shorten(&fault.kind, 200)
-            ),
+            detail: format!("The fault {name}, from when it struck until it was healed"),
         }
     }
 
@@ -67,18 +65,13 @@ fn text(anomaly: &Anomaly, operation: &Operation) -> Vec<Line> {
         false => (format!("{label} {}", operation::action(operation)), Vec::new()),
     };
     let outcome = operation::outcome(operation);
-    let lines = match operation.role {
-        Role::Context => {
-            vec![(format!("{head} {outcome}"), "head"), (keys.iter().map(|(key, _)| key).join(", "), "")]
-        }
-        _ => [vec![(head, "head")], keys, vec![(outcome, "foot")]].concat(),
+    let (lines, limit) = if operation.role == Role::Context {
+        (vec![(format!("{head} {outcome}"), "head"), (keys.iter().map(|(key, _)| key).join(", "), "")], 26)
+    } else {
+        ([vec![(head, "head")], keys, vec![(outcome, "foot")]].concat(), 38)
     };
     let lines = lines.into_iter().filter(|(line, _)| !line.is_empty());
-    lines
-        .map(|(line, class)| {
-            (shorten(line.trim_end(), if operation.role == Role::Context { 26 } else { 38 }), class)
-        })
-        .collect()
+    lines.map(|(line, class)| (shorten(line.trim_end(), limit), class)).collect()
 }
 
 /// The first few keys that an operation wrote or read, starting with the one at fault.
@@ -86,18 +79,17 @@ fn keys(anomaly: &Anomaly, operation: &Operation) -> Vec<Line> {
     let is_read = operation.is_read();
     let at_fault =
         |path: &[&str]| !anomaly.path.is_empty() && path.iter().zip(&anomaly.path).all(|(a, b)| a == b);
-    let mut leaves = patch::leaves(&operation.value)
-        .into_iter()
-        .map(|leaf| (leaf.parts, leaf.value))
-        .filter(|(path, _)| !path.is_empty())
-        .collect_vec();
+    let mut leaves = patch::leaves(&operation.value);
+    leaves.retain(|leaf| !leaf.parts.is_empty());
     if is_read && !anomaly.path.is_empty() {
-        leaves.retain(|(path, _)| at_fault(path));
+        leaves.retain(|leaf| at_fault(&leaf.parts));
         if leaves.is_empty() {
-            leaves.push((anomaly.path.iter().map(String::as_str).collect(), &Value::Null));
+            let parts = anomaly.path.iter().map(String::as_str).collect();
+            leaves.push(Leaf { parts, value: &Value::Null });
         }
     }
-    let lines = leaves.iter().sorted_by_key(|(path, _)| !at_fault(path)).map(|(path, value)| {
+    leaves.sort_by_key(|leaf| !at_fault(&leaf.parts));
+    let lines = leaves.iter().map(|Leaf { parts: path, value }| {
         let key = shorten(&patch::dotted(path), 24);
         let line = match value {
             _ if operation.role == Role::Context && !at_fault(path) => key,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
 use super::chart::{self, Chart, Line, Scale};
@@ -36,10 +36,8 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         Some((name, *findings.anomalies.get(&kind)?))
     });
     let keys = findings.anomalies_by_key.iter().sorted_by_key(|&(_, times)| Reverse(times)).take(KEYS_SHOWN);
-    let scripts =
-        cell.counterexamples.iter().flat_map(|saved| [&saved.file].into_iter().chain(&saved.script));
-    let files =
-        cell.history.iter().chain(&cell.histories).chain(scripts).unique().filter(|path| stays_inside(path));
+    let scripts = cell.counterexamples.iter().flat_map(|saved| chain!([&saved.file], &saved.script));
+    let files = chain!(&cell.history, &cell.histories, scripts).unique().filter(|path| stays_inside(path));
     let clients = (cell.clients > 0).then(|| words::count(cell.clients as u64, "client"));
     let rounds = (cell.rounds > 1).then(|| words::count(cell.rounds, "round"));
     let params = cell.params.iter().map(|(name, value)| shorten(&format!("{name} = {value}"), 120));
@@ -54,7 +52,7 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
         "rule": cell.rule.as_ref().map(AppliedRule::sentence),
         "expectation": words::expectation(cell),
         "error": cell.error.as_ref().filter(|_| !cell.standing().is_error()).map(|error| shorten(error, 2000)),
-        "settings": clients.into_iter().chain(rounds).chain(params).join(" · "),
+        "settings": chain!(clients, rounds, params).join(" · "),
         "pairs": PairTable::of(cell).map(|table| pairs(cell, &table)),
         "coverage": cell.coverage,
         "conflicts": extras.conflicts,
@@ -76,9 +74,9 @@ pub fn view(summary: &Summary, cell: &Cell, extras: &Extras) -> Value {
 fn pairs(cell: &Cell, table: &PairTable) -> Value {
     let examples = Example::all(cell);
     let entry = |entry: &Entry| {
-        let example = examples
-            .iter()
-            .find(|example| example.cause().is_some_and(|(index, _)| Some(index) == entry.cause));
+        let is_cause =
+            |example: &&Example| example.cause().is_some_and(|(index, _)| Some(index) == entry.cause);
+        let example = examples.iter().find(is_cause);
         json!({ "badge": badge(entry.tone), "mark": entry.mark, "detail": entry.detail, "conflict": example.map(conflict::id) })
     };
     let rows = table.rows.iter().map(|row| row.iter().map(|pair| pair.as_ref().map(entry)).collect_vec());
@@ -94,10 +92,8 @@ fn pairs(cell: &Cell, table: &PairTable) -> Value {
 fn bars(counts: impl Iterator<Item = (String, u64)>) -> Vec<(String, u64, u32)> {
     let counts = counts.collect_vec();
     let most = counts.iter().map(|(_, count)| *count).max().unwrap_or(1) as f64;
-    counts
-        .into_iter()
-        .map(|(name, count)| (name, count, (100.0 * count as f64 / most).ceil() as u32))
-        .collect()
+    let percent = |count: u64| (100.0 * count as f64 / most).ceil() as u32;
+    counts.into_iter().map(|(name, count)| (name, count, percent(count))).collect()
 }
 
 fn cost(cost: &Cost) -> Value {
@@ -125,34 +121,20 @@ fn cost(cost: &Cost) -> Value {
 pub fn charts(cell: &Cell) -> Result<Value> {
     let timeline = cell.timeline.clone().unwrap_or_default();
     let slices = timeline.throughput.len().max(1);
-    let (unit, slice) = if timeline.slice_ms * slices as f64 >= 2000.0 {
-        ("s", timeline.slice_ms / 1e3)
-    } else {
-        ("ms", timeline.slice_ms)
-    };
-    let nanoseconds = if unit == "s" { 1e9 } else { 1e6 };
+    let is_long = timeline.slice_ms * slices as f64 >= 2000.0;
+    let (unit, unit_ms) = if is_long { ("s", 1e3) } else { ("ms", 1.0) };
+    let slice = timeline.slice_ms / unit_ms;
     let each = slices.div_ceil(POINTS);
     let thin = |values: &[f64], merge: fn(&[f64]) -> f64| {
-        let points = values.chunks(each).take(POINTS).enumerate();
-        points
-            .map(|(place, values)| ((place as f64 + 0.5) * each as f64 * slice, merge(values)))
-            .collect_vec()
+        let times = (0..POINTS).map(|place| (place as f64 + 0.5) * each as f64 * slice);
+        times.zip(values.chunks(each).map(merge)).collect_vec()
     };
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-    let peak = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
     // A slice in which no write ended has no latency, rather than a latency of nothing.
-    let measured = |points: Vec<(f64, f64)>| {
-        points
-            .into_iter()
-            .map(|(time, latency)| (time, if latency > 0.0 { latency } else { f64::NAN }))
-            .collect()
-    };
-    let shaded = timeline
-        .faults
-        .iter()
-        .take(POINTS)
-        .map(|fault| fault.start as f64 / nanoseconds..fault.end as f64 / nanoseconds)
-        .collect_vec();
+    let peak = |values: &[f64]| values.iter().copied().filter(|&ms| ms > 0.0).fold(f64::NAN, f64::max);
+    let time = |nanoseconds: i64| nanoseconds as f64 / (unit_ms * 1e6);
+    let faults = timeline.faults.iter().take(POINTS);
+    let shaded = faults.map(|fault| time(fault.start)..time(fault.end)).collect_vec();
     let draw = |lines: Vec<Line>| {
         let label = |time: f64| format!("{} {unit}", chart::tick(time));
         chart::layers(&Chart {
@@ -168,7 +150,7 @@ pub fn charts(cell: &Cell) -> Result<Value> {
     };
     Ok(json!({
         "throughput": draw(vec![thin(&timeline.throughput, mean)])?,
-        "latency": draw(vec![measured(thin(&timeline.p50_ms, peak)), measured(thin(&timeline.p99_ms, peak))])?,
+        "latency": draw(vec![thin(&timeline.p50_ms, peak), thin(&timeline.p99_ms, peak)])?,
         "colours": [chart::key(0), chart::key(1)],
         "faults": timeline.faults.iter().map(|fault| &fault.kind).unique().take(8).join(", "),
     }))

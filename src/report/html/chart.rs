@@ -107,7 +107,17 @@ fn draw(chart: &Chart, line: Option<usize>) -> Result<String> {
         let mut plot = builder.build_cartesian_2d(x.clone(), y.clone())?;
         // Plotters divides a font's size by 1.24.
         let font = ("sans-serif", 12.4).into_font();
-        if line.is_none() {
+        if let Some(index) = line {
+            let (colour, shape) = series(index);
+            for piece in chart.lines[index].split(|(_, y)| y.is_nan()) {
+                let points = piece.iter().map(|&(x, y)| (along(x), height(y)));
+                plot.draw_series(LineSeries::new(points.clone(), colour.stroke_width(2)))?;
+                if chart.marked || piece.len() == 1 {
+                    let style = font.color(&colour).pos(Pos::new(HPos::Center, VPos::Center));
+                    plot.draw_series(points.map(|point| Text::new(shape, point, style.clone())))?;
+                }
+            }
+        } else {
             plot.configure_mesh()
                 .disable_x_mesh()
                 .max_light_lines(0)
@@ -121,25 +131,11 @@ fn draw(chart: &Chart, line: Option<usize>) -> Result<String> {
                 .draw()?;
             let shade = RGBColor(0xdc, 0x4f, 0x4f).mix(0.14).filled();
             // An instant fault still gets a band that can be seen.
+            let least = (x.end - x.start) / 200.0;
             let band = |span: &Range<f64>| {
-                [
-                    (along(span.start), y.start),
-                    (along(span.end.max(span.start + (x.end - x.start) / 200.0)), y.end),
-                ]
+                [(along(span.start), y.start), (along(span.end.max(span.start + least)), y.end)]
             };
             plot.draw_series(chart.shaded.iter().map(|span| Rectangle::new(band(span), shade)))?;
-        }
-        let pieces = line
-            .into_iter()
-            .flat_map(|index| chart.lines[index].split(|(_, y)| y.is_nan()).map(move |piece| (index, piece)));
-        for (index, line) in pieces {
-            let (colour, shape) = series(index);
-            let points = line.iter().map(|&(x, y)| (along(x), height(y)));
-            plot.draw_series(LineSeries::new(points.clone(), colour.stroke_width(2)))?;
-            if chart.marked || line.len() == 1 {
-                let style = font.color(&colour).pos(Pos::new(HPos::Center, VPos::Center));
-                plot.draw_series(points.map(|point| Text::new(shape, point, style.clone())))?;
-            }
         }
         area.present()?;
     }

@@ -25,7 +25,6 @@ pub fn id(example: &Example) -> String {
 pub fn brief(example: &Example) -> Value {
     let Explanation { headline, burst, events, contrast, outcomes, .. } = Explanation::of(example);
     json!({
-        "id": id(example),
         "cell": example.cell.number,
         "headline": headline,
         "burst": burst,

@@ -63,9 +63,8 @@ fn lay_out(explanation: &Explanation, operations: &[&Operation]) -> Option<(usiz
     let (lanes, height) = stack(&bars, &mut places, names.len());
 
     let place_of = |label: &str| {
-        bars.iter()
-            .position(|bar| bar.operation.is_some_and(|operation| operation.label == label))
-            .map(|at| places[at])
+        let at = bars.iter().position(|bar| bar.operation.is_some_and(|operation| operation.label == label));
+        at.map(|at| places[at])
     };
     let arrows = explanation.arrows.iter().filter_map(|arrow| {
         let (from, to) = (place_of(&arrow.from)?, place_of(&arrow.to)?);
@@ -98,13 +97,11 @@ fn pixels(text: &str) -> usize {
 /// Gives each start and end its place from left to right, and returns the last.
 fn spread(bars: &[Bar], places: &mut [Place], margin: usize) -> usize {
     // Equal times overlap, so starts go first.
-    let events = bars
-        .iter()
-        .zip(0..)
-        .flat_map(|(bar, index)| [(bar.start, false, index), (bar.end.max(bar.start), true, index)]);
+    let ends =
+        |(index, bar): (usize, &Bar)| [(bar.start, false, index), (bar.end.max(bar.start), true, index)];
     let mut open: Vec<usize> = Vec::new();
     let mut x = margin;
-    for (_, is_end, index) in events.sorted() {
+    for (_, is_end, index) in bars.iter().enumerate().flat_map(ends).sorted() {
         // A client has one operation open at a time, so its next one ends the last.
         let ending = open.iter().position(|&other| {
             if is_end { other == index } else { places[other].lane == places[index].lane }
@@ -169,8 +166,8 @@ fn path(meaning: Meaning, from: Place, to: Place, lane: &Range<usize>) -> String
 }
 
 fn sentence(meaning: Meaning, arrows: &[&Arrow]) -> String {
-    let from = || arrows.iter().map(|arrow| arrow.from.clone());
-    let to = list(arrows.iter().map(|arrow| arrow.to.clone()).unique());
+    let from = || arrows.iter().map(|arrow| &arrow.from);
+    let to = list(arrows.iter().map(|arrow| &arrow.to).unique());
     match meaning {
         Meaning::Shown => format!("{to} shows the value of {}", list(from())),
         Meaning::Missed => format!("{to} should show {}", list(from())),

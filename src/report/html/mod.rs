@@ -19,7 +19,7 @@ use serde_json::json;
 
 pub use self::across::{comparison, trend};
 use self::cell::Extras;
-use self::parts::Pages;
+use self::parts::render;
 use super::explanation::Example;
 use super::words;
 use crate::results::summary::{Cell, Summary};
@@ -34,24 +34,21 @@ enum Extra<'a> {
 
 /// `report.html`.
 pub fn run(summary: &Summary) -> Result<String> {
-    let pages = Pages::new()?;
     let overview = overview::view(summary)?;
     let page = |extras: &HashMap<usize, Extras>| {
         let none = Extras::default();
-        let cells = summary
-            .cells
-            .iter()
-            .map(|cell| cell::view(summary, cell, extras.get(&cell.number).unwrap_or(&none)));
-        pages.render("run.html", &json!({ "run": overview, "cells": cells.collect_vec() }))
+        let view = |cell: &Cell| cell::view(summary, cell, extras.get(&cell.number).unwrap_or(&none));
+        let cells = summary.cells.iter().map(view);
+        render("run.html", &json!({ "run": overview, "cells": cells.collect_vec() }))
     };
     let mut extras = HashMap::<usize, Extras>::new();
     let mut size = page(&extras)?.len();
     for (cell, extra) in by_importance(summary) {
         let html = match &extra {
             Extra::Conflict { example, is_first } => {
-                pages.render("conflict.html", &conflict::view(example, Path::new(""), *is_first))?
+                render("conflict.html", &conflict::view(example, Path::new(""), *is_first))?
             }
-            Extra::Charts => pages.render("charts.html", &cell::charts(cell)?)?,
+            Extra::Charts => render("charts.html", &cell::charts(cell)?)?,
         };
         size += html.len();
         if size > PAGE_BYTES {

@@ -8,19 +8,16 @@ use super::parts::{badge, filters};
 use super::{conflict, contention};
 use crate::check::AnomalyKind;
 use crate::report::explanation::Example;
-use crate::report::matrix::{Matrix, group, matrices, target_of};
-use crate::report::words::{self, STANDINGS, moment};
+use crate::report::matrix::{Matrix, Row, group, matrices, target_of};
+use crate::report::sweep::sweeps;
+use crate::report::words::{self, moment};
 use crate::results::summary::{Cell, Extent, Standing, Summary};
 
 pub fn view(summary: &Summary) -> Result<Value> {
     let cells = words::worst_first(summary);
-    let tally = STANDINGS
-        .map(|standing| (badge(standing), cells.iter().filter(|cell| cell.standing() == standing).count()));
+    let tally = words::tally(summary).into_iter().map(|(cells, standing)| (badge(standing), cells));
     let targets = group(&summary.cells, |cell| &cell.target);
-    let guards = summary
-        .guards
-        .iter()
-        .map(|(name, text)| json!({ "name": name, "text": words::shorten(text, 40_000) }));
+    let guards = summary.guards.iter().map(|(name, text)| (name, words::shorten(text, 40_000)));
     // The filter by anomaly shows findings of that kind in place of the usual ones.
     let kinds = cells.iter().flat_map(|cell| words::kinds(cell)).sorted().dedup();
     let findings_of = |kind: Option<AnomalyKind>| {
@@ -38,14 +35,14 @@ pub fn view(summary: &Summary) -> Result<Value> {
         "started": moment(summary.started),
         "took": (summary.seconds > 0.0).then(|| words::duration(summary.seconds * 1e9)),
         "operations": cells.iter().map(|cell| cell.findings.operations).fold(0, u64::saturating_add),
-        "tally": tally.iter().filter(|(_, cells)| *cells > 0).collect_vec(),
+        "tally": tally.collect_vec(),
         "notes": summary.notes,
         "rules": words::rules(summary),
         "skipped": words::skipped(summary),
         "has_surprises": cells.iter().any(|cell| words::is_surprise(cell)),
         "findings": std::iter::once(None).chain(kinds.map(Some)).map(findings_of).collect_vec(),
         "matrices": matrices(summary).iter().map(matrix).collect_vec(),
-        "sweeps": contention::views(summary)?,
+        "sweeps": sweeps(summary).iter().map(contention::view).collect::<Result<Vec<_>>>()?,
         "filters": filters(summary.cells.iter()),
         "seed": summary.seed,
         "command": summary.command,
@@ -74,27 +71,21 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
             Standing::BadSetup | Standing::Unreachable => (cell.target.clone(), cell.error.clone()),
             _ => (words::variant(cell), kind_of(cell).map(|kind| kind.to_string())),
         };
-        (cell.standing() as u8, subject, cause)
+        (cell.standing(), subject, cause)
     });
-    let finding = |((_, subject, _), cells): ((u8, String, _), Vec<&'a Cell>)| {
+    let finding = |((_, subject, _), cells): ((Standing, String, _), Vec<&'a Cell>)| {
         let examples = cells.iter().filter_map(|cell| example(cell));
         let clearest = examples.min_by_key(|example| (words::is_mild(example.kind()), example.difficulty()));
         let cell = clearest.map_or(cells[0], |example| example.cell);
         // Each inconclusive cell has reasons of its own, with the error that it quotes.
-        let reasons = group(cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive), |cell| {
-            words::gist(cell)
-        });
-        let reasons = reasons.into_iter().map(|(reason, cells)| {
+        let inconclusive = cells.iter().filter(|cell| cell.standing() == Standing::Inconclusive);
+        let reasons = group(inconclusive, |cell| words::gist(cell)).into_iter().map(|(reason, cells)| {
             json!({ "text": words::shorten(&reason, 2000), "numbers": cells.iter().map(|cell| cell.number).join(" "),
                     "loads": cells.iter().map(|cell| words::load(cell)).unique().join(", ") })
         });
         let places = group(cells.iter().copied(), |cell| &cell.target).into_values().map(|cells| {
             let links = cells.iter().map(|cell| {
-                let name = if cell.standing().is_error() {
-                    format!("{} · {}", words::variant(cell), words::load(cell))
-                } else {
-                    words::load(cell)
-                };
+                let name = if cell.standing().is_error() { words::name(cell) } else { words::load(cell) };
                 json!({ "number": cell.number, "name": name })
             });
             json!({ "target": target_of(&cells), "cells": links.collect_vec() })
@@ -115,9 +106,8 @@ fn findings<'a>(cells: Vec<&'a Cell>, kind: Option<AnomalyKind>) -> Vec<Value> {
 }
 
 fn matrix(matrix: &Matrix) -> Value {
-    let rows = matrix.rows.iter().map(
-        |row| json!({ "name": row.name, "cells": row.cells.iter().map(|cell| cell.map(tile)).collect_vec() }),
-    );
+    let tiles = |row: &Row| row.cells.iter().map(|cell| cell.map(tile)).collect_vec();
+    let rows = matrix.rows.iter().map(|row| json!({ "name": row.name, "cells": tiles(row) }));
     json!({ "target": matrix.target, "model": matrix.model, "workloads": matrix.workloads, "rows": rows.collect_vec() })
 }
 

@@ -1,5 +1,7 @@
 //! What all pages share: the templates, and the small pieces that they are filled with.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
@@ -11,31 +13,28 @@ use serde_json::{Value, json};
 use crate::report::words;
 use crate::results::summary::{Cell, Standing};
 
-static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/report/html/templates");
+static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/report/html/templates");
 
-pub struct Pages(Environment<'static>);
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut templates = Environment::new();
+    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
+    templates.set_syntax(syntax.expect("it is a constant"));
+    templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    templates.set_loader(|name| Ok(FILES.get_file(name).and_then(|file| file.contents_utf8())));
+    templates.set_formatter(|out, state, value| match value.as_str() {
+        Some(text) if !value.is_safe() => {
+            let shown = text.replace('\t', "    ").split('\n').map(words::printable).join("\n");
+            minijinja::escape_formatter(out, state, &shown.into())
+        }
+        _ => minijinja::escape_formatter(out, state, value),
+    });
+    templates.add_filter("number", words::number);
+    templates.add_filter("counted", |amount: u64, noun: &str| words::count(amount, noun));
+    templates
+});
 
-impl Pages {
-    pub fn new() -> Result<Self> {
-        let mut templates = Environment::new();
-        templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-        templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        templates.set_loader(|name| Ok(TEMPLATES.get_file(name).and_then(|file| file.contents_utf8())));
-        templates.set_formatter(|out, state, value| match value.as_str() {
-            Some(text) if !value.is_safe() => {
-                let shown = text.replace('\t', "    ").split('\n').map(words::printable).join("\n");
-                minijinja::escape_formatter(out, state, &shown.into())
-            }
-            _ => minijinja::escape_formatter(out, state, value),
-        });
-        templates.add_filter("number", words::number);
-        templates.add_filter("counted", |amount: u64, noun: &str| words::count(amount, noun));
-        Ok(Self(templates))
-    }
-
-    pub fn render(&self, template: &str, context: &Value) -> Result<String> {
-        Ok(self.0.get_template(template)?.render(Serde(context))?)
-    }
+pub fn render(template: &str, context: &Value) -> Result<String> {
+    Ok(TEMPLATES.get_template(template)?.render(Serde(context))?)
 }
 
 /// A standing's class, name and symbol.

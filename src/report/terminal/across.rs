@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::explain::{explain, heading};
-use super::screen::{BOLD, DIM, Screen, plain, style};
+use super::screen::{Screen, bold, dim, plain, toned};
 use crate::report::changes::{self, COST_HEADINGS, is_notable};
 use crate::report::courses;
 use crate::report::explanation::Example;
@@ -20,11 +20,10 @@ const LISTED: usize = 10;
 pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path>) -> String {
     let mut screen = Screen::default();
     for section in changes::sections(comparison).iter().filter(|section| section.is_news()) {
-        screen.gap();
-        screen.spans(0, [(style(section.tone), section.title.clone())]);
+        screen.title(0, [toned(section.tone, &section.title)]);
         let listed = if section.change.is_regression() { usize::MAX } else { LISTED };
         for pair in section.pairs.iter().take(listed) {
-            screen.spans(2, [(BOLD, changes::title(pair))]);
+            screen.spans(2, [bold(changes::title(pair))]);
             screen.paragraph(4, &changes::detail(pair));
         }
         more(&mut screen, section.pairs.len().saturating_sub(listed));
@@ -35,8 +34,7 @@ pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path
         explain(&mut screen, &example, Some(new_folder));
     }
     for (guard, lines) in changes::edits(comparison) {
-        screen.gap();
-        screen.spans(0, [(BOLD, format!("The edit to {guard}"))]);
+        screen.title(0, [bold(format!("The edit to {guard}"))]);
         lines.into_iter().for_each(|line| screen.line(2, line));
     }
     if let Some(sentence) = changes::cost_sentence(comparison) {
@@ -45,13 +43,10 @@ pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path
         let costs = changes::costs(comparison, is_notable);
         for (pair, columns) in costs.iter().take(LISTED) {
             screen.line(2, changes::title(pair));
-            screen.spans(
-                4,
-                COST_HEADINGS
-                    .iter()
-                    .zip(columns)
-                    .flat_map(|(name, shift)| [(DIM, format!("{name} ")), plain(format!("{shift}   "))]),
-            );
+            let shifts = COST_HEADINGS.iter().zip(columns);
+            let spans =
+                shifts.flat_map(|(name, shift)| [dim(format!("{name} ")), plain(format!("{shift}   "))]);
+            screen.spans(4, spans);
         }
         more(&mut screen, costs.len().saturating_sub(LISTED));
     }
@@ -64,7 +59,7 @@ pub fn comparison(comparison: &Comparison, new_folder: &Path, page: Option<&Path
 
 fn more(screen: &mut Screen, cells: usize) {
     if cells > 0 {
-        screen.spans(2, [(DIM, format!("and {}", count(cells as u64, "more cell")))]);
+        screen.spans(2, [dim(format!("and {}", count(cells as u64, "more cell")))]);
     }
 }
 
@@ -72,14 +67,9 @@ pub fn trend(trend: &Trend, page: &Path) -> String {
     const RUNS: usize = 16;
     let mut screen = Screen::default();
     for course in trend.courses.iter().filter(|course| !course.is_steady()) {
-        let marks = course.results.values().rev().take(RUNS).rev();
-        screen.spans(0, [(BOLD, words::title(&course.cell))]);
-        screen.spans(
-            2,
-            marks.flat_map(|outcome| {
-                [(style(outcome.standing), look(outcome.standing).mark.to_owned()), plain(" ")]
-            }),
-        );
+        let standings = course.results.values().tail(RUNS).map(|outcome| outcome.standing);
+        screen.spans(0, [bold(words::title(&course.cell))]);
+        screen.spans(2, standings.flat_map(|standing| [toned(standing, look(standing).mark), plain(" ")]));
         screen.paragraph(2, &courses::course(trend, course));
     }
     screen.notes(&trend.skipped);

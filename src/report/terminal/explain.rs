@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
-use super::screen::{BOLD, DIM, Screen, WIDTH, plain, style, width, wrap};
+use super::screen::{Screen, WIDTH, bold, dim, plain, toned, width, wrap};
 use crate::report::explanation::{Example, Explanation, OutcomeRow, Outcomes, Step};
 use crate::report::words::{self, look, shorten};
 use crate::results::summary::{Cell, Standing};
@@ -20,16 +20,8 @@ pub fn heading(screen: &mut Screen, cell: &Cell, gist: &str) {
     let standing = cell.standing();
     let (name, title) = (look(standing).name.to_uppercase(), words::title(cell));
     let fits = name.len() + width(&title) + width(gist) + 6 <= WIDTH;
-    screen.gap();
-    screen.spans(
-        0,
-        [
-            (style(standing), name),
-            plain("  "),
-            (BOLD, title),
-            plain(if fits { format!("    {gist}") } else { String::new() }),
-        ],
-    );
+    let beside = if fits { format!("    {gist}") } else { String::new() };
+    screen.title(0, [toned(standing, name), plain("  "), bold(title), plain(beside)]);
     if !fits {
         screen.paragraph(2, gist);
     }
@@ -81,36 +73,34 @@ pub fn explain(screen: &mut Screen, example: &Example, folder: Option<&Path>) {
 }
 
 fn events(screen: &mut Screen, explanation: &Explanation, is_numbered: bool) {
-    let rows = explanation.events.iter().flat_map(|event| {
+    let mut rows = Vec::new();
+    for event in &explanation.events {
         let number = event.number.filter(|_| is_numbered).map(|number| format!("{number}. "));
         let name = number.unwrap_or_default() + &event.label;
-        match event.calls.as_slice() {
-            [] => vec![[&name, &event.stamp, &event.action, &event.outcome].map(plain).to_vec()],
-            calls => {
-                let lines = calls.iter().flat_map(|call| wrap(call, CALL_WIDTH));
-                let leads = [[name.as_str(), &event.stamp]].into_iter().chain(std::iter::repeat(["", ""]));
-                leads
-                    .zip(lines)
-                    .map(|([name, stamp], line)| vec![plain(name), plain(stamp), plain(line)])
-                    .collect()
-            }
+        if event.calls.is_empty() {
+            rows.push([&name, &event.stamp, &event.action, &event.outcome].map(plain).to_vec());
         }
-    });
+        let mut lead = [name.as_str(), &event.stamp];
+        for line in event.calls.iter().flat_map(|call| wrap(call, CALL_WIDTH)) {
+            let [name, stamp] = std::mem::take(&mut lead);
+            rows.push(vec![plain(name), plain(stamp), plain(line)]);
+        }
+    }
     screen.gap();
-    screen.table(4, usize::MAX, &rows.collect_vec());
+    screen.table(4, usize::MAX, &rows);
     screen.gap();
 }
 
 fn outcomes(screen: &mut Screen, Outcomes { key, raced, serial }: &Outcomes) {
-    let ways = ["raced", "one at a time"].into_iter().chain(std::iter::repeat("or"));
-    let all = ways.zip([raced].into_iter().chain(serial)).collect_vec();
+    let ways = chain!(["raced", "one at a time"], std::iter::repeat("or"));
+    let all = ways.zip(chain!([raced], serial)).collect_vec();
     let fits = all.iter().all(|(_, outcome)| width(&outcome.value) <= VALUE_WIDTH);
     let rows = all.iter().flat_map(|(way, OutcomeRow { calls, value })| match fits {
         true => vec![vec![plain(*way), plain(calls), plain(value)]],
         false => vec![vec![plain(*way), plain(calls)], vec![plain(""), plain(format!("  {key}: {value}"))]],
     });
-    let heading = fits.then(|| vec![plain(""), plain(""), (DIM, key.clone())]);
-    screen.table(4, usize::MAX, &heading.into_iter().chain(rows).collect_vec());
+    let heading = fits.then(|| vec![plain(""), plain(""), dim(key)]);
+    screen.table(4, usize::MAX, &chain!(heading, rows).collect_vec());
     screen.gap();
 }
 
@@ -144,7 +134,7 @@ fn steps(screen: &mut Screen, steps: &[&Step]) {
             screen.line(4, indent() + last);
             (last, padding) = ("  →", " ".to_owned());
         }
-        screen.spans(4, [plain(indent() + last + &padding), (DIM, result), (style(Standing::Failed), mark)]);
+        screen.spans(4, [plain(indent() + last + &padding), dim(result), toned(Standing::Failed, mark)]);
     }
     screen.gap();
 }

@@ -8,11 +8,11 @@ mod tables;
 use std::collections::HashSet;
 use std::path::Path;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 pub use self::across::{comparison, trend};
 use self::explain::{explain, heading};
-use self::screen::{BOLD, Screen, plain, style, width};
+use self::screen::{Screen, bold, plain, width};
 use super::explanation::Example;
 use super::matrix::group;
 use super::words::{self, count, look};
@@ -52,10 +52,8 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
         });
         tell(&mut screen, cell, &examples, folder);
         if cells.len() > 1 {
-            screen.line(
-                2,
-                format!("The same goes for {} on this target.", count(cells.len() as u64 - 1, "more cell")),
-            );
+            let others = count(cells.len() as u64 - 1, "more cell");
+            screen.line(2, format!("The same goes for {others} on this target."));
         }
     }
     // Expected failures would only push a surprise off the screen.
@@ -71,7 +69,7 @@ pub fn run(summary: &Summary, folder: Option<&Path>) -> String {
 pub fn replay(summary: &Summary) -> String {
     let mut screen = Screen::default();
     for cell in summary.cells.iter().filter(|cell| !cell.steps.is_empty()) {
-        screen.spans(0, [(BOLD, words::title(cell))]);
+        screen.spans(0, [bold(words::title(cell))]);
         screen.gap();
         let burst = Example::all(cell).first().and_then(Example::burst);
         let margin = cell.steps.iter().map(|step| width(&step.request) + 2).fold(6, usize::max);
@@ -85,10 +83,7 @@ pub fn replay(summary: &Summary) -> String {
             }
             for (number, line) in step.statement.lines().enumerate() {
                 let sender = if number == 0 { step.request.as_str() } else { "" };
-                screen.spans(
-                    2,
-                    [(BOLD, sender.to_owned()), plain(" ".repeat(margin - width(sender))), plain(line)],
-                );
+                screen.spans(2, [bold(sender), plain(" ".repeat(margin - width(sender))), plain(line)]);
             }
             if !step.params.is_empty() {
                 screen.line(2 + margin, format!("with  {}", step.params.iter().join(", ")));
@@ -140,8 +135,7 @@ fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&
     for example in examples {
         let cause = example.cause().map(|(index, _)| format!("cause {}: ", index + 1));
         if examples.len() > 1 || cause.is_some() {
-            screen.gap();
-            screen.spans(2, [(BOLD, format!("{}{}", cause.unwrap_or_default(), example.kind()))]);
+            screen.title(2, [bold(format!("{}{}", cause.unwrap_or_default(), example.kind()))]);
         }
         explain(screen, example, folder);
     }
@@ -149,7 +143,7 @@ fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&
         screen.line(2, format!("replay: {}", words::replay_command(folder, &saved.file)));
     }
     if matches!(standing, Standing::Passed | Standing::UnexpectedPass | Standing::Inconclusive) {
-        screen.paragraph(2, &format!("Tested: {}.", words::evidence_line(&[cell])));
+        screen.paragraph(2, &words::tested(&[cell]));
     }
     // A recorded history is the user's own, so they can act on what made its check inexact.
     let exactness = words::exactness(cell).filter(|_| cell.target == "history");
@@ -161,9 +155,8 @@ fn tell(screen: &mut Screen, cell: &Cell, examples: &[Example], folder: Option<&
 /// One expected failure of each kind, by a counterexample where any cell has one.
 fn samples(screen: &mut Screen, cells: &[&Cell], folder: Option<&Path>) {
     let all = cells.iter().flat_map(|&cell| examples(cell));
-    for example in
-        all.sorted_by_key(|example| (example.kind(), example.difficulty())).unique_by(Example::kind)
-    {
+    let easiest_first = all.sorted_by_key(|example| (example.kind(), example.difficulty()));
+    for example in easiest_first.unique_by(Example::kind) {
         heading(screen, example.cell, &words::extent(example.cell, example.kind()));
         explain(screen, &example, folder);
     }
@@ -175,15 +168,8 @@ fn passes(screen: &mut Screen, cells: &[&Cell]) {
         return;
     }
     screen.gap();
-    screen.spans(
-        0,
-        [
-            (style(Standing::Passed), "PASS".to_owned()),
-            plain("  "),
-            (BOLD, count(passed.len() as u64, "cell")),
-        ],
-    );
-    screen.paragraph(2, &format!("Tested: {}.", words::evidence_line(&passed)));
+    screen.verdict(Standing::Passed, "pass", &count(passed.len() as u64, "cell"));
+    screen.paragraph(2, &words::tested(&passed));
     let allowed = passed.iter().flat_map(|cell| cell.findings.anomalies.keys()).counts();
     for (kind, cells) in allowed.into_iter().sorted() {
         screen.line(2, format!("Allowed: {kind} in {}.", count(cells as u64, "cell")));
@@ -192,10 +178,8 @@ fn passes(screen: &mut Screen, cells: &[&Cell]) {
 
 fn closing(screen: &mut Screen, summary: &Summary, folder: Option<&Path>) {
     screen.gap();
-    [words::rules(summary), words::skipped(summary)]
-        .iter()
-        .flatten()
-        .for_each(|sentence| screen.paragraph(0, sentence));
+    chain!(words::rules(summary), words::skipped(summary))
+        .for_each(|sentence| screen.paragraph(0, &sentence));
     screen.notes(&summary.notes);
     let verdict = words::verdict(summary);
     screen.verdict(verdict, look(verdict).name, &words::headline(summary));

@@ -8,24 +8,31 @@ use crate::report::words::printable;
 use crate::results::summary::Standing;
 
 pub const WIDTH: usize = 100;
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
 
-pub fn style(standing: Standing) -> Style {
-    match standing {
+pub type Span = (Style, String);
+
+pub fn plain(text: impl Into<String>) -> Span {
+    (Style::new(), text.into())
+}
+
+pub fn bold(text: impl Into<String>) -> Span {
+    (Style::new().bold(), text.into())
+}
+
+pub fn dim(text: impl Into<String>) -> Span {
+    (Style::new().dimmed(), text.into())
+}
+
+/// In the colour of a standing.
+pub fn toned(standing: Standing, text: impl Into<String>) -> Span {
+    let style = match standing {
         Standing::Failed | Standing::UnexpectedPass => AnsiColor::Red.on_default().bold(),
         Standing::BadSetup | Standing::Unreachable => AnsiColor::Magenta.on_default().bold(),
         Standing::Inconclusive => AnsiColor::Yellow.on_default().bold(),
         Standing::ExpectedFailure => AnsiColor::Blue.on_default(),
         Standing::Passed => AnsiColor::Green.on_default(),
-    }
-}
-
-pub type Span = (Style, String);
-
-pub fn plain(text: impl Into<String>) -> Span {
-    (PLAIN, text.into())
+    };
+    (style, text.into())
 }
 
 pub fn width(text: &str) -> usize {
@@ -76,6 +83,12 @@ impl Screen {
         }
     }
 
+    /// A line of its own, after a gap.
+    pub fn title(&mut self, indent: usize, spans: impl IntoIterator<Item = Span>) {
+        self.gap();
+        self.spans(indent, spans);
+    }
+
     /// Aligned columns, the first `left` of them to the left. An empty column takes no room.
     pub fn table(&mut self, indent: usize, left: usize, rows: &[Vec<Span>]) {
         let widest =
@@ -104,13 +117,12 @@ impl Screen {
     }
 
     pub fn verdict(&mut self, tone: Standing, name: &str, sentence: &str) {
-        self.spans(0, [(style(tone), name.to_uppercase()), plain("  "), (BOLD, sentence.to_owned())]);
+        self.spans(0, [toned(tone, name.to_uppercase()), plain("  "), bold(sentence)]);
     }
 
     /// Names with their values, where they have one.
     pub fn facts<const N: usize>(&mut self, facts: [(&str, Option<String>); N]) {
-        let rows =
-            facts.into_iter().filter_map(|(name, fact)| Some(vec![(DIM, name.to_owned()), plain(fact?)]));
+        let rows = facts.into_iter().filter_map(|(name, fact)| Some(vec![dim(name), plain(fact?)]));
         self.table(2, usize::MAX, &rows.collect_vec());
     }
 

@@ -1,12 +1,12 @@
 //! The guard-by-workload tables, and the cost tables of a sweep.
 
-use itertools::Itertools;
+use itertools::{chain, izip};
 
-use super::screen::{BOLD, DIM, PLAIN, Screen, Span, WIDTH, plain, style, width};
+use super::screen::{Screen, Span, WIDTH, bold, dim, plain, toned, width};
 use crate::report::matrix::{Matrix, matrices};
-use crate::report::pairs::{LEGEND, PairTable};
-use crate::report::sweep::{BEST, Policy, Sweep, sweeps};
-use crate::report::words::{STANDINGS, figure, look};
+use crate::report::pairs::{Entry, LEGEND, PairTable};
+use crate::report::sweep::{ATTEMPTS, BEST, GIVEN_UP, GOODPUT, Measure, P99_MS, Sweep, sweeps};
+use crate::report::words::{figure, look, tally};
 use crate::results::summary::{Cell, Standing, Summary};
 
 /// A mark and the space after it.
@@ -15,41 +15,33 @@ const COLUMN: usize = 5;
 pub fn verdicts(screen: &mut Screen, summary: &Summary) {
     let matrices = matrices(summary);
     for matrix in &matrices {
-        screen.gap();
-        screen.spans(0, [(BOLD, matrix.target.clone()), (DIM, format!(" · {}", matrix.model))]);
+        screen.title(0, [bold(&matrix.target), dim(format!(" · {}", matrix.model))]);
         let names = matrix.rows.iter().map(|row| width(&row.name)).max().unwrap_or(0);
         let headings: usize = matrix.workloads.iter().map(|workload| width(workload).max(4) + 2).sum();
         if 2 + names + headings <= WIDTH { flat(screen, matrix) } else { stepped(screen, matrix, names) }
     }
     if !matrices.is_empty() {
-        let present = STANDINGS
-            .into_iter()
-            .filter(|&standing| summary.cells.iter().any(|cell| cell.standing() == standing));
-        screen.gap();
-        screen.spans(
-            2,
-            present.flat_map(|standing| {
-                [mark_of(standing), (DIM, format!(" {}", look(standing).name)), plain("  ")]
-            }),
-        );
+        let legend = |standing| [mark_of(standing), dim(format!(" {}", look(standing).name)), plain("  ")];
+        screen.title(2, tally(summary).into_iter().flat_map(|(_, standing)| legend(standing)));
     }
 }
 
 fn mark_of(standing: Standing) -> Span {
-    (style(standing), look(standing).mark.to_owned())
+    toned(standing, look(standing).mark)
 }
 
 fn mark(cell: &Option<&Cell>) -> Span {
-    cell.map_or((DIM, "-".to_owned()), |cell| mark_of(cell.standing()))
+    cell.map_or(dim("-"), |cell| mark_of(cell.standing()))
+}
+
+fn row(name: Span, entries: impl Iterator<Item = Span>) -> Vec<Span> {
+    chain!([name], entries).collect()
 }
 
 fn flat(screen: &mut Screen, matrix: &Matrix) {
-    let heading = [plain("")].into_iter().chain(matrix.workloads.iter().map(plain)).collect();
-    let rows = matrix
-        .rows
-        .iter()
-        .map(|row| [plain(&row.name)].into_iter().chain(row.cells.iter().map(mark)).collect());
-    screen.table(2, usize::MAX, &[heading].into_iter().chain(rows).collect_vec());
+    let mut rows = vec![row(plain(""), matrix.workloads.iter().map(plain))];
+    rows.extend(matrix.rows.iter().map(|guard| row(plain(&guard.name), guard.cells.iter().map(mark))));
+    screen.table(2, usize::MAX, &rows);
 }
 
 /// Too many names to stand side by side: each gets a line, with a rule that leads to its column.
@@ -64,21 +56,14 @@ fn stepped(screen: &mut Screen, matrix: &Matrix, names: usize) {
         for (column, workload) in workloads.iter().enumerate().rev() {
             let rule = "─".repeat(margin + column * COLUMN - width(workload) - 1);
             let later = "    │".repeat(workloads.len() - column - 1);
-            screen.spans(2, [plain(workload), (DIM, format!(" {rule}┐{later}"))]);
+            screen.spans(2, [plain(workload), dim(format!(" {rule}┐{later}"))]);
         }
         for row in &matrix.rows {
             let cells = &row.cells[part * each..][..workloads.len()];
             if cells.iter().any(Option::is_some) {
-                let marks = cells
-                    .iter()
-                    .map(mark)
-                    .flat_map(|mark| [mark.clone(), plain(" ".repeat(COLUMN - mark.1.len()))]);
-                screen.spans(
-                    2,
-                    [(BOLD, row.name.clone()), plain(" ".repeat(margin - width(&row.name)))]
-                        .into_iter()
-                        .chain(marks),
-                );
+                let name = [bold(&row.name), plain(" ".repeat(margin - width(&row.name)))];
+                let padded = |mark: Span| [mark.clone(), plain(" ".repeat(COLUMN - mark.1.len()))];
+                screen.spans(2, chain!(name, cells.iter().map(mark).flat_map(padded)));
             }
         }
     }
@@ -87,25 +72,21 @@ fn stepped(screen: &mut Screen, matrix: &Matrix, names: usize) {
 /// Columns go by number, so that long names fit.
 pub fn pairs(screen: &mut Screen, cell: &Cell) {
     let Some(table) = PairTable::of(cell) else { return };
-    let numbers = (1..=table.columns().len()).map(|number| (DIM, format!("[{number}]")));
-    let heading = [plain("")].into_iter().chain(numbers).collect();
-    let rows = table.names.iter().zip(&table.rows).zip(1..).map(|((name, row), number)| {
-        let marks = row.iter().take(table.columns().len()).map(|entry| {
-            entry.as_ref().map_or((DIM, "-".to_owned()), |entry| (style(entry.tone), entry.mark.clone()))
-        });
-        [plain(format!("[{number}] {name}"))].into_iter().chain(marks).collect()
-    });
+    let columns = table.columns().len();
+    let mark =
+        |entry: &Option<Entry>| entry.as_ref().map_or(dim("-"), |entry| toned(entry.tone, &entry.mark));
+    let mut rows = vec![row(plain(""), (1..=columns).map(|number| dim(format!("[{number}]"))))];
+    for (number, name, entries) in izip!(1.., &table.names, &table.rows) {
+        rows.push(row(plain(format!("[{number}] {name}")), entries.iter().take(columns).map(mark)));
+    }
     screen.gap();
-    screen.table(4, usize::MAX, &[heading].into_iter().chain(rows).collect_vec());
+    screen.table(4, usize::MAX, &rows);
     for entry in &table.others {
-        screen.spans(
-            4,
-            [(style(entry.tone), entry.mark.clone()), plain(format!("  {}", entry.detail.join("; ")))],
-        );
+        screen.spans(4, [toned(entry.tone, &entry.mark), plain(format!("  {}", entry.detail.join("; ")))]);
     }
     screen.gap();
     if table.rows.iter().flatten().flatten().any(|entry| entry.cause.is_some()) {
-        screen.spans(4, [(DIM, LEGEND.to_owned())]);
+        screen.spans(4, [dim(LEGEND)]);
         screen.gap();
     }
 }
@@ -113,19 +94,12 @@ pub fn pairs(screen: &mut Screen, cell: &Cell) {
 pub fn costs(screen: &mut Screen, summary: &Summary) {
     let sweeps = sweeps(summary);
     for sweep in &sweeps {
-        screen.gap();
-        screen.spans(0, [(BOLD, sweep.title.clone())]);
-        let mut rows = measure(sweep, "writes a second, by clients", true, |policy, load| {
-            Some(policy.cost(load)?.goodput)
-        });
-        rows.extend(measure(sweep, "attempts for each success", false, |policy, load| {
-            Some(policy.cost(load)?.attempts_per_success)
-        }));
-        rows.extend(measure(sweep, "p99 latency, ms", false, |policy, load| {
-            Some(policy.cost(load)?.latency_ms.p99)
-        }));
+        screen.title(0, [bold(&sweep.title)]);
+        let mut rows = figures(sweep, "writes a second, by clients", true, GOODPUT);
+        rows.extend(figures(sweep, "attempts for each success", false, ATTEMPTS));
+        rows.extend(figures(sweep, "p99 latency, ms", false, P99_MS));
         if sweep.gives_up() {
-            rows.extend(measure(sweep, "writes given up, %", false, |policy, load| policy.given_up(load)));
+            rows.extend(figures(sweep, "writes given up, %", false, GIVEN_UP));
         }
         screen.table(2, 1, &rows);
         for lesson in sweep.lessons() {
@@ -134,37 +108,25 @@ pub fn costs(screen: &mut Screen, summary: &Summary) {
         }
     }
     if sweeps.iter().any(|sweep| sweep.policies.len() > 1) {
-        screen.gap();
-        screen.spans(2, [(DIM, format!("* {BEST}"))]);
+        screen.title(2, [dim(format!("* {BEST}"))]);
     }
 }
 
-fn measure(
-    sweep: &Sweep,
-    name: &str,
-    leading: bool,
-    pick: fn(&Policy, usize) -> Option<f64>,
-) -> Vec<Vec<Span>> {
-    let loads = sweep.clients.iter().map(|clients| (DIM, clients.to_string()));
-    let mut rows = vec![[(DIM, name.to_owned())].into_iter().chain(loads).collect()];
+/// Only the `leading` figures carry marks.
+fn figures(sweep: &Sweep, name: &str, leading: bool, measure: Measure) -> Vec<Vec<Span>> {
+    let mut rows = vec![row(dim(name), sweep.clients.iter().map(|clients| dim(clients.to_string())))];
     for policy in &sweep.policies {
         let entry = |load: usize| {
-            let value = pick(policy, load).map(figure).unwrap_or_default();
-            match policy.cells[load].map(Cell::standing) {
-                None => mark(&None),
-                Some(_) if leading && sweep.is_best(policy, load) => (BOLD, format!("*{value}")),
-                Some(standing) if leading && standing != Standing::Passed => {
-                    (style(standing), format!("{} {value}", look(standing).mark))
-                }
-                Some(_) => (PLAIN, value),
+            let Some(cell) = policy.cells[load] else { return dim("-") };
+            let value = measure(cell).map(figure).unwrap_or_default();
+            match cell.standing() {
+                _ if !leading => plain(value),
+                _ if sweep.is_best(policy, load) => bold(format!("*{value}")),
+                Standing::Passed => plain(value),
+                standing => toned(standing, format!("{} {value}", look(standing).mark)),
             }
         };
-        rows.push(
-            [plain(format!("  {}", policy.name))]
-                .into_iter()
-                .chain((0..sweep.clients.len()).map(entry))
-                .collect(),
-        );
+        rows.push(row(plain(format!("  {}", policy.name)), (0..sweep.clients.len()).map(entry)));
     }
     rows
 }

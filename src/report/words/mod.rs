@@ -4,23 +4,13 @@ mod text;
 
 use std::path::Path;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 pub use self::text::{count, duration, either, figure, list, moment, number, printable, shorten};
-use crate::check::AnomalyKind;
+use crate::check::{AnomalyKind, Evidence};
 use crate::history::Order;
 use crate::results::summary::{Cell, Extent, Skipped, Standing, Summary, Verdict};
 use crate::support::exit::Exit;
-
-pub const STANDINGS: [Standing; 7] = [
-    Standing::Failed,
-    Standing::UnexpectedPass,
-    Standing::BadSetup,
-    Standing::Unreachable,
-    Standing::Inconclusive,
-    Standing::ExpectedFailure,
-    Standing::Passed,
-];
 
 /// How a standing is shown. No two differ by colour alone.
 pub struct Look {
@@ -63,23 +53,22 @@ pub fn verdict(summary: &Summary) -> Standing {
     }
 }
 
+/// How many cells have each standing that occurs, the worst first.
+pub fn tally(summary: &Summary) -> Vec<(usize, Standing)> {
+    summary.cells.iter().map(Cell::standing).sorted().dedup_with_count().collect()
+}
+
 /// The whole run in a sentence, surprises first.
 pub fn headline(summary: &Summary) -> String {
-    let tally = summary.cells.iter().counts_by(|cell| cell.standing() as usize);
-    let calm = verdict(summary) == Standing::Passed;
-    let order = if calm { &[Standing::Passed, Standing::ExpectedFailure][..] } else { &STANDINGS };
-    let mut parts =
-        order.iter().filter_map(|&standing| Some((*tally.get(&(standing as usize))?, look(standing).told)));
-    let sentence = match parts.next() {
-        None => "No cell was run.".to_owned(),
-        Some((cells, told)) => {
-            let first = format!("{} {told}", count(cells as u64, "cell"));
-            format!(
-                "{}.",
-                list([first].into_iter().chain(parts.map(|(cells, told)| format!("{cells} {told}"))))
-            )
-        }
-    };
+    let mut tally = tally(summary);
+    if verdict(summary) == Standing::Passed {
+        tally.reverse();
+    }
+    let parts = tally.iter().enumerate().map(|(place, &(cells, standing))| {
+        let cells = if place == 0 { count(cells as u64, "cell") } else { cells.to_string() };
+        format!("{cells} {}", look(standing).told)
+    });
+    let sentence = if tally.is_empty() { "No cell was run.".to_owned() } else { list(parts) + "." };
     if summary.interrupted { format!("The run was interrupted. {sentence}") } else { sentence }
 }
 
@@ -104,7 +93,7 @@ pub fn target(cell: &Cell) -> String {
 pub fn load(cell: &Cell) -> String {
     let clients = cell.sweep.map(|sweep| count(sweep.clients as u64, "client"));
     let share = cell.sweep.and_then(|sweep| sweep.write_share).map(write_share);
-    [cell.workload.clone()].into_iter().chain(clients).chain(share).join(", ")
+    chain!([cell.workload.clone()], clients, share).join(", ")
 }
 
 /// A guard that was left out, named as its cells would be.
@@ -124,6 +113,11 @@ pub fn skipped(summary: &Summary) -> Vec<String> {
 
 pub fn write_share(share: f64) -> String {
     format!("{}% writes", figure(share * 100.0).trim_end_matches(".0"))
+}
+
+/// A cell among others of its target.
+pub fn name(cell: &Cell) -> String {
+    format!("{} · {}", variant(cell), load(cell))
 }
 
 pub fn title(cell: &Cell) -> String {
@@ -154,15 +148,13 @@ pub fn is_of_one_read(kind: AnomalyKind) -> bool {
 
 /// How far one kind of anomaly reaches.
 pub fn extent(cell: &Cell, kind: AnomalyKind) -> String {
-    let findings = &cell.findings;
     let allowed = if cell.allowed.contains(&kind) { " (allowed)" } else { "" };
-    match cell.extent(Some(kind)) {
-        extent if extent.wrong > 0 && extent.total > 1 => format!("{kind} in {}{allowed}", share(extent)),
-        _ => match findings.anomalies.get(&kind) {
-            Some(&times) if times > 1 => format!("{kind} {} times{allowed}", number(times)),
-            Some(_) => format!("{kind}{allowed}"),
-            None => format!("{kind} in a counterexample{allowed}"),
-        },
+    let extent = cell.extent(Some(kind));
+    match cell.findings.anomalies.get(&kind) {
+        _ if extent.wrong > 0 && extent.total > 1 => format!("{kind} in {}{allowed}", share(extent)),
+        Some(&times) if times > 1 => format!("{kind} {} times{allowed}", number(times)),
+        Some(_) => format!("{kind}{allowed}"),
+        None => format!("{kind} in a counterexample{allowed}"),
     }
 }
 
@@ -173,24 +165,20 @@ pub fn share(Extent { wrong, total, noun }: Extent) -> String {
 
 /// Why a cell stands where it does, in a line.
 pub fn gist(cell: &Cell) -> String {
-    let anomalies = || {
-        // Only the first says out of how many documents.
-        let Extent { total, noun, .. } = cell.extent(None);
-        let of_all = format!(" of {}", count(total, noun));
-        let extents = kinds(cell).into_iter().map(|kind| extent(cell, kind)).enumerate();
-        extents
-            .map(|(place, extent)| if place == 0 { extent } else { extent.replace(&of_all, "") })
-            .join(", ")
-    };
     match cell.standing() {
-        Standing::Failed | Standing::ExpectedFailure => anomalies(),
         Standing::UnexpectedPass => "the suite expects a failure, and none was found".to_owned(),
         Standing::BadSetup | Standing::Unreachable => cell.error.clone().unwrap_or_default(),
         Standing::Inconclusive => cell.findings.inconclusive.join("; "),
         Standing::Passed if cell.findings.anomalies.is_empty() => {
             format!("no anomaly in {}", count(cell.findings.operations, "operation"))
         }
-        Standing::Passed => anomalies(),
+        Standing::Failed | Standing::ExpectedFailure | Standing::Passed => {
+            // Only the first says out of how many documents.
+            let Extent { total, noun, .. } = cell.extent(None);
+            let of_all = format!(" of {}", count(total, noun));
+            let mut extents = kinds(cell).into_iter().map(|kind| extent(cell, kind));
+            chain!(extents.next(), extents.map(|extent| extent.replace(&of_all, ""))).join(", ")
+        }
     }
 }
 
@@ -222,7 +210,7 @@ pub fn expectation(cell: &Cell) -> Option<String> {
 
 /// What the cells put to the test, as counts with their nouns.
 pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
-    let sum = |field: fn(&crate::check::Evidence) -> u64| {
+    let sum = |field: fn(&Evidence) -> u64| {
         cells.iter().map(|cell| field(&cell.findings.evidence)).fold(0, u64::saturating_add)
     };
     let by_timestamp = cells.iter().flat_map(|cell| &cell.rule).any(|rule| rule.order == Order::Timestamp);
@@ -231,36 +219,28 @@ pub fn evidence(cells: &[&Cell]) -> Vec<(u64, String)> {
     let has_faults = cells.iter().any(|cell| !cell.faults.is_empty());
     // The last field says whether a count of zero is worth telling.
     [
-        (sum(|e| e.docs), "document", "documents", true),
-        (sum(|e| e.acknowledged_writes), "acknowledged write", "acknowledged writes", true),
-        (sum(|e| e.writes_read_afterwards), "read afterwards", "read afterwards", true),
-        (sum(|e| e.late_arrivals), "late arrival", "late arrivals", by_timestamp),
-        (sum(|e| e.overlaps), "overlap", "overlaps", true),
-        (sum(|e| e.reads), "read", "reads", true),
-        (strikes, "fault that took effect", "faults that took effect", has_faults),
-        (sum(|e| e.failed_writes), "failed write", "failed writes", false),
-        (sum(|e| e.unknown_writes), "write of unknown outcome", "writes of unknown outcome", false),
-        (
-            sum(|e| e.docs_without_acknowledged_write),
-            "document with no acknowledged write",
-            "documents with no acknowledged write",
-            false,
-        ),
-        (
-            sum(|e| e.docs_without_final_read),
-            "document with no final read",
-            "documents with no final read",
-            false,
-        ),
+        (sum(|e| e.docs), "document(s)", true),
+        (sum(|e| e.acknowledged_writes), "acknowledged write(s)", true),
+        (sum(|e| e.writes_read_afterwards), "read afterwards", true),
+        (sum(|e| e.late_arrivals), "late arrival(s)", by_timestamp),
+        (sum(|e| e.overlaps), "overlap(s)", true),
+        (sum(|e| e.reads), "read(s)", true),
+        (strikes, "fault(s) that took effect", has_faults),
+        (sum(|e| e.failed_writes), "failed write(s)", false),
+        (sum(|e| e.unknown_writes), "write(s) of unknown outcome", false),
+        (sum(|e| e.docs_without_acknowledged_write), "document(s) with no acknowledged write", false),
+        (sum(|e| e.docs_without_final_read), "document(s) with no final read", false),
     ]
     .into_iter()
-    .filter(|&(total, _, _, always)| always || total > 0)
-    .map(|(total, one, many, _)| (total, if total == 1 { one } else { many }.to_owned()))
+    .filter(|&(total, _, always)| always || total > 0)
+    .map(|(total, noun, _)| (total, noun.replace("(s)", if total == 1 { "" } else { "s" })))
     .collect()
 }
 
-pub fn evidence_line(cells: &[&Cell]) -> String {
-    evidence(cells).iter().map(|(total, noun)| format!("{} {noun}", number(*total))).join(", ")
+/// The same in a sentence.
+pub fn tested(cells: &[&Cell]) -> String {
+    let counts = evidence(cells).iter().map(|(total, noun)| format!("{} {noun}", number(*total))).join(", ");
+    format!("Tested: {counts}.")
 }
 
 /// How much a verdict of the checker is worth.

@@ -1,5 +1,7 @@
 //! Numbers, lists and users' text, as every view writes them.
 
+use std::fmt::Display;
+
 use itertools::Itertools;
 
 pub use crate::support::counts::{count, number};
@@ -33,20 +35,20 @@ pub fn duration(nanoseconds: f64) -> String {
 }
 
 /// `a, b and c`.
-pub fn list(items: impl IntoIterator<Item = String>) -> String {
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     joined(items, "and")
 }
 
 /// `a, b or c`.
-pub fn either(items: impl IntoIterator<Item = String>) -> String {
+pub fn either(items: impl IntoIterator<Item = impl Display>) -> String {
     joined(items, "or")
 }
 
-fn joined(items: impl IntoIterator<Item = String>, conjunction: &str) -> String {
+fn joined(items: impl IntoIterator<Item = impl Display>, conjunction: &str) -> String {
     match items.into_iter().collect_vec().as_slice() {
         [] => String::new(),
-        [only] => only.clone(),
-        [most @ .., last] => format!("{} {conjunction} {last}", most.join(", ")),
+        [only] => only.to_string(),
+        [most @ .., last] => format!("{} {conjunction} {last}", most.iter().join(", ")),
     }
 }
 
