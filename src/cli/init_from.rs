@@ -62,9 +62,7 @@ pub async fn run(origin: &Origin) -> Result<Exit> {
         "--start holds a secret, and a guard's text goes into reports; take it from the environment, as in `$TOKEN`"
     );
     let drafted = match origin {
-        Origin::Openapi { spec, header, .. } => {
-            openapi::draft(spec, &openapi::Options { start, database, headers: header }).await?
-        }
+        Origin::Openapi { spec, header, .. } => openapi::draft(spec, header, start, database).await?,
         Origin::Curl { file, .. } => {
             let file = file.as_deref().filter(|file| *file != Path::new("-"));
             if file.is_none() && std::io::stdin().is_terminal() {

@@ -40,10 +40,8 @@ impl Piece {
             Self::Code(code) => format!("{{{{ {code} }}}}"),
             Self::List(items) => format!("[{}]", items.iter().map(Self::json).join(", ")),
             Self::Object(members) => {
-                let inside = members
-                    .iter()
-                    .map(|(name, member)| format!("{}: {}", name.json(), member.json()))
-                    .join(", ");
+                let member = |(name, value): &(Self, Self)| format!("{}: {}", name.json(), value.json());
+                let inside = members.iter().map(member).join(", ");
                 // Three braces in a row would open a template's value too early.
                 format!("{{{}{inside}}}", if inside.starts_with('{') { " " } else { "" })
             }
@@ -79,6 +77,11 @@ pub fn plain_header(text: &str) -> String {
     if text.contains('{') { Piece::Code(quoted(text)).json() } else { text.to_owned() }
 }
 
+/// The value of a header that logs in with the code for a user and for a password.
+pub fn basic_login(user: &str, password: &str) -> String {
+    format!(r#"Basic {{{{ ({user} ~ ":" ~ {password}) | base64 }}}}"#)
+}
+
 pub fn plain_url(text: &str) -> String {
     text.replace('{', "%7B").replace('}', "%7D")
 }
@@ -90,11 +93,8 @@ pub fn words(name: &str) -> Vec<String> {
         spaced.extend((before.is_lowercase() && letter.is_uppercase()).then_some(' '));
         spaced.push(letter.to_ascii_lowercase());
     }
-    spaced
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_owned)
-        .collect()
+    let words = spaced.split(|c: char| !c.is_ascii_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
 /// Code that takes a member of `object`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::body::words;
 
@@ -28,14 +28,15 @@ pub struct Names(BTreeSet<String>);
 
 impl Names {
     pub fn take(&mut self, wanted: &str) -> String {
-        let stem =
-            Some(words(wanted).join("-")).filter(|stem| !stem.is_empty()).unwrap_or("unnamed".to_owned());
-        let numbered = (2..usize::MAX).map(|number| format!("{stem}-{number}"));
-        std::iter::once(stem.clone())
-            .chain(numbered)
-            .find(|name| self.0.insert(name.clone()))
-            .unwrap_or_default()
+        let words = words(wanted);
+        let stem = if words.is_empty() { "unnamed".to_owned() } else { words.join("-") };
+        numbered(&stem, '-').find(|name| self.0.insert(name.clone())).unwrap_or_default()
     }
+}
+
+/// `stem`, `stem-2`, `stem-3` and so on.
+pub fn numbered(stem: &str, separator: char) -> impl Iterator<Item = String> {
+    chain!([stem.to_owned()], (2..usize::MAX).map(move |number| format!("{stem}{separator}{number}")))
 }
 
 impl Draft {
@@ -47,6 +48,16 @@ impl Draft {
         self.text += line;
         self.text.push('\n');
         self
+    }
+
+    /// Closing comments that say what was left out, if anything was.
+    pub fn left_out(&mut self, reasons: &[String]) {
+        if !reasons.is_empty() {
+            self.line("").comment("Left out:");
+        }
+        for reason in reasons {
+            self.comment(&format!("  {reason}"));
+        }
     }
 
     /// `key` is already fit to be one.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::body::{plain_header, words};
+use super::body::{Piece, plain_header, words};
+use super::draft::numbered;
 use crate::support::secret::{self, is_secret_pair, is_sensitive};
 
 /// The variables that a draft reads, each with the secret that it stands for, if that is known.
@@ -27,20 +28,13 @@ impl Variables {
     pub fn holding(&mut self, name: &str, value: &str) -> String {
         secret::register(value);
         let is_name = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let holders = std::env::vars_os()
-            .filter(|(_, held)| held == value)
-            .filter_map(|(name, _)| name.into_string().ok());
-        let holder =
-            holders.filter(is_name).filter(|name| is_sensitive(name) || secret::is_distinctive(value)).min();
-        let stem = format!(
-            "API_{}",
-            words(name).iter().filter(|word| !["x", "api"].contains(&word.as_str())).join("_").to_uppercase()
-        );
-        let mut free =
-            std::iter::once(stem.clone()).chain((2..usize::MAX).map(|number| format!("{stem}_{number}")));
-        let name = holder
-            .or_else(|| free.find(|name| self.0.get(name).is_none_or(|held| held.as_deref() == Some(value))));
-        let name = name.unwrap_or_default();
+        let holders = std::env::vars_os().filter(|(_, held)| held == value);
+        let holders = holders.filter_map(|(name, _)| name.into_string().ok()).filter(is_name);
+        let holder = holders.filter(|name| is_sensitive(name) || secret::is_distinctive(value)).min();
+        let stem = words(name).iter().filter(|word| !["x", "api"].contains(&word.as_str())).join("_");
+        let stem = format!("API_{}", stem.to_uppercase());
+        let is_free = |name: &String| self.0.get(name).is_none_or(|held| held.as_deref() == Some(value));
+        let name = holder.or_else(|| numbered(&stem, '_').find(is_free)).unwrap_or_default();
         self.0.insert(name.clone(), Some(value.to_owned()));
         format!("env.{name}")
     }
@@ -49,30 +43,23 @@ impl Variables {
     pub fn code_for(&mut self, name: &str, value: &str) -> Option<String> {
         let variable =
             Regex::new(r"^\$\{?([A-Za-z_]\w*)\}?$|^\{\{ *env\.(\w+) *\}\}$").expect("it is a constant");
-        match variable.captures(value).and_then(|found| found.get(1).or(found.get(2))) {
-            Some(found) => Some(self.named(found.as_str())),
-            None if is_sensitive(name)
-                || is_secret_pair(name, value)
-                || !secret::spelled_out(value).is_empty() =>
-            {
-                Some(self.holding(name, value))
-            }
-            None => None,
+        if let Some(found) = variable.captures(value).and_then(|found| found.get(1).or(found.get(2))) {
+            return Some(self.named(found.as_str()));
         }
+        let is_secret =
+            is_sensitive(name) || is_secret_pair(name, value) || !secret::spelled_out(value).is_empty();
+        is_secret.then(|| self.holding(name, value))
     }
 
     /// A header's value as a template. A scheme, such as `Bearer`, stays in the text.
     pub fn header(&mut self, name: &str, value: &str) -> String {
         let is_scheme =
             |word: &str| !word.is_empty() && word.len() < 12 && word.chars().all(|c| c.is_ascii_alphabetic());
-        match value
-            .split_once(' ')
-            .filter(|(scheme, _)| name.eq_ignore_ascii_case("authorization") && is_scheme(scheme))
-        {
-            Some((scheme, rest)) => format!("{scheme} {}", self.header("token", rest.trim())),
-            None => self
-                .code_for(name, value)
-                .map_or_else(|| plain_header(value), |code| format!("{{{{ {code} }}}}")),
+        match value.split_once(' ') {
+            Some((scheme, rest)) if name.eq_ignore_ascii_case("authorization") && is_scheme(scheme) => {
+                format!("{scheme} {}", self.header("token", rest.trim()))
+            }
+            _ => self.code_for(name, value).map_or(plain_header(value), |code| Piece::Code(code).json()),
         }
     }
 

@@ -70,18 +70,13 @@ fn split(text: &str) -> Result<Vec<String>> {
     let escaped = Regex::new(r"(\s)\$'((?:[^'\\]|\\.)*)'").expect("it is a constant");
     let text = escaped.replace_all(text, |found: &Captures| {
         let json = format!("\"{}\"", found[2].replace(r"\'", "'").replace('"', "\\\""));
-        format!(
-            "{}{}",
-            &found[1],
-            shell_words::quote(&serde_json::from_str(&json).unwrap_or(found[2].to_owned()))
-        )
+        let value = serde_json::from_str(&json).unwrap_or(found[2].to_owned());
+        format!("{}{}", &found[1], shell_words::quote(&value))
     });
     let ends = text.match_indices('\n').map(|(end, _)| end).filter(|end| !text[..*end].ends_with('\\'));
     let words = ends.chain([text.len()]).find_map(|end| shell_words::split(&text[..end]).ok());
-    let words = words.context("a quote is never closed")?.into_iter();
-    Ok(words
-        .take_while(|word| !word.starts_with(['|', '>']) && ![";", "&&"].contains(&word.as_str()))
-        .collect())
+    let ends_command = |word: &str| word.starts_with(['|', '>']) || [";", "&&"].contains(&word);
+    Ok(words.context("a quote is never closed")?.into_iter().take_while(|word| !ends_command(word)).collect())
 }
 
 fn parse(line: usize, text: &str) -> Result<Request> {
@@ -118,10 +113,8 @@ fn parse(line: usize, text: &str) -> Result<Request> {
             _ => url = Some(word),
         }
     }
-    ensure!(
-        !data.iter().any(|data| data.starts_with('@')),
-        "the body is in a file; paste it into the command"
-    );
+    let names_file = data.iter().any(|data| data.starts_with('@'));
+    ensure!(!names_file, "the body is in a file; paste it into the command");
     let url = url.context("the command has no URL")?;
     ensure!(!url.contains("$"), "the URL has a shell variable; write its value out");
     let url = Url::parse(&if url.contains("://") { url } else { format!("http://{url}") })
@@ -136,12 +129,6 @@ fn parse(line: usize, text: &str) -> Result<Request> {
         !is_implied(&name, value) && !DROPPED_HEADERS.iter().any(|dropped| name.starts_with(dropped))
     });
     let method = method.unwrap_or(if data.is_empty() { "GET" } else { "POST" }.to_owned());
-    Ok(Request {
-        line,
-        method,
-        url,
-        headers,
-        login: login.or(in_url),
-        body: (!data.is_empty()).then(|| data.join("&")),
-    })
+    let body = (!data.is_empty()).then(|| data.join("&"));
+    Ok(Request { line, method, url, headers, login: login.or(in_url), body })
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use self::command::Request;
 use super::Drafted;
-use super::body::{Piece, plain_url};
+use super::body::{Piece, basic_login, plain_url, quoted};
 use super::draft::{Draft, Step};
 use super::secrets::Variables;
 
@@ -17,33 +17,22 @@ const FILE: &str = "curl.toml";
 /// `name` is what errors call the text.
 pub fn draft(name: &str, text: &str, start: Option<&str>, database: Option<&str>) -> Result<Drafted> {
     let mut requests = command::parse_all(name, text)?;
-    let needs = || {
-        format!(
-            "{name} needs a POST or PUT that creates a document, then a GET that reads it, and the actions"
-        )
-    };
-    let read =
-        requests.remove(requests.iter().position(|request| request.method == "GET").with_context(needs)?);
-    ensure!(requests.len() > 1 && ["POST", "PUT"].contains(&requests[0].method.as_str()), needs());
+    let needs = format!(
+        "{name} needs a POST or PUT that creates a document, then a GET that reads it, and the actions"
+    );
+    let read = requests.iter().position(|request| request.method == "GET");
+    let read = requests.remove(read.with_context(|| needs.clone())?);
+    ensure!(requests.len() > 1 && ["POST", "PUT"].contains(&requests[0].method.as_str()), needs);
     let create = requests.remove(0);
-    for other in requests.iter().chain([&create]) {
-        ensure!(
-            other.url.origin() == read.url.origin(),
-            "{name}, line {}: all commands must go to one host",
-            other.line
-        );
-        ensure!(
-            other.method != "GET",
-            "{name}, line {}: this is a second GET; keep the one that shows the whole document",
-            other.line
-        );
+    for Request { line, method, url, .. } in requests.iter().chain([&create]) {
+        let place = format!("{name}, line {line}");
+        ensure!(url.origin() == read.url.origin(), "{place}: all commands must go to one host");
+        ensure!(method != "GET", "{place}: this is a second GET; keep the one that shows the whole document");
     }
     let (made, shown) = (create.segments(), read.segments());
     let shared = made.iter().zip(&shown).take_while(|(a, b)| a == b).count();
-    let key = shown
-        .get(shared)
-        .or(shown.last())
-        .with_context(|| format!("{name}, line {}: the read's path has no id", read.line))?;
+    let key = shown.get(shared).or(shown.last());
+    let key = key.with_context(|| format!("{name}, line {}: the read's path has no id", read.line))?;
     // The client names the document if the id is in the request that creates it.
     let is_named_by_client =
         made.contains(key) || create.body.as_ref().is_some_and(|body| body.contains(&format!("\"{key}\"")));
@@ -106,12 +95,9 @@ impl Writer<'_> {
             request.headers.iter().map(|(name, value)| (name.clone(), self.variables.header(name, value)));
         let mut headers = headers.collect_vec();
         if let Some((user, password)) = &request.login {
-            let user = self.variables.code_for("user", user).unwrap_or_else(|| super::body::quoted(user));
+            let user = self.variables.code_for("user", user).unwrap_or_else(|| quoted(user));
             let password = self.variables.code_for("password", password).unwrap_or_default();
-            headers.push((
-                "Authorization".to_owned(),
-                format!(r#"Basic {{{{ ({user} ~ ":" ~ {password}) | base64 }}}}"#),
-            ));
+            headers.push(("Authorization".to_owned(), basic_login(&user, &password)));
         }
         let body = request.body.as_ref().map(|body| match serde_json::from_str::<Value>(body) {
             Ok(json) => self.piece("", &json).json(),

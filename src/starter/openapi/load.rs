@@ -47,10 +47,9 @@ pub async fn load(place: &str, headers: &[(String, String)]) -> Result<Documents
                 }
                 _ => {
                     let name = mask_url(address.as_str());
-                    (
-                        name.clone(),
-                        download(&address, headers).await.with_context(|| format!("cannot read {name}"))?,
-                    )
+                    let text =
+                        download(&address, headers).await.with_context(|| format!("cannot read {name}"))?;
+                    (name, text)
                 }
             };
             let mut document = parse(&text).with_context(|| format!("{name} is neither JSON nor YAML"))?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::spec::{Operation, Spec, items, members, segments};
 use super::values::writable;
-use crate::starter::body::{Piece, member, plain_url};
+use crate::starter::body::{Piece, basic_login, member, plain_url};
 use crate::starter::draft::Step;
 use crate::starter::secrets::Variables;
 
@@ -24,38 +24,25 @@ pub struct Login {
 pub fn login(spec: &Spec<'_>, operation: Operation<'_>, prefix: &str, variables: &mut Variables) -> Login {
     let schemes = spec.root.get("securityDefinitions").unwrap_or(&spec.root["components"]["securitySchemes"]);
     let ways = items(operation.own.get("security").unwrap_or(&spec.root["security"]));
-    let is_awkward = |way: &&Value| {
-        members(way)
-            .filter(|(name, _)| schemes[name]["in"] == "cookie" || schemes[name]["in"] == "query")
-            .count()
-    };
+    let is_awkward = |name: &String| schemes[name]["in"] == "cookie" || schemes[name]["in"] == "query";
+    let awkwardness = |way| members(way).filter(|(name, _)| is_awkward(name)).count();
+    let easiest = ways.iter().min_by_key(|&way| (members(way).count() == 0, awkwardness(way)));
     let mut login = Login::default();
-    for (name, _) in ways
-        .iter()
-        .min_by_key(|way| (members(way).count() == 0, is_awkward(way)))
-        .into_iter()
-        .flat_map(members)
-    {
+    for (name, _) in easiest.into_iter().flat_map(members) {
         let scheme = &schemes[name];
         let field = scheme["name"].as_str().unwrap_or("Authorization");
-        if scheme["type"] == "basic"
-            || scheme["scheme"].as_str().is_some_and(|name| name.eq_ignore_ascii_case("basic"))
-        {
+        let http_scheme = scheme["scheme"].as_str().unwrap_or_default();
+        if scheme["type"] == "basic" || http_scheme.eq_ignore_ascii_case("basic") {
             let [user, password] = ["API_USER", "API_PASSWORD"].map(|name| variables.named(name));
-            login
-                .headers
-                .push((field.to_owned(), format!(r#"Basic {{{{ ({user} ~ ":" ~ {password}) | base64 }}}}"#)));
+            login.headers.push((field.to_owned(), basic_login(&user, &password)));
             continue;
         }
         let is_header = scheme["in"].is_null() || scheme["in"] == "header";
         if is_header && field.eq_ignore_ascii_case("authorization") {
             login.session = sign_in(spec, scheme, prefix, variables);
         }
-        let token = Piece::Code(if login.session.is_some() {
-            "token".to_owned()
-        } else {
-            variables.named("API_TOKEN")
-        });
+        let code = if login.session.is_some() { "token".to_owned() } else { variables.named("API_TOKEN") };
+        let token = Piece::Code(code);
         match scheme["in"].as_str() {
             Some("query") => login.query.push((field.to_owned(), token)),
             Some("cookie") => {
@@ -81,11 +68,8 @@ fn word_before(scheme: &Value) -> String {
 /// A request that trades a user's name and password for a token, if the service has one.
 fn sign_in(spec: &Spec<'_>, scheme: &Value, prefix: &str, variables: &mut Variables) -> Option<Step> {
     let named = scheme["flows"]["password"]["tokenUrl"].as_str().map(segments);
-    let mut posts = spec
-        .paths()
-        .filter(|path| !path.contains('{'))
-        .filter_map(|path| spec.operation(&segments(path), "POST"));
-    posts.find_map(|operation| {
+    spec.paths().filter(|path| !path.contains('{')).find_map(|path| {
+        let operation = spec.operation(&segments(path), "POST")?;
         let body = spec.body(operation).filter(|body| body.can_be_written())?;
         let fields = writable(spec, &body.schema);
         let has = |wanted: &&str| fields.iter().any(|(name, _)| name == wanted);
@@ -93,22 +77,18 @@ fn sign_in(spec: &Spec<'_>, scheme: &Value, prefix: &str, variables: &mut Variab
         let is_named = named.as_ref().is_some_and(|named| named.ends_with(&segments(operation.path)));
         let reply = spec.reply_schema(operation);
         let token = TOKEN_FIELDS.into_iter().find(|name| reply["properties"][name].is_object());
-        let is_sign_up = ["regist", "signup", "sign-up", "users"].iter().any(|word| {
-            operation.path.trim_end_matches('/').rsplit('/').next().is_some_and(|last| last.contains(word))
-        });
+        let last = segments(operation.path).pop().unwrap_or_default();
+        let is_sign_up = ["regist", "signup", "sign-up", "users"].iter().any(|word| last.contains(word));
         let token = token.filter(|_| !is_sign_up).or(is_named.then_some("access_token"))?;
         let grant = is_named.then(|| ("grant_type", Piece::Plain("password".into())));
         let secrets = [(user, "API_USER"), ("password", "API_PASSWORD")]
             .map(|(field, name)| (field, Piece::Code(variables.named(name))));
         let value = Piece::object(grant.into_iter().chain(secrets));
+        let content_type = body.is_form().then(|| ("Content-Type".to_owned(), body.content_type.clone()));
         Some(Step {
             method: "POST".to_owned(),
             url: format!("{prefix}{}", plain_url(operation.path)),
-            headers: body
-                .is_form()
-                .then(|| ("Content-Type".to_owned(), body.content_type.clone()))
-                .into_iter()
-                .collect(),
+            headers: Vec::from_iter(content_type),
             body: Some(if body.is_form() { value.form() } else { value.json() }),
             takes: vec![("let.token".to_owned(), member("body", token))],
         })

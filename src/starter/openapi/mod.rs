@@ -7,7 +7,7 @@ mod spec;
 mod values;
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use self::login::{Login, login};
 use self::resource::{Resource, could_call_out, creation};
@@ -20,14 +20,13 @@ use crate::support::secret::mask_url;
 
 const READY_WORDS: [&str; 6] = ["health", "healthz", "healthcheck", "ready", "readyz", "ping"];
 
-pub struct Options<'a> {
-    pub start: Option<&'a str>,
-    pub database: Option<&'a str>,
-    pub headers: &'a [(String, String)],
-}
-
-pub async fn draft(place: &str, options: &Options<'_>) -> Result<Drafted> {
-    let documents = load::load(place, options.headers).await?;
+pub async fn draft(
+    place: &str,
+    headers: &[(String, String)],
+    start: Option<&str>,
+    database: Option<&str>,
+) -> Result<Drafted> {
+    let documents = load::load(place, headers).await?;
     let (spec, place) = (Spec::new(&documents), mask_url(place));
     let has_version = spec.root.get("openapi").or(spec.root.get("swagger")).is_some();
     ensure!(
@@ -43,11 +42,8 @@ pub async fn draft(place: &str, options: &Options<'_>) -> Result<Drafted> {
         reads.filter_map(|path| spec.operation(&path, "GET")).unique_by(|read| read.path).collect_vec();
 
     let mut variables = Variables::default();
-    let given = options
-        .headers
-        .iter()
-        .map(|(name, value)| (name.clone(), variables.header(name, value)))
-        .collect_vec();
+    let given =
+        headers.iter().map(|(name, value)| (name.clone(), variables.header(name, value))).collect_vec();
     let first_create = reads.iter().find_map(|read| creation(&spec, &segments(read.path)));
     let login = match first_create.filter(|_| variables.is_empty()) {
         Some(operation) => login(&spec, operation, &prefix, &mut variables),
@@ -75,21 +71,16 @@ pub async fn draft(place: &str, options: &Options<'_>) -> Result<Drafted> {
                         && !segment.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
                 };
                 let file = names.take(&path.iter().filter(is_plain).tail(3).join("-")) + ".toml";
-                drafted
-                    .notes
-                    .extend((!gaps.is_empty()).then(|| format!("In {file}, fill in {}.", gaps.join(", "))));
+                if !gaps.is_empty() {
+                    drafted.notes.push(format!("In {file}, fill in {}.", gaps.join(", ")));
+                }
                 drafted.files.push((file, text));
             }
             Err(reason) => left_out.push(format!("{}: {reason}", read.path)),
         }
     }
-    left_out.extend(
-        documents
-            .foreign
-            .iter()
-            .unique()
-            .map(|address| format!("{}: it is on another host", mask_url(address))),
-    );
+    let foreign = documents.foreign.iter().unique();
+    left_out.extend(foreign.map(|address| format!("{}: it is on another host", mask_url(address))));
     let reasons = left_out.iter().map(|line| format!("\n  {line}")).join("");
     ensure!(
         !drafted.files.is_empty(),
@@ -101,14 +92,8 @@ pub async fn draft(place: &str, options: &Options<'_>) -> Result<Drafted> {
     for (file, _) in &drafted.files {
         suite.line(&format!("  \"{file}\","));
     }
-    suite.line("]");
-    if !left_out.is_empty() {
-        suite.line("").comment("Left out:");
-        for line in &left_out {
-            suite.comment(&format!("  {line}"));
-        }
-        drafted.notes.push(format!("Left out:{reasons}"));
-    }
+    suite.line("]").left_out(&left_out);
+    drafted.notes.extend((!left_out.is_empty()).then(|| format!("Left out:{reasons}")));
 
     let mut service = Draft::default();
     service.comment("What all the resources share.");
@@ -117,17 +102,12 @@ pub async fn draft(place: &str, options: &Options<'_>) -> Result<Drafted> {
     };
     let ready =
         spec.paths().filter(is_ready_path).find(|path| spec.operation(&segments(path), "GET").is_some());
-    service
-        .service(options.start, ready.map(|path| format!("{prefix}{path}")).as_deref(), options.database)
-        .line("\n[http]");
+    let ready = ready.map(|path| format!("{prefix}{path}"));
+    service.service(start, ready.as_deref(), database).line("\n[http]");
     // Any other address in the file may be that of the live service, which a test must never write to unasked.
-    let local = [Some(&documents.main), server.as_ref()]
-        .into_iter()
-        .flatten()
-        .find(|address| load::is_loopback(address));
-    match local.filter(|_| options.start.is_none()) {
+    match chain!([&documents.main], &server).find(|address| load::is_loopback(address)) {
+        _ if start.is_some() => {}
         Some(address) => { service.set("base_url", &address.origin().ascii_serialization()); }
-        None if options.start.is_some() => {}
         None => drafted.notes.push("Say where a test copy of the service runs: with --db URL, or in service.toml with `base_url` or [service].".to_owned()),
     }
     service.headers(&[given, login.headers].concat()).section("session", login.session.as_slice());

@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::spec::{Body, Operation, Spec, members, pattern, placeholder, segments};
-use super::values::{NoValue, Picker, Purpose, is_required, writable};
-use crate::starter::body::{Piece, member, plain_url, words};
+use super::values::{NoValue, Picked, Picker, Purpose, is_required, writable};
+use crate::starter::body::{Piece, member, plain_header, plain_url, words};
 use crate::starter::draft::{Draft, Step};
 use crate::support::source::GAP;
 
@@ -85,26 +85,19 @@ impl<'a> Resource<'a> {
     pub fn draft(mut self, read: Operation<'a>) -> Result<(String, Vec<String>), LeftOut> {
         let path = segments(read.path);
         let mut create = Vec::new();
-        for (index, name) in
-            path.iter().enumerate().filter_map(|(index, segment)| Some((index, placeholder(segment)?)))
-        {
+        let parameters = self.spec.parameters(read, "path");
+        for (index, segment) in path.iter().enumerate() {
+            let Some(name) = placeholder(segment) else { continue };
             let (own, is_last) = (&path[..=index], index + 1 == path.len());
-            let schema = self
-                .spec
-                .parameters(read, "path")
-                .into_iter()
-                .find(|known| known.0 == name)
-                .map(|known| known.2);
+            let schema =
+                parameters.iter().find(|known| known.0 == name).map_or(&Value::Null, |known| &known.2);
             let variable = if is_last { "key".to_owned() } else { format!("parent{}", self.keys.len() + 1) };
-            match creation(self.spec, own)
-                .map(|operation| self.create(operation, name, &schema.unwrap_or_default(), variable))
-            {
+            match creation(self.spec, own).map(|operation| self.create(operation, name, schema, variable)) {
                 Some(Ok(step)) => create.push(step),
                 Some(Err(reason)) if is_last => return Err(reason),
                 _ => {
-                    let gap =
-                        self.picker.gap(name, &format!("the {{{name}}} of an existing /{}", own.join("/")));
-                    self.keys.push(gap);
+                    let hint = format!("the {{{name}}} of an existing /{}", own.join("/"));
+                    self.keys.push(self.picker.gap(name, &hint));
                 }
             }
         }
@@ -127,12 +120,7 @@ impl<'a> Resource<'a> {
         for (name, steps) in &actions {
             draft.action(name, steps);
         }
-        if !self.left_out.is_empty() {
-            draft.line("").comment("Left out:");
-            for line in &self.left_out {
-                draft.comment(&format!("  {line}"));
-            }
-        }
+        draft.left_out(&self.left_out);
         Ok((draft.text, self.picker.gaps.into_iter().map(|(name, _)| name).collect()))
     }
 
@@ -152,9 +140,8 @@ impl<'a> Resource<'a> {
         for (name, schema) in writable(self.spec, sent).into_iter().take(2 * MOST_FIELDS) {
             let is_wanted = schema["type"] == "boolean" || ["name", "title"].contains(&name);
             if is_wanted && schema["default"].is_null() && !is_required(sent, name) {
-                fields.extend(
-                    self.picker.pick(name, &schema, Purpose::Create, 1).ok().map(|value| (name, value)),
-                );
+                let value = self.picker.pick(name, &schema, Purpose::Create, 1);
+                fields.extend(value.ok().map(|value| (name, value)));
             }
         }
         let value = body.is_some().then(|| Piece::object(fields));
@@ -177,15 +164,11 @@ impl<'a> Resource<'a> {
         let last_word =
             words(parameter).pop().map(|word| word.replace("index", "number")).unwrap_or_default();
         let field = [parameter, &last_word].into_iter().chain(KEY_NAMES).find(fits);
-        let code = match field {
-            None if members(&self.spec.reply(operation)["headers"])
-                .any(|(name, _)| name.eq_ignore_ascii_case("location")) =>
-            {
-                "headers.location | split('/') | select | last".to_owned()
-            }
-            _ => {
-                member(&wrapper.map_or("body".to_owned(), |name| member("body", name)), field.unwrap_or("id"))
-            }
+        let mut headers = members(&self.spec.reply(operation)["headers"]);
+        let code = if field.is_none() && headers.any(|(name, _)| name.eq_ignore_ascii_case("location")) {
+            "headers.location | split('/') | select | last".to_owned()
+        } else {
+            member(&wrapper.map_or("body".to_owned(), |name| member("body", name)), field.unwrap_or("id"))
         };
         step.takes.push((format!("let.{variable}"), code));
         self.keys.push(variable);
@@ -195,62 +178,48 @@ impl<'a> Resource<'a> {
 
     fn actions(&mut self, read: Operation<'a>, path: &[&str]) -> Vec<(String, Vec<Step>)> {
         let shown = self.spec.reply_schema(read);
-        let mut wanted: Vec<(String, Operation<'a>, Result<Option<Piece>, LeftOut>)> = Vec::new();
-        let update = ["PATCH", "PUT"].into_iter().filter_map(|method| self.spec.operation(path, method));
-        if let Some((operation, body)) = update
-            .filter_map(|operation| Some((operation, self.spec.body(operation)?)))
-            .find(|(_, body)| body.can_be_written())
-        {
-            wanted.extend(
-                self.fields(&body, &shown)
-                    .into_iter()
-                    .map(|(name, value)| (name, operation, value.map(Some))),
-            );
+        let mut wanted: Vec<(String, Operation<'a>, Result<Option<Piece>, NoValue>)> = Vec::new();
+        let update = ["PATCH", "PUT"].into_iter().find_map(|method| {
+            let operation = self.spec.operation(path, method)?;
+            Some((operation, self.spec.body(operation).filter(Body::can_be_written)?))
+        });
+        if let Some((operation, body)) = update {
+            for (name, value) in self.fields(&body, &shown) {
+                wanted.push((name, operation, value.map(Some)));
+            }
         }
         let own = pattern(path);
-        let below = self
-            .spec
-            .paths()
-            .map(segments)
-            .filter(|other| other.len() == path.len() + 1 && pattern(&other[..path.len()]) == own);
+        let is_below =
+            |other: &Vec<&str>| other.len() == path.len() + 1 && pattern(&other[..path.len()]) == own;
+        let below = self.spec.paths().map(segments).filter(is_below);
         for (count, other) in below.filter(|other| placeholder(other[path.len()]).is_none()).enumerate() {
             let name = other[path.len()];
-            let Some(operation) =
-                ["POST", "PATCH", "PUT"].into_iter().find_map(|method| self.spec.operation(&other, method))
-            else {
-                continue;
-            };
+            let offered = |method| self.spec.operation(&other, method);
+            let Some(operation) = ["POST", "PATCH", "PUT"].into_iter().find_map(offered) else { continue };
             let is_in_read = members(&shown["properties"])
                 .any(|(field, _)| words(field).iter().any(|word| words(name).contains(word)));
-            let reason = match () {
-                () if could_call_out(&[name]) => "it could make the service call out",
-                () if self.spec.operation(&other, "GET").is_some() && !is_in_read => {
-                    "the read does not seem to show it"
-                }
-                () if count >= 2 * MOST_SUB_PATHS || wanted.len() >= MOST_FIELDS + MOST_SUB_PATHS => {
-                    "there are enough actions to begin with"
-                }
-                () => {
-                    let value = self
-                        .spec
-                        .body(operation)
-                        .map(|body| self.picker.pick("", &body.schema, Purpose::Argument, 0));
-                    let is_taken = wanted.iter().any(|(field, ..)| field == name);
-                    let name =
-                        if is_taken { format!("{} {name}", operation.method) } else { name.to_owned() };
-                    wanted.push((name, operation, value.transpose().map_err(LeftOut::from)));
-                    continue;
-                }
+            let reason = if could_call_out(&[name]) {
+                "it could make the service call out"
+            } else if offered("GET").is_some() && !is_in_read {
+                "the read does not seem to show it"
+            } else if count >= 2 * MOST_SUB_PATHS || wanted.len() >= MOST_FIELDS + MOST_SUB_PATHS {
+                "there are enough actions to begin with"
+            } else {
+                let body = self.spec.body(operation);
+                let value = body.map(|body| self.picker.pick("", &body.schema, Purpose::Argument, 0));
+                let is_taken = wanted.iter().any(|(field, ..)| field == name);
+                let name = if is_taken { format!("{} {name}", operation.method) } else { name.to_owned() };
+                wanted.push((name, operation, value.transpose()));
+                continue;
             };
             self.left_out.push(format!("{} {}: {reason}", operation.method, operation.path));
         }
-        wanted.extend(
-            self.spec.operation(path, "DELETE").map(|operation| ("delete".to_owned(), operation, Ok(None))),
-        );
+        let delete = self.spec.operation(path, "DELETE");
+        wanted.extend(delete.map(|operation| ("delete".to_owned(), operation, Ok(None))));
 
         let mut actions = Vec::new();
         for (name, operation, value) in wanted {
-            match value.and_then(|value| self.with_token(read, operation, value)) {
+            match value.map_err(LeftOut::from).and_then(|value| self.with_token(read, operation, value)) {
                 Ok(steps) => actions.push((name, steps)),
                 Err(reason) => self.left_out.push(format!("{name}: {reason}")),
             }
@@ -259,7 +228,7 @@ impl<'a> Resource<'a> {
     }
 
     /// A body for each field that can be set and read back.
-    fn fields(&mut self, body: &Body, shown: &Value) -> Vec<(String, Result<Piece, LeftOut>)> {
+    fn fields(&mut self, body: &Body, shown: &Value) -> Vec<(String, Picked)> {
         let is_shown = |name: &str, schema: &Value| {
             schema["writeOnly"] != true
                 && (shown["properties"].is_null() || shown["properties"][name].is_object())
@@ -270,7 +239,7 @@ impl<'a> Resource<'a> {
         });
         let (mut bodies, mut surplus) = (Vec::new(), Vec::new());
         for (name, schema) in fields {
-            if bodies.iter().filter(|(_, body): &&(_, Result<_, _>)| body.is_ok()).count() == MOST_FIELDS {
+            if bodies.iter().filter(|(_, body): &&(_, Picked)| body.is_ok()).count() == MOST_FIELDS {
                 surplus.push(name);
                 continue;
             }
@@ -278,7 +247,7 @@ impl<'a> Resource<'a> {
                 let others = self.picker.required(&body.schema, Purpose::Create, 0, name)?;
                 Ok(Piece::object(others.into_iter().chain([(name, value)])))
             });
-            bodies.push((name.to_owned(), whole.map_err(LeftOut::from)));
+            bodies.push((name.to_owned(), whole));
         }
         self.left_out
             .extend((!surplus.is_empty()).then(|| format!("further fields: {}", surplus.join(", "))));
@@ -293,12 +262,8 @@ impl<'a> Resource<'a> {
         value: Option<Piece>,
     ) -> Result<Vec<Step>, LeftOut> {
         let mut step = self.step(operation, value, Purpose::Argument)?;
-        if !self
-            .spec
-            .parameters(operation, "header")
-            .iter()
-            .any(|(name, ..)| name.eq_ignore_ascii_case("if-match"))
-        {
+        let headers = self.spec.parameters(operation, "header");
+        if !headers.iter().any(|(name, ..)| name.eq_ignore_ascii_case("if-match")) {
             return Ok(vec![step]);
         }
         step.headers.insert(0, ("If-Match".to_owned(), "{{ headers.etag }}".to_owned()));
@@ -317,21 +282,17 @@ impl<'a> Resource<'a> {
                 Some(code) => Piece::Code(code.clone()).form(),
                 None => plain_url(segment),
             });
-        let mut step = Step {
-            method: operation.method.to_owned(),
-            url: format!("{}{}", self.prefix, path.format("/")),
-            ..Step::default()
-        };
+        let url = format!("{}{}", self.prefix, path.format("/"));
+        let mut step = Step { method: operation.method.to_owned(), url, ..Step::default() };
+        let required = |place| self.spec.parameters(operation, place).into_iter().filter(|known| known.1);
         let mut query = self.query.iter().map(|(name, value)| (name.as_str(), value.clone())).collect_vec();
-        for (name, _, schema) in self.spec.parameters(operation, "query").into_iter().filter(|known| known.1)
-        {
+        for (name, _, schema) in required("query") {
             query.push((name, self.picker.needed(name, &schema, purpose, 1)?));
         }
         if !query.is_empty() {
             step.url = format!("{}?{}", step.url, Piece::object(query).form());
         }
-        for (name, _, schema) in self.spec.parameters(operation, "header").into_iter().filter(|known| known.1)
-        {
+        for (name, _, schema) in required("header") {
             if !["if-match", "authorization", "content-type"].contains(&name.to_lowercase().as_str()) {
                 step.headers.push((name.to_owned(), self.picker.needed(name, &schema, purpose, 1)?.header()));
             }
@@ -341,10 +302,9 @@ impl<'a> Resource<'a> {
                 return Err(LeftOut::Body(body.content_type));
             }
             step.body = Some(if body.is_form() { value.form() } else { value.json() });
-            step.headers.extend(
-                (!body.is_plain_json())
-                    .then(|| ("Content-Type".to_owned(), Piece::Plain(body.content_type.into()).header())),
-            );
+            if !body.is_plain_json() {
+                step.headers.push(("Content-Type".to_owned(), plain_header(&body.content_type)));
+            }
         }
         Ok(step)
     }

@@ -109,18 +109,11 @@ impl<'a> Spec<'a> {
         Some(Operation { path, method, own: shared.get(method.to_lowercase())?, shared })
     }
 
-    fn follow<'v>(&self, value: &'v Value) -> &'v Value
-    where
-        'a: 'v,
-    {
-        let target = |value: &&'v Value| {
+    fn follow(&self, value: &'a Value) -> &'a Value {
+        let target = |value: &&'a Value| {
             let (file, pointer) = value["$ref"].as_str()?.split_once('#')?;
-            let found = self
-                .documents
-                .all
-                .get(file)
-                .and_then(|file| file.pointer(&percent_decode_str(pointer).decode_utf8_lossy()));
-            Some(found.unwrap_or(&Value::Null))
+            let pointer = percent_decode_str(pointer).decode_utf8_lossy();
+            Some(self.documents.all.get(file).and_then(|file| file.pointer(&pointer)).unwrap_or(&Value::Null))
         };
         std::iter::successors(Some(value), target).take(DEEPEST).last().unwrap_or(value)
     }
@@ -179,10 +172,8 @@ impl<'a> Spec<'a> {
             let required = fields.iter().filter(|field| field.1).map(|field| field.0).collect_vec();
             let has_file = fields.iter().any(|field| field.2["type"] == "file");
             let properties: Value = fields.iter().map(|(name, _, schema)| (*name, schema.clone())).collect();
-            return body(
-                if has_file { "multipart/form-data" } else { FORM },
-                json!({"properties": properties, "required": required}),
-            );
+            let content_type = if has_file { "multipart/form-data" } else { FORM };
+            return body(content_type, json!({"properties": properties, "required": required}));
         }
         let offers = members(&self.follow(&operation.own["requestBody"])["content"]);
         let offers = offers.filter_map(|(name, offer)| {

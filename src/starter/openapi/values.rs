@@ -30,6 +30,8 @@ pub enum Purpose {
     Argument,
 }
 
+pub type Picked = Result<Piece, NoValue>;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NoValue {
     #[error("`{0}` could make the service call out")]
@@ -65,13 +67,7 @@ impl Picker<'_> {
     }
 
     /// A value that the request cannot do without. Only one that could make the service call out is refused.
-    pub fn needed(
-        &mut self,
-        name: &str,
-        schema: &Value,
-        purpose: Purpose,
-        depth: usize,
-    ) -> Result<Piece, NoValue> {
+    pub fn needed(&mut self, name: &str, schema: &Value, purpose: Purpose, depth: usize) -> Picked {
         match self.pick(name, schema, purpose, depth) {
             Err(NoValue::Unknown(name, what)) => Ok(Piece::Code(self.gap(&name, what))),
             picked => picked,
@@ -86,41 +82,30 @@ impl Picker<'_> {
         depth: usize,
         except: &str,
     ) -> Result<Vec<(&'s str, Piece)>, NoValue> {
-        let required = writable(self.spec, schema)
-            .into_iter()
-            .filter(|(name, _)| is_required(schema, name) && *name != except);
-        required
-            .map(|(name, property)| Ok((name, self.needed(name, &property, purpose, depth + 1)?)))
+        let mut fields = writable(self.spec, schema);
+        fields.retain(|(name, _)| is_required(schema, name) && *name != except);
+        fields
+            .iter()
+            .map(|(name, field)| Ok((*name, self.needed(name, field, purpose, depth + 1)?)))
             .collect()
     }
 
-    pub fn pick(
-        &mut self,
-        name: &str,
-        schema: &Value,
-        purpose: Purpose,
-        depth: usize,
-    ) -> Result<Piece, NoValue> {
+    pub fn pick(&mut self, name: &str, schema: &Value, purpose: Purpose, depth: usize) -> Picked {
         let (words, format) = (words(name), schema["format"].as_str().unwrap_or_default());
         let last = words.last().map_or("", String::as_str);
         let unknown = |what| Err(NoValue::Unknown(name.to_owned(), what));
         let kind =
             schema["type"].as_str().unwrap_or(if schema["enum"].is_array() { "string" } else { "object" });
         let is_mail = format == "email" || last == "email";
-        if ADDRESS_FORMATS.contains(&format)
-            || ADDRESS_WORDS.contains(&last)
-            || is_mail && purpose == Purpose::Set
-        {
+        let is_address = ADDRESS_FORMATS.contains(&format) || ADDRESS_WORDS.contains(&last);
+        if is_address || is_mail && purpose == Purpose::Set {
             return Err(NoValue::CallsOut(name.to_owned()));
         }
         if let Some(choice) = schema.get("const").map(Piece::from).or_else(|| choose(schema, purpose)) {
             return Ok(choice);
         }
-        let example = schema
-            .get("example")
-            .or(schema["examples"].get(0))
-            .or(schema.get("default"))
-            .filter(|example| !example.is_null());
+        let example = schema.get("example").or(schema["examples"].get(0)).or(schema.get("default"));
+        let example = example.filter(|example| !example.is_null());
         match kind {
             _ if schema["unknown"] == true || depth > DEEPEST => {
                 unknown("a value whose schema could not be followed")
@@ -132,16 +117,14 @@ impl Picker<'_> {
                 unknown("a secret, which the guard should read from `env`")
             }
             "boolean" => Ok(Piece::Plain(json!((schema["default"] == true) == (purpose == Purpose::Create)))),
-            "integer" | "number" if purpose == Purpose::Argument || purpose == Purpose::Set => {
-                Ok(number(schema, purpose))
+            "integer" | "number" => match (purpose, example) {
+                (Purpose::Create, Some(example)) => Ok(example.into()),
+                _ => Ok(number(schema, purpose)),
+            },
+            "array" => {
+                let item = self.pick(name, &self.spec.schema(&schema["items"]), purpose, depth + 1)?;
+                Ok(Piece::List(vec![item]))
             }
-            "integer" | "number" => Ok(example.map_or_else(|| number(schema, purpose), Piece::from)),
-            "array" => Ok(Piece::List(vec![self.pick(
-                name,
-                &self.spec.schema(&schema["items"]),
-                purpose,
-                depth + 1,
-            )?])),
             "string" if is_mail => Ok(Piece::Code(format!(r#"id{} ~ "@example.com""#, racer(purpose)))),
             "string" => match (formatted(format, purpose), example) {
                 (Some(formatted), _) => Ok(formatted),
@@ -155,13 +138,7 @@ impl Picker<'_> {
         }
     }
 
-    fn object(
-        &mut self,
-        name: &str,
-        schema: &Value,
-        purpose: Purpose,
-        depth: usize,
-    ) -> Result<Piece, NoValue> {
+    fn object(&mut self, name: &str, schema: &Value, purpose: Purpose, depth: usize) -> Picked {
         let mut picked = self.required(schema, purpose, depth, "")?;
         let properties = writable(self.spec, schema);
         if properties.is_empty() && purpose != Purpose::Create {
@@ -239,23 +216,18 @@ fn formatted(format: &str, purpose: Purpose) -> Option<Piece> {
 
 /// A name may have to be unique among all documents, so it has the document's id in it.
 fn text(name: &str, schema: &Value, purpose: Purpose, is_name: bool) -> Piece {
-    let (shortest, longest) = (
-        schema["minLength"].as_u64().unwrap_or(0).min(1000),
-        schema["maxLength"].as_u64().unwrap_or(u64::MAX),
-    );
+    let shortest = schema["minLength"].as_u64().unwrap_or(0).min(1000);
+    let longest = schema["maxLength"].as_u64().unwrap_or(u64::MAX);
     let stem = match is_name || purpose == Purpose::Create {
         true => "id".to_owned(),
         false => quoted(&name.chars().filter(char::is_ascii_alphabetic).take(8).collect::<String>()),
     };
-    let padding = if shortest > 1 {
-        format!("{} ~ ", quoted(&"x".repeat(shortest as usize - 1)))
-    } else {
-        String::new()
-    };
-    let code = format!("{padding}{stem}{}", racer(purpose));
-    Piece::Code(if longest < ID_LENGTH + shortest + 2 {
-        format!(r#"({code} ~ "")[-{longest}:]"#)
-    } else {
-        code
-    })
+    let mut code = stem + racer(purpose);
+    if shortest > 1 {
+        code = format!("{} ~ {code}", quoted(&"x".repeat(shortest as usize - 1)));
+    }
+    if longest < ID_LENGTH + shortest + 2 {
+        code = format!(r#"({code} ~ "")[-{longest}:]"#);
+    }
+    Piece::Code(code)
 }
