@@ -160,16 +160,9 @@ impl Harness {
         let folder = RunFolder::create(self.out.as_deref())?;
         let mut summary = Summary::new(self.seed.to_string(), String::new());
         let end = self.duration.map(|duration| tokio::time::Instant::now() + duration);
-        let ran = Run {
-            folder: folder.path(),
-            seed: self.seed,
-            end,
-            interrupt,
-            progress: &Quiet,
-            notes: Default::default(),
-        }
-        .all(matrix, &mut summary)
-        .await;
+        let (seed, notes) = (self.seed, Default::default());
+        let run = Run { folder: folder.path(), seed, end, interrupt, progress: &Quiet, notes };
+        let ran = run.all(matrix, &mut summary).await;
         files::save(&summary, folder.path())?;
         ran?;
         Ok(Report { summary, folder: folder.path().to_owned() })

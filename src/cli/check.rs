@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::options::arguments;
 use super::output::{OutputArgs, publish};
 use crate::check::{AnomalyKind, AppliedRule, Model};
 use crate::history::{History, Layout, Order, parse_value};
@@ -51,7 +52,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let started = Instant::now();
-    let mut summary = Summary::new(String::new(), shell_words::join(command_words()));
+    let mut summary = Summary::new(String::new(), format!("lostwrite {}", shell_words::join(arguments())));
     let folder = args.output.out.as_deref().map(|out| RunFolder::create(Some(out))).transpose()?;
     let (mut history, spool) = read(args, folder.as_ref())?;
     let options = Options {
@@ -75,11 +76,6 @@ pub fn run(args: &Args) -> Result<Exit> {
     summary.cells.push(cell);
     summary.seconds = started.elapsed().as_secs_f64();
     publish(&summary, folder.as_ref(), args.output.json)
-}
-
-fn command_words() -> impl Iterator<Item = String> {
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    std::iter::once("lostwrite".to_owned()).chain(words)
 }
 
 /// A pipe can be read only once, so if it is to be kept, it goes through a nameless file.
@@ -142,6 +138,8 @@ fn judge(history: &History, options: Options, path: &Path) -> Result<Cell> {
     let header = |field: &str| history.header[field].as_str().map(str::to_owned);
     let file =
         path.file_name().filter(|name| *name != "-").map_or("stdin".into(), |name| name.to_string_lossy());
+    let has_rule = options.model == Model::Properties && history.first_lines.write().is_some();
+    let why = if history.order() == Order::Timestamp { "its writes have `ts`" } else { "no write has `ts`" };
     let mut cell = Cell {
         number: 1,
         target: "history".to_owned(),
@@ -149,12 +147,7 @@ fn judge(history: &History, options: Options, path: &Path) -> Result<Cell> {
         guard: header("guard").unwrap_or_else(|| file.into_owned()),
         workload: header("workload").unwrap_or_else(|| options.model.to_string()),
         model: options.model,
-        rule: (options.model == Model::Properties)
-            .then(|| match history.order() {
-                Order::Timestamp => AppliedRule::new(Order::Timestamp, "its writes have `ts`"),
-                Order::Arrival => AppliedRule::new(Order::Arrival, "no write has `ts`"),
-            })
-            .filter(|_| history.first_lines.write().is_some()),
+        rule: has_rule.then(|| AppliedRule::new(history.order(), why)),
         clients: history.process_count(),
         allowed: options.allow,
         rounds: 1,

@@ -43,5 +43,5 @@ pub async fn run(args: Args) -> Result<Exit> {
     let matrix =
         Matrix::of(&suite, &Overrides { explore: Some(args.writes.into()), ..args.subject.overrides() })?;
     let seed = args.seed.map(|seed| seed.to_string()).unwrap_or_default();
-    run_and_publish(matrix, Summary::new(seed, command_line()), args.duration, &args.output).await
+    run_and_publish((matrix, Summary::new(seed, command_line()), args.duration), &args.output).await
 }

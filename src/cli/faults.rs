@@ -23,12 +23,8 @@ pub struct FaultArgs {
 impl FaultArgs {
     pub fn faults(&self) -> Vec<Fault> {
         let pair = self.cause.clone().zip(self.heal.clone());
-        let commands = pair.map(|(cause, heal)| Commands {
-            cause,
-            heal,
-            confirm: self.confirm.clone(),
-            ..Commands::default()
-        });
+        let confirm = self.confirm.clone();
+        let commands = pair.map(|(cause, heal)| Commands { cause, heal, confirm, ..Commands::default() });
         self.fault.iter().cloned().chain(commands.map(Fault::from)).collect()
     }
 }

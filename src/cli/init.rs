@@ -48,59 +48,49 @@ enum Starter {
 
 macro_rules! starter {
     ($name:literal) => {
-        ($name, include_str!(concat!("../../examples/starters/", $name)))
+        ($name, include_str!(concat!("../../examples/starters/", $name)).to_owned())
     };
 }
 
 type Files = Vec<(&'static str, String)>;
 
 impl Starter {
-    /// Its files, and the command that runs it.
-    fn contents(self) -> Result<(Files, &'static str)> {
-        let plain = |(name, text): (&'static str, &str)| vec![(name, text.to_owned())];
-        let json = || with_schema(starter!("json.toml"), Kind::Guard);
+    fn files(self) -> Result<Files> {
+        let guard = |file| with_schema(file, Kind::Guard);
         Ok(match self {
-            Self::Sql => (json()?, "lostwrite run --guard json.toml"),
-            Self::Columns => {
-                (with_schema(starter!("columns.toml"), Kind::Guard)?, "lostwrite run --guard columns.toml")
+            Self::Sql => guard(starter!("json.toml"))?,
+            Self::Columns => guard(starter!("columns.toml"))?,
+            Self::Mongodb => guard(starter!("mongodb.toml"))?,
+            Self::Workload => with_schema(starter!("workload.toml"), Kind::Workload)?,
+            Self::Http => [guard(starter!("http.toml"))?, vec![starter!("http_service.py")]].concat(),
+            Self::Actions => {
+                [guard(starter!("actions.toml"))?, vec![starter!("actions_service.py")]].concat()
             }
-            Self::Mongodb => {
-                (with_schema(starter!("mongodb.toml"), Kind::Guard)?, "lostwrite run --guard mongodb.toml")
-            }
-            Self::Workload => (
-                with_schema(starter!("workload.toml"), Kind::Workload)?,
-                "lostwrite run --guard per-key-timestamp --workload workload.toml",
-            ),
-            Self::Http => (
-                [with_schema(starter!("http.toml"), Kind::Guard)?, plain(starter!("http_service.py"))]
-                    .concat(),
-                "lostwrite run --guard http.toml",
-            ),
-            Self::Actions => (
-                [with_schema(starter!("actions.toml"), Kind::Guard)?, plain(starter!("actions_service.py"))]
-                    .concat(),
-                "lostwrite run --guard actions.toml",
-            ),
-            Self::Program => (
-                [plain(starter!("adapter.py")), plain(starter!("actions_adapter.py"))].concat(),
-                "lostwrite run --exec 'python3 adapter.py devices.db'",
-            ),
-            Self::Rust => (
-                vec![
-                    ("rust-client/Cargo.toml", manifest()),
-                    ("rust-client/tests/client.rs", starter!("client.rs").1.to_owned()),
-                ],
-                "cargo test --manifest-path rust-client/Cargo.toml",
-            ),
-            Self::Suite => (
-                [with_schema(starter!("suite.toml"), Kind::Suite)?, json()?].concat(),
-                "lostwrite run suite.toml",
-            ),
+            Self::Program => vec![starter!("adapter.py"), starter!("actions_adapter.py")],
+            Self::Rust => vec![
+                ("rust-client/Cargo.toml", manifest()),
+                ("rust-client/tests/client.rs", starter!("client.rs").1),
+            ],
+            Self::Suite => [with_schema(starter!("suite.toml"), Kind::Suite)?, Self::Sql.files()?].concat(),
         })
+    }
+
+    fn command(self) -> &'static str {
+        match self {
+            Self::Sql => "lostwrite run --guard json.toml",
+            Self::Columns => "lostwrite run --guard columns.toml",
+            Self::Mongodb => "lostwrite run --guard mongodb.toml",
+            Self::Workload => "lostwrite run --guard per-key-timestamp --workload workload.toml",
+            Self::Http => "lostwrite run --guard http.toml",
+            Self::Actions => "lostwrite run --guard actions.toml",
+            Self::Program => "lostwrite run --exec 'python3 adapter.py devices.db'",
+            Self::Rust => "cargo test --manifest-path rust-client/Cargo.toml",
+            Self::Suite => "lostwrite run suite.toml",
+        }
     }
 }
 
-fn with_schema((name, text): (&'static str, &str), kind: Kind) -> Result<Files> {
+fn with_schema((name, text): (&'static str, String), kind: Kind) -> Result<Files> {
     let schema = kind.file_name();
     Ok(vec![(name, format!("#:schema ./{schema}\n\n{text}")), (schema, kind.schema()?)])
 }
@@ -124,26 +114,23 @@ tokio = {{ version = "1", features = ["macros", "rt"] }}
 
 pub fn run(args: &Args) -> Result<Exit> {
     let starters = if args.kind.is_some() { args.kind.as_slice() } else { Starter::value_variants() };
-    let contents: Vec<_> = starters.iter().map(|starter| starter.contents()).try_collect()?;
+    let files: Vec<Files> = starters.iter().map(|starter| starter.files()).try_collect()?;
     let (mut text, mut kept) = (String::new(), Vec::new());
-    for (name, content) in contents.iter().flat_map(|(files, _)| files).unique_by(|(name, _)| name) {
+    for (name, content) in files.iter().flatten().unique_by(|(name, _)| name) {
         match write_new(Path::new(name), content).with_context(|| format!("cannot write {name}"))? {
             true => writeln!(text, "wrote {name}")?,
             false => kept.push(*name),
         }
     }
-    ensure!(
-        !text.is_empty(),
-        "these are already here, and lostwrite overwrites nothing: {}",
-        kept.join(", ")
-    );
+    let taken = kept.join(", ");
+    ensure!(!text.is_empty(), "these are already here, and lostwrite overwrites nothing: {taken}");
     for name in kept {
         writeln!(text, "kept  {name}, which was already here")?;
     }
     text += "\nRun it as it is, and then make it yours:\n";
-    for (starter, (_, command)) in starters.iter().zip(&contents) {
+    for starter in starters {
         let about = starter.to_possible_value().and_then(|value| value.get_help().cloned());
-        writeln!(text, "\n  # {}\n  {command}", about.unwrap_or_default())?;
+        writeln!(text, "\n  # {}\n  {}", about.unwrap_or_default(), starter.command())?;
     }
     print(&text).map(|()| Exit::Success)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::output::{print, tell};
+use super::output::{print, tell, without_controls};
 use crate::database::Database;
 use crate::starter::{curl, openapi};
 use crate::support::exit::Exit;
@@ -73,22 +73,14 @@ pub async fn run(origin: &Origin) -> Result<Exit> {
         }
     };
     // The files refer to each other, so half of them would be of no use.
-    let taken = drafted
-        .files
-        .iter()
-        .map(|(name, _)| name)
-        .filter(|name| Path::new(name).symlink_metadata().is_ok())
-        .join(", ");
+    let names = drafted.files.iter().map(|(name, _)| name);
+    let taken = names.filter(|name| Path::new(name).symlink_metadata().is_ok()).join(", ");
     ensure!(taken.is_empty(), "these are already here, and lostwrite overwrites nothing: {taken}");
     for (name, text) in &drafted.files {
         std::fs::write(name, text).with_context(|| format!("cannot write {name}"))?;
         print(&format!("wrote {name}\n"))?;
     }
-    let notes = drafted
-        .notes
-        .iter()
-        .map(|note| format!("\n{}\n", note.replace(|c: char| c.is_control() && c != '\n', " ")))
-        .join("");
+    let notes = drafted.notes.iter().map(|note| format!("\n{}\n", without_controls(note))).join("");
     print(&format!("{notes}\nThis is a draft. Read it, correct it, and then:\n\n  {}\n", drafted.command))?;
     Ok(Exit::Success)
 }

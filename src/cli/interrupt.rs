@@ -16,9 +16,13 @@ pub fn interrupt() -> Result<CancellationToken> {
 fn watch_signals() -> Result<CancellationToken> {
     // On a thread of its own, since the command's may be waiting for a server to stop.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    // `nohup` starts us with SIGHUP ignored, and then it has to stay so.
+    // SAFETY: this installs no handler, and the old one is only compared.
+    let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) };
+    let is_under_nohup = matches!(before, Ok(SigHandler::SigIgn));
     let (mut interrupts, mut terminations, mut hangups) = {
         let _entered = runtime.enter();
-        let hangups = (!*IS_UNDER_NOHUP).then(|| signal(SignalKind::hangup())).transpose()?;
+        let hangups = (!is_under_nohup).then(|| signal(SignalKind::hangup())).transpose()?;
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, hangups)
     };
     let token = CancellationToken::new();
@@ -41,10 +45,3 @@ fn watch_signals() -> Result<CancellationToken> {
     });
     Ok(token)
 }
-
-/// `nohup` starts us with SIGHUP ignored, and then it has to stay so.
-static IS_UNDER_NOHUP: LazyLock<bool> = LazyLock::new(|| {
-    // SAFETY: this installs no handler, and the old one is only compared.
-    let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) };
-    matches!(before, Ok(SigHandler::SigIgn))
-});

@@ -26,12 +26,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     if let Some(name) = &args.name {
         let open = |kind| Source::open(kind, name, Path::new(""));
-        print(
-            &open(FileKind::Suite)
-                .or_else(|_| open(FileKind::Workload))
-                .or_else(|_| open(FileKind::Guard))?
-                .text,
-        )?;
+        let source = open(FileKind::Suite).or_else(|_| open(FileKind::Workload));
+        print(&source.or_else(|_| open(FileKind::Guard))?.text)?;
         return Ok(Exit::Success);
     }
     let guards = Guard::built_in()?.into_iter().map(|guard| {

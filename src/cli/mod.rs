@@ -86,7 +86,7 @@ pub fn main() -> ExitCode {
     verbose::start(verbose);
     let exit = execute(command).unwrap_or_else(|error| {
         let red = anstyle::AnsiColor::Red.on_default().bold();
-        let message = mask(&format!("{error:#}")).replace(|c: char| c.is_control() && c != '\n', " ");
+        let message = output::without_controls(&mask(&format!("{error:#}")));
         output::tell(&format!("{red}error:{red:#} {message}"));
         Exit::of(&error)
     });

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::interrupt::interrupt;
 use super::output::{OutputArgs, publish};
 use super::progress::Display;
 use crate::check::{AnomalyKind, Model};
-use crate::client::{Params, Span};
+use crate::client::Span;
 use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
 use crate::run::{Progress, Run};
@@ -18,6 +18,7 @@ use crate::suite::overrides::Overrides;
 use crate::suite::plan::Matrix;
 use crate::support::exit::Exit;
 use crate::support::secret::mask_argument;
+use crate::support::source::OneOrMany;
 
 /// What to test, and where.
 #[derive(clap::Args)]
@@ -51,18 +52,13 @@ pub fn parse_param(text: &str) -> Result<(String, serde_json::Value), String> {
 }
 
 impl SubjectArgs {
-    pub fn params(&self) -> Params {
-        self.param.iter().cloned().collect()
-    }
-
     pub fn overrides(&self) -> Overrides {
-        let (db, guards, allow) = (self.db.clone(), self.guard.clone(), self.allow.clone());
         Overrides {
-            db,
-            guards,
-            allow,
+            db: self.db.clone(),
+            guards: self.guard.clone(),
+            allow: self.allow.clone(),
             model: self.model,
-            params: self.params(),
+            params: self.param.iter().cloned().collect(),
             server: self.server.iter().cloned().collect(),
             ..Overrides::default()
         }
@@ -70,34 +66,30 @@ impl SubjectArgs {
 
     /// The suite of just these guards or this program, which expects no failure.
     pub fn own_suite(&self) -> Option<Suite> {
-        let group = Group {
-            guards: crate::support::source::OneOrMany(self.guard.clone()),
-            exec: self.exec.clone(),
-            ..Group::default()
-        };
+        let guards = OneOrMany(self.guard.clone());
+        let group = Group { guards, exec: self.exec.clone(), ..Group::default() };
         (self.exec.is_some() || !self.guard.is_empty()).then(|| Suite::of(group))
     }
 }
 
-/// This process's command line without its secrets, and without `--out`, which cannot be used twice.
-pub fn command_line() -> String {
-    let arguments =
-        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect_vec();
-    let is_output = |index: usize| {
-        arguments[index].split('=').next() == Some("--out") || index > 0 && arguments[index - 1] == "--out"
-    };
-    let kept =
-        (0..arguments.len()).filter(|index| !is_output(*index)).map(|index| mask_argument(&arguments[index]));
-    format!("lostwrite {}", shell_words::join(kept))
+/// This process's arguments, after its name.
+pub fn arguments() -> impl Iterator<Item = String> {
+    std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned())
 }
 
+/// This process's command line without its secrets, and without `--out`, which cannot be used twice.
+pub fn command_line() -> String {
+    let with_previous = chain!([String::new()], arguments()).tuple_windows();
+    let kept =
+        with_previous.filter(|(before, word)| before != "--out" && word.split('=').next() != Some("--out"));
+    format!("lostwrite {}", shell_words::join(kept.map(|(_, word)| mask_argument(&word))))
+}
+
+/// The cells, the summary that they are to fill, and their time budget.
+pub type Job = (Matrix, Summary, Option<Span>);
+
 /// Runs the cells into a new folder, and publishes the summary.
-pub async fn run_and_publish(
-    matrix: Matrix,
-    mut summary: Summary,
-    duration: Option<Span>,
-    output: &OutputArgs,
-) -> Result<Exit> {
+pub async fn run_and_publish((matrix, mut summary, duration): Job, output: &OutputArgs) -> Result<Exit> {
     let folder = RunFolder::create(output.out.as_deref())?;
     let progress = Display::new(matrix.cells.len());
     if !summary.seed.is_empty() {
@@ -118,7 +110,6 @@ pub async fn run_cells(
 ) -> Result<()> {
     let end = duration.map(|duration| tokio::time::Instant::now() + duration.0);
     let seed = summary.seed.parse().unwrap_or_default();
-    Run { folder, seed, end, interrupt: interrupt()?, progress, notes: Default::default() }
-        .all(matrix, summary)
-        .await
+    let run = Run { folder, seed, end, interrupt: interrupt()?, progress, notes: Default::default() };
+    run.all(matrix, summary).await
 }

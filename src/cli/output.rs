@@ -46,15 +46,17 @@ pub fn to_json(value: &impl serde::Serialize) -> Result<String> {
 pub fn print(text: &str) -> Result<()> {
     let text = if text.starts_with("{\"") { mask_json(text) } else { mask(text) };
     let mut out = anstream::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) else { return Ok(()) };
+    match error.raw_os_error().map(Errno::from_raw) {
         // The reader has left, as `head` does, or the terminal has closed. The verdict stands.
-        Err(error)
-            if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EPIPE | Errno::EIO)) =>
-        {
-            Ok(())
-        }
-        written => written.context("cannot write to standard output"),
+        Some(Errno::EPIPE | Errno::EIO) => Ok(()),
+        _ => Err(error).context("cannot write to standard output"),
     }
+}
+
+/// Only line breaks stay.
+pub fn without_controls(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
 /// Writes a line to standard error, without secrets. If that is closed, the run goes on.

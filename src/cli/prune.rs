@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::output::print;
 use crate::report::words::{count, printable};
-use crate::results::prune::Retention;
+use crate::results::prune::expired;
 use crate::results::store::REPORTS;
 use crate::support::exit::Exit;
 
@@ -29,11 +29,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let retention =
-        Retention { newest: args.keep.unwrap_or(0), younger_than: args.older_than.unwrap_or_default() };
     let verb = if args.dry_run { "would delete" } else { "deleted" };
     let mut deleted = 0;
-    for folder in retention.expired(&args.reports)? {
+    for folder in expired(&args.reports, args.keep.unwrap_or(0), args.older_than.unwrap_or_default())? {
         let name = printable(&folder.path().to_string_lossy());
         if !args.dry_run {
             folder.delete()?;

@@ -31,7 +31,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         regression::alone(&args.counterexample, &args.subject.overrides(), args.subject.exec.as_deref())?;
     let mut summary = Summary::new(String::new(), command_line());
     if args.output.out.is_some() {
-        return run_and_publish(matrix, summary, None, &args.output).await;
+        return run_and_publish((matrix, summary, None), &args.output).await;
     }
     let scratch = Scratch::new(&std::env::temp_dir(), "replay")?;
     run_cells(matrix, &mut summary, None, &scratch.path, &Messages).await?;

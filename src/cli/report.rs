@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::output::{OutputArgs, publish, show};
 use crate::report::files::save_views;
 use crate::results::merge::Merged;
 use crate::results::store::{RunFolder, folder_of};
-use crate::results::summary::Summary;
+use crate::results::summary::{Shard, Summary};
 use crate::support::exit::Exit;
 
 #[derive(Debug, clap::Args)]
@@ -24,12 +24,10 @@ pub fn run(Args { runs, output }: Args) -> Result<Exit> {
     if let ([run], None) = (runs.as_slice(), &output.out) {
         let (summary, folder) = (Summary::load(run)?, folder_of(run));
         // A job that merges `shards/*` and finds only one must not pass.
-        if let Some(shard) = summary.shard.as_ref().filter(|shard| shard.count > 1) {
-            anyhow::bail!(
-                "{} is only shard {} of {}: the others are missing; give them all, to merge them",
-                run.display(),
-                shard.index,
-                shard.count
+        if let Some(Shard { index, count: count @ 2.., .. }) = &summary.shard {
+            let run = run.display();
+            bail!(
+                "{run} is only shard {index} of {count}: the others are missing; give them all, to merge them"
             );
         }
         save_views(&summary, &folder)?;

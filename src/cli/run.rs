@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::faults::FaultArgs;
-use super::options::{SubjectArgs, command_line, run_and_publish};
+use super::options::{Job, SubjectArgs, command_line, run_and_publish};
 use super::output::OutputArgs;
 use super::watch::watch;
 use crate::client::Span;
@@ -45,26 +45,20 @@ pub struct Args {
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let numbers =
-        text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
-    numbers
-        .filter(|(index, count)| (1..=*count).contains(index))
-        .ok_or("expected K/N with K from 1 to N, such as 2/3")
+    let parse = |(index, count): (&str, &str)| Some((index.parse().ok()?, count.parse().ok()?));
+    let shard = text.split_once('/').and_then(parse).filter(|(index, count)| (1..=*count).contains(index));
+    shard.ok_or("expected K/N with K from 1 to N, such as 2/3")
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let publish =
-        async |matrix, (summary, duration)| run_and_publish(matrix, summary, duration, &args.output).await;
     if args.watch {
         let named: Vec<_> = args.suite.iter().chain(&args.subject.guard).chain(&args.workload).collect();
-        return watch(&named, || plan(&args), publish).await;
+        return watch(&named, || plan(&args), &args.output).await;
     }
-    let (matrix, rest) = plan(&args)?;
-    publish(matrix, rest).await
+    run_and_publish(plan(&args)?, &args.output).await
 }
 
-/// The cells, the summary that they are to fill, and their time budget.
-fn plan(args: &Args) -> Result<(Matrix, (Summary, Option<Span>))> {
+fn plan(args: &Args) -> Result<Job> {
     let suite = match (&args.suite, args.subject.own_suite()) {
         (None, Some(own)) => own,
         (name, _) => Suite::open(name.as_deref().unwrap_or("default"))?,
@@ -85,5 +79,5 @@ fn plan(args: &Args) -> Result<(Matrix, (Summary, Option<Span>))> {
         shard: args.shard.map(|(index, count)| matrix.keep_shard(index, count)),
         ..Summary::new(seed.to_string(), command)
     };
-    Ok((matrix, (summary, args.duration.or(file.duration))))
+    Ok((matrix, summary, args.duration.or(file.duration)))
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use super::interrupt::interrupt;
-use super::output::tell;
+use super::options::{Job, run_and_publish};
+use super::output::{OutputArgs, tell};
 use crate::results::spec::Tested;
-use crate::suite::plan::Matrix;
 use crate::suite::servers::KeptServers;
 use crate::suite::subject::Subject;
 use crate::support::exit::Exit;
@@ -17,11 +17,7 @@ use crate::support::exit::Exit;
 const POLL: Duration = Duration::from_millis(150);
 
 /// Ends on Ctrl-C, with the exit code of the last run. `named` are the files on the command line.
-pub async fn watch<P>(
-    named: &[&String],
-    plan: impl Fn() -> Result<(Matrix, P)>,
-    run: impl AsyncFn(Matrix, P) -> Result<Exit>,
-) -> Result<Exit> {
+pub async fn watch(named: &[&String], plan: impl Fn() -> Result<Job>, output: &OutputArgs) -> Result<Exit> {
     let (stop, servers) = (interrupt()?, KeptServers::default());
     // Whole folders, since a file with a typo cannot say which others it needs.
     let mut folders: BTreeSet<PathBuf> = named.iter().map(|name| folder_of(Path::new(name))).collect();
@@ -30,7 +26,7 @@ pub async fn watch<P>(
     loop {
         let mut seen = modified(&folders);
         let ran = async {
-            let (matrix, rest) = plan()?;
+            let (mut matrix, summary, duration) = plan()?;
             let guards = matrix.cells.iter().filter_map(|cell| match &cell.spec.tested {
                 Tested::Guard(sources) => Some(sources),
                 Tested::Exec { .. } | Tested::Rust(_) => None,
@@ -38,7 +34,8 @@ pub async fn watch<P>(
             folders.extend(guards.flatten().filter_map(|source| source.path.as_deref()).map(folder_of));
             seen = modified(&folders).into_iter().chain(std::mem::take(&mut seen)).collect();
             subjects = matrix.cells.iter().map(|cell| cell.subject.clone()).collect();
-            run(Matrix { kept_servers: Some(servers.clone()), ..matrix }, rest).await
+            matrix.kept_servers = Some(servers.clone());
+            run_and_publish((matrix, summary, duration), output).await
         };
         let exit = ran.await.unwrap_or_else(|error| {
             tell(&format!("error: {error:#}"));
@@ -68,12 +65,8 @@ fn folder_of(file: &Path) -> PathBuf {
 }
 
 fn modified(folders: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, SystemTime> {
-    let files = folders
-        .iter()
-        .filter_map(|folder| folder.read_dir().ok())
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
+    let entries = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten();
+    let files = entries.flatten().map(|entry| entry.path());
     let toml = files.filter(|file| file.extension().is_some_and(|extension| extension == "toml"));
     toml.filter_map(|file| Some((file.clone(), file.metadata().ok()?.modified().ok()?))).collect()
 }

@@ -79,9 +79,8 @@ impl Counterexample {
             "`writes` must hold from 1 to {MOST_WRITES} writes"
         );
         ensure!(schedule.len() <= MOST_MOVES, "`schedule` must hold at most {MOST_MOVES} moves");
-        if let Some(write) =
-            schedule.iter().filter_map(|step| step.write()).find(|write| *write >= case.racers())
-        {
+        let mut moved = schedule.iter().filter_map(|step| step.write());
+        if let Some(write) = moved.find(|write| *write >= case.racers()) {
             bail!("`schedule` moves write {write}, but the writes count from 0 to {}", writes.len() - 1);
         }
         Ok(counterexample)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::store::folder_of;
-use super::summary::{Cell, Summary};
+use super::summary::{Cell, Shard, Summary};
 
 struct Part {
     /// As the user named it.
@@ -52,10 +52,8 @@ impl Merged {
         for part in &parts {
             for cell in &part.summary.cells {
                 let number = if sharded { cell.number } else { summary.cells.len() + 1 };
-                let moved = relocate(part, cell, number, &mut files);
-                summary.cells.push(
-                    moved.with_context(|| format!("cannot merge cell {} of {}", cell.number, part.name))?,
-                );
+                let context = || format!("cannot merge cell {} of {}", cell.number, part.name);
+                summary.cells.push(relocate(part, cell, number, &mut files).with_context(context)?);
             }
         }
         summary.cells.sort_by_key(|cell| cell.number);
@@ -83,16 +81,13 @@ impl Part {
 }
 
 fn check_shards(parts: &[Part]) -> Result<()> {
-    let shards: Vec<_> = parts
-        .iter()
-        .map(|part| match &part.summary.shard {
-            Some(shard) => Ok((part, shard)),
-            None => bail!(
-                "{} is a whole run, and the others are shards; merge the shards by themselves first",
-                part.name
-            ),
-        })
-        .try_collect()?;
+    let mut shards = Vec::new();
+    for part @ Part { name, summary, .. } in parts {
+        let Some(shard) = &summary.shard else {
+            bail!("{name} is a whole run, and the others are shards; merge the shards by themselves first");
+        };
+        shards.push((part, shard));
+    }
     let (first, whole) = shards[0];
     for (part, shard) in &shards {
         let differences = [
@@ -103,21 +98,14 @@ fn check_shards(parts: &[Part]) -> Result<()> {
         if let Some((_, cause)) = differences.iter().find(|(differs, _)| *differs) {
             bail!("{} and {} are not shards of one run: {cause}", first.name, part.name);
         }
-        ensure!(
-            (1..=shard.count).contains(&shard.index),
-            "{} claims to be shard {} of {}",
-            part.name,
-            shard.index,
-            shard.count
-        );
+        let Shard { index, count, .. } = shard;
+        ensure!((1..=*count).contains(index), "{} claims to be shard {index} of {count}", part.name);
     }
     if let Some(((a, shard), (b, _))) = shards.iter().tuple_windows().find(|(a, b)| a.1.index == b.1.index) {
         bail!("shard {} of {} is given twice: {} and {}", shard.index, shard.count, a.name, b.name);
     }
-    let missing = (1..=whole.count)
-        .filter(|index| shards.iter().all(|(_, shard)| shard.index != *index))
-        .take(20)
-        .collect_vec();
+    let is_missing = |index: &usize| shards.iter().all(|(_, shard)| shard.index != *index);
+    let missing = (1..=whole.count).filter(is_missing).take(20).collect_vec();
     let (noun, verb) = if missing.len() == 1 { ("shard", "is") } else { ("shards", "are") };
     ensure!(
         missing.is_empty(),
@@ -125,9 +113,8 @@ fn check_shards(parts: &[Part]) -> Result<()> {
         missing.iter().join(", "),
         whole.count
     );
-    if let Some(number) =
-        parts.iter().flat_map(|part| &part.summary.cells).map(|cell| cell.number).duplicates().next()
-    {
+    let numbers = parts.iter().flat_map(|part| &part.summary.cells).map(|cell| cell.number);
+    if let Some(number) = numbers.duplicates().next() {
         bail!("cell {number} is in more than one shard");
     }
     Ok(())
@@ -169,20 +156,12 @@ fn without_shard(command: &str) -> String {
 
 /// Gives a cell its new number, and notes the files that must follow it.
 fn relocate(part: &Part, cell: &Cell, number: usize, files: &mut BTreeMap<PathBuf, PathBuf>) -> Result<Cell> {
-    let (old_home, home) =
-        (PathBuf::from(format!("cells/{}", cell.number)), PathBuf::from(format!("cells/{number}")));
+    let [old_home, home] = [cell.number, number].map(|number| PathBuf::from(format!("cells/{number}")));
     let mut carry = |path: &Path| {
-        let source = part
-            .folder
-            .join(path)
-            .canonicalize()
-            .with_context(|| format!("cannot read its file {}", path.display()))?;
-        ensure!(
-            source.starts_with(&part.folder),
-            "{} is a link that leads outside the run's folder",
-            path.display()
-        );
-        ensure!(source.is_file(), "{} is not a file", path.display());
+        let (name, source) = (path.display(), part.folder.join(path));
+        let source = source.canonicalize().with_context(|| format!("cannot read its file {name}"))?;
+        ensure!(source.starts_with(&part.folder), "{name} is a link that leads outside the run's folder");
+        ensure!(source.is_file(), "{name} is not a file");
         let moved = home.join(path.strip_prefix(&old_home).unwrap_or(path));
         let clash = files.insert(moved.clone(), source.clone()).is_some_and(|other| other != source);
         ensure!(!clash, "two of its files would both become {}", moved.display());

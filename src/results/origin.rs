@@ -43,10 +43,9 @@ impl Origin {
         let mut tested = tested.clone();
         match (&mut tested, found.or(saved).filter(|folder| *folder != Path::new(""))) {
             (Tested::Guard(sources), Some(folder)) => {
-                sources
-                    .iter_mut()
-                    .flat_map(|source| &mut source.path)
-                    .for_each(|path| *path = folder.join(&path));
+                for path in sources.iter_mut().flat_map(|source| &mut source.path) {
+                    *path = folder.join(&path);
+                }
             }
             (Tested::Exec { command, .. }, Some(folder)) => {
                 *command = format!("cd {} || exit; {command}", shell_words::quote(&folder.to_string_lossy()));
