@@ -43,12 +43,8 @@ impl Confirmer<'_> {
             return Ok(verdict);
         }
         // A clock that has ticked now differs between the runs before and after the race, whatever its resolution.
-        let plans = self
-            .runner
-            .ask(self.scheduler, run, |race| {
-                Ok(race.orders()?.iter().map(|order| race.plan(order)).collect_vec())
-            })
-            .await?;
+        let plans = |race: Race<'_>| Ok(race.orders()?.iter().map(|order| race.plan(order)).collect_vec());
+        let plans = self.runner.ask(self.scheduler, run, plans).await?;
         for round in 0..FRESH_RUNS {
             self.run_each(&plans, |count| round == 0 || count <= FRESH_RUNS).await?;
             let verdict = self.judge(run).await?;
@@ -87,10 +83,9 @@ impl Confirmer<'_> {
         let later = Run { read: Ok(without_id(&later, &run.doc)), ..run.clone() };
         let fits = self.judge(&later).await? == Verdict::Fits;
         if fits {
-            let advice = "if the service stores or shows a write after it answers, give it time with `--param settle=200ms`";
-            self.runner
-                .doubts
-                .insert(format!("after a race, the read was wrong at first and right later; {advice}"));
+            let doubt = "after a race, the read was wrong at first and right later; if the service stores or shows a \
+                         write after it answers, give it time with `--param settle=200ms`";
+            self.runner.doubts.insert(doubt.to_owned());
         }
         Ok(fits)
     }
@@ -123,7 +118,7 @@ impl Confirmer<'_> {
         }
         if luck >= LIKELY && suspect.is_all {
             let value = run.read.as_ref().map(|read| at(read, &suspect.path).to_string()).unwrap_or_default();
-            let (key, racers) = (dotted(&suspect.path), names(run.plan.calls.iter().unique()));
+            let (key, racers) = (dotted(&suspect.path), names(run.plan.racers()));
             self.runner.doubts.insert(format!(
                 "a race of {racers} left {key} as {value}, which no order gave; that came back in only {failures} of \
                  {races} races, so it may vary by itself: if it does, `ignore` it in the read"
@@ -136,18 +131,12 @@ impl Confirmer<'_> {
 }
 
 fn suspect(race: Race<'_>) -> Result<Option<Suspect>, NotRun> {
-    let racers = race.run.plan.calls.iter().unique().cloned().collect_vec();
-    let Some(blame) = race.blame(&racers)? else { return Ok(None) };
+    let Some(blame) = race.blame(&race.run.plan.racers().cloned().collect_vec())? else { return Ok(None) };
     let (found, expected) = (race.read(), &blame.nearest.read);
     let length = |read| at(read, &blame.path).as_array().map(Vec::len);
     let is_plain = !found.is_null() && !expected.is_null() && length(&found) == length(expected);
-    Ok(match blame.fault {
-        Fault::NoOrder | Fault::Mixed if is_plain => Some(Suspect { path: blame.path, is_all: true }),
-        Fault::BothWon => None,
-        Fault::NoOrder | Fault::Mixed | Fault::Lost(_) | Fault::RefusedButApplied(_) | Fault::OtherReply => {
-            Some(Suspect { path: blame.path, is_all: false })
-        }
-    })
+    let is_all = is_plain && matches!(blame.fault, Fault::NoOrder | Fault::Mixed);
+    Ok((blame.fault != Fault::BothWon).then_some(Suspect { path: blame.path, is_all }))
 }
 
 /// If each run were as likely as any other to show a value, the chance that all which do are races.

@@ -25,11 +25,9 @@ impl Search<'_> {
     pub async fn finish(&mut self, why_cut_short: &str) -> Searched {
         let runner = &self.rules.0.lock().await.runner;
         self.found.sort_by(|_, one, _, other| one.finding.rank.cmp(&other.finding.rank));
-        let mut findings = Findings {
-            operations: self.explorer.scheduler.requests,
-            evidence: self.evidence.clone(),
-            ..Findings::default()
-        };
+        let requests = self.explorer.scheduler.requests;
+        let mut findings =
+            Findings { operations: requests, evidence: self.evidence.clone(), ..Findings::default() };
         let keys = self.found.keys().cloned().collect_vec();
         for (key, Found { finding, smallest }) in &mut self.found {
             let shown_by = self.raced.iter().filter(|raced| raced.causes.contains(key)).collect_vec();
@@ -44,28 +42,20 @@ impl Search<'_> {
             Some(states) => self.untested_actions(&runner.serial, states),
             None => (vec![format!("{why_cut_short}: no pair was raced")], Vec::new()),
         };
-        let not_repeated = runner.broken_in_turn.keys().filter(|invariant| !self.has_found(invariant));
-        let not_repeated = not_repeated.map(|invariant| {
-            format!("a serial run broke the invariant `{invariant}`, but that was not repeated")
-        });
-        findings.inconclusive = untested
-            .into_iter()
-            .chain(self.untested_cases(why_cut_short))
-            .chain(runner.doubts.iter().cloned())
-            .chain(not_repeated)
-            .collect();
+        findings.inconclusive = [untested, self.untested_cases(why_cut_short)].concat();
+        findings.inconclusive.extend(runner.doubts.iter().cloned());
+        for invariant in runner.broken_in_turn.keys().filter(|invariant| !self.has_found(invariant)) {
+            let why = format!("a serial run broke the invariant `{invariant}`, but that was not repeated");
+            findings.inconclusive.push(why);
+        }
+        let shown = self.raced.iter().filter(|raced| raced.is_required || raced.races() > 0);
         let account = Account {
             actions: runner.serial.actions.iter().map(|action| action.name.clone()).collect(),
-            pairs: self
-                .raced
-                .iter()
-                .filter(|raced| raced.is_required || raced.races() > 0)
-                .map(|raced| self.pair(raced, &keys))
-                .collect(),
+            pairs: shown.map(|raced| self.pair(raced, &keys)).collect(),
             causes: self.found.values().map(|found| found.finding.cause.clone()).collect(),
             masks: runner.serial.describe_masks(),
             warnings,
-            requests: self.explorer.scheduler.requests,
+            requests,
         };
         let failures = self.found.values_mut().filter_map(|found| found.smallest.take()).collect();
         Searched { coverage: self.describe(&account), findings, failures, account }
@@ -88,16 +78,10 @@ impl Search<'_> {
 
     /// Why the cell is no pass, and what a pass would not cover. The masks are the last that were learnt.
     fn untested_actions(&self, serial: &SerialRuns, states: &States) -> (Vec<String>, Vec<String>) {
-        let is_replayed = |name: &str| {
-            self.raced.iter().flat_map(|raced| &raced.plan.calls).any(|call| call.action == name)
-        };
+        let raced = || self.raced.iter().flat_map(|raced| &raced.plan.calls);
+        let is_in_scope = |name: &&String| self.steps.is_empty() || raced().any(|call| call.action == **name);
         let (mut untested, mut warnings, mut compared) = (Vec::new(), Vec::new(), 0);
-        for name in serial
-            .actions
-            .iter()
-            .map(|action| &action.name)
-            .filter(|name| self.steps.is_empty() || is_replayed(name))
-        {
+        for name in serial.actions.iter().map(|action| &action.name).filter(is_in_scope) {
             let first = states.get(name).map_or(&[][..], |starts| &starts.first);
             let runs = serial.of(&alone(serial, first, name)).unwrap_or_default();
             match effect(serial, runs) {
@@ -110,10 +94,8 @@ impl Search<'_> {
             }
         }
         if compared == 0 && untested.is_empty() {
-            untested.push(format!(
-                "no action shows in a part of the read that is compared: {}",
-                warnings.join("; ")
-            ));
+            let masked = warnings.join("; ");
+            untested.push(format!("no action shows in a part of the read that is compared: {masked}"));
         }
         (untested, warnings)
     }
@@ -122,39 +104,24 @@ impl Search<'_> {
         let required = self.raced.iter().filter(|raced| raced.is_required);
         let left = required.clone().filter(|raced| !raced.is_done).collect_vec();
         let left_out = (!left.is_empty()).then(|| {
-            format!(
-                "{why_cut_short}: {} of {} cases were not finished: {}",
-                left.len(),
-                required.count(),
-                some_of(&left)
-            )
+            let (count, all) = (left.len(), required.count());
+            format!("{why_cut_short}: {count} of {all} cases were not finished: {}", some_of(&left))
         });
+        let unjudged = self.raced.iter().filter(|raced| raced.why_unjudged().is_some()).collect_vec();
+        let why = self.raced.iter().find_map(Raced::why_unjudged);
         let unjudged =
-            self.raced.iter().filter_map(|raced| Some((raced, raced.why_unjudged()?))).collect_vec();
-        let first = unjudged.first().map(|(_, why)| {
-            format!(
-                "the races of {} could not be judged: {why}",
-                some_of(&unjudged.iter().map(|(raced, _)| *raced).collect_vec())
-            )
-        });
-        left_out.into_iter().chain(first).collect()
+            why.map(|why| format!("the races of {} could not be judged: {why}", some_of(&unjudged)));
+        left_out.into_iter().chain(unjudged).collect()
     }
 
     fn describe(&self, account: &Account) -> Vec<String> {
         let sum = |count: fn(&Raced) -> u32| self.raced.iter().map(count).sum::<u32>();
-        let sizes = self
-            .raced
-            .iter()
-            .into_group_map_by(|raced| raced.plan.calls.len())
-            .into_iter()
-            .sorted_by_key(|(size, _)| *size);
-        let sizes = sizes.map(|(size, all)| {
-            format!(
-                "{} of {} cases of {size} racers",
-                all.iter().filter(|raced| raced.is_done).count(),
-                all.len()
-            )
+        let by_size = self.raced.iter().into_group_map_by(|raced| raced.plan.calls.len());
+        let sizes = by_size.into_iter().sorted_by_key(|(size, _)| *size).map(|(size, all)| {
+            let done = all.iter().filter(|raced| raced.is_done).count();
+            format!("{done} of {} cases of {size} racers", all.len())
         });
+        let sizes = sizes.pad_using(1, |_| "No case".to_owned()).join(" and ");
         let (schedules, bursts) = (sum(|raced| raced.schedules), sum(|raced| raced.bursts));
         let unforced: usize = self.raced.iter().map(|raced| raced.unforced).sum();
         let orders = if self.raced.iter().any(|raced| raced.plan.calls.len() > 2 && raced.races() > 0) {
@@ -163,26 +130,21 @@ impl Search<'_> {
             "every order"
         };
         let steps = self.explorer.scheduler.steps;
-        let own = match steps.kind {
-            StepKind::Statement => Some(format!(
+        let has_calls = self.raced.iter().any(|raced| raced.has_calls);
+        let mut lines = vec![format!("{sizes}, in {} requests.", account.requests)];
+        if steps.kind == StepKind::Statement {
+            lines.push(format!(
                 "The guard's statements ran in {orders}: {schedules} schedules, and {bursts} bursts."
-            )),
-            StepKind::HttpCall
-                if !self.statements.has_ordered() && self.raced.iter().any(|raced| raced.has_calls) =>
-            {
-                Some(format!("The HTTP requests ran in {orders}."))
-            }
-            StepKind::HttpCall | StepKind::WholeRequest => None,
-        };
-        let place = if self.statements.has_ordered() { "outside the database" } else { "inside a request" };
-        let sampled = (!steps.decide_outcome)
-            .then(|| format!("Races {place} were sampled with {bursts} bursts, not enumerated."));
-        let mut lines = vec![format!(
-            "{}, in {} requests.",
-            sizes.pad_using(1, |_| "No case".to_owned()).join(" and "),
-            account.requests
-        )];
-        lines.extend(own.into_iter().chain(self.statements.sentences()).chain(sampled));
+            ));
+        } else if steps.kind == StepKind::HttpCall && has_calls && !self.statements.has_ordered() {
+            lines.push(format!("The HTTP requests ran in {orders}."));
+        }
+        lines.extend(self.statements.sentences());
+        if !steps.decide_outcome {
+            let place =
+                if self.statements.has_ordered() { "outside the database" } else { "inside a request" };
+            lines.push(format!("Races {place} were sampled with {bursts} bursts, not enumerated."));
+        }
         lines.extend((unforced > 0).then(|| format!("{unforced} orders could not be forced.")));
         lines.extend(account.masks.iter().map(|mask| format!("Masked {}: {}.", mask.path, mask.why)));
         lines

@@ -44,12 +44,8 @@ pub fn writers(played: &Played) -> Vec<Call> {
         // A statement that waited for a lock took effect after its holder's later ones.
         Some((played.exchanges[index].waited, index))
     };
-    played::racers(&played.case)
-        .into_iter()
-        .zip(1..)
-        .sorted_by_key(|(_, place)| last_write(*place))
-        .map(|(call, _)| call)
-        .collect()
+    let racers = played::racers(&played.case).into_iter().zip(1..);
+    racers.sorted_by_key(|(_, place)| last_write(*place)).map(|(call, _)| call).collect()
 }
 
 impl Finding {
@@ -114,21 +110,13 @@ impl Finding {
 
     pub fn of_invariant(invariant: &str, read: &Value, run: &Run, played: &Played) -> Self {
         let (racers, writers) = (played::racers(&played.case), writers(played));
-        let is_race = played.case.is_interleaved();
-        let when = match is_race {
-            true => run.opening(&format!("a race of {} breaks", names(racers.iter()))),
-            false => {
-                let calls = run
-                    .plan
-                    .prior
-                    .iter()
-                    .chain(run.plan.calls.iter().unique())
-                    .filter(|call| !call.is_read());
-                Some(names(calls)).filter(|calls| !calls.is_empty()).map_or_else(
-                    || "A fresh document breaks".to_owned(),
-                    |calls| format!("With no race at all, sending {calls} breaks"),
-                )
-            }
+        let sent = names(run.plan.prior.iter().chain(run.plan.racers()).filter(|call| !call.is_read()));
+        let when = if played.case.is_interleaved() {
+            run.opening(&format!("a race of {} breaks", names(racers.iter())))
+        } else if sent.is_empty() {
+            "A fresh document breaks".to_owned()
+        } else {
+            format!("With no race at all, sending {sent} breaks")
         };
         let anomaly = Anomaly {
             kind: AnomalyKind::BrokenInvariant,
@@ -192,13 +180,11 @@ fn shape(statement: &str) -> Option<String> {
 
 /// The actions before the race, the racers and the last read.
 fn operations(played: &Played, run: &Run, lost: Option<&Call>, culprit: Option<&Call>) -> Vec<Operation> {
-    let lines = played
-        .history
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-    let mut times = lines
-        .filter_map(|line| Some((line["process"].as_u64()? as usize, line["time"].as_i64()?)))
-        .into_group_map();
+    let time_of = |line: &[u8]| {
+        let line: Value = serde_json::from_slice(line).ok()?;
+        Some((line["process"].as_u64()? as usize, line["time"].as_i64()?))
+    };
+    let mut times = played.history.split(|byte| *byte == b'\n').filter_map(time_of).into_group_map();
     times.values_mut().for_each(|times| times.reverse());
     let (racers, mut given) =
         (played::racers(&played.case), played.case.given.iter().filter_map(played::call));
@@ -207,12 +193,10 @@ fn operations(played: &Played, run: &Run, lost: Option<&Call>, culprit: Option<&
         let (call, label, role) = match place.checked_sub(1) {
             Some(index) => {
                 let call = racers.get(index)?;
-                let role = if Some(call) == lost {
-                    Role::Expected
-                } else if Some(call) == culprit {
-                    Role::Found
-                } else {
-                    Role::Link
+                let role = match Some(call) {
+                    call if call == lost => Role::Expected,
+                    call if call == culprit => Role::Found,
+                    _ => Role::Link,
                 };
                 (call.clone(), run.label(call), role)
             }

@@ -1,6 +1,7 @@
 //! Keeps one finding for each cause, and shrinks it.
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use super::finding::Finding;
 use super::search::{Found, Search, TRIES};
@@ -35,9 +36,7 @@ impl Search<'_> {
 
     /// Only a smaller case with the same kind of anomaly will do.
     async fn shrink(&mut self, finding: Finding, trial: Trial) -> Result<Found> {
-        let others = <AnomalyKind as clap::ValueEnum>::value_variants()
-            .iter()
-            .filter(|kind| **kind != finding.anomaly.kind);
+        let others = AnomalyKind::value_variants().iter().filter(|kind| **kind != finding.anomaly.kind);
         let allow = std::mem::replace(&mut self.explorer.allow, others.copied().collect());
         let mut smallest = Vec::new();
         let collected = SmallestFailure::collect(&mut self.explorer, trial, &mut smallest).await;
@@ -45,14 +44,11 @@ impl Search<'_> {
         collected?;
         let mut tried = std::mem::take(&mut self.rules.0.lock().await.findings);
         let smallest = smallest.pop();
-        let anomaly = smallest.as_ref().map(|smallest| &smallest.account.anomaly);
-        let own = anomaly.and_then(|anomaly| {
+        let own = smallest.as_ref().and_then(|smallest| {
+            let anomaly = &smallest.account.anomaly;
             tried.remove(&anomaly.doc)?.into_iter().find(|other| other.anomaly == *anomaly)
         });
-        Ok(Found {
-            finding: own.map_or(finding.clone(), |own| Finding { rank: finding.rank, ..own }),
-            smallest,
-        })
+        Ok(Found { finding: Finding { rank: finding.rank, ..own.unwrap_or(finding) }, smallest })
     }
 
     /// Makes a finding of each invariant that a serial run has broken.

@@ -61,23 +61,21 @@ impl Rules for LoadRules {
     }
 
     fn documents(&self, workload: &Workload, dealer: &mut Dealer) -> Vec<DocPlan> {
-        let (Some(actions), team, count) = (self.0.get(), dealer.team_size, dealer.documents) else {
-            return Vec::new();
-        };
+        let Some(actions) = self.0.get() else { return Vec::new() };
+        let (team, count) = (dealer.team_size, dealer.documents);
         let document = |_| {
             let writes = dealer.draw("writes", &workload.writes);
             // Half of the documents go without some action, since one that deletes would end them all early.
             let spared = dealer.random.random_range(0..2 * actions.len());
-            let chosen = actions
-                .iter()
-                .enumerate()
-                .filter(|(index, _)| *index != spared || actions.len() < 3)
-                .collect_vec();
-            let mut act = |_| {
-                let (_, action) = chosen[dealer.random.random_range(0..chosen.len())];
+            let mut chosen = actions.iter().collect_vec();
+            if actions.len() > 2 && spared < actions.len() {
+                chosen.remove(spared);
+            }
+            let act = |_| {
+                let action = chosen[dealer.random.random_range(0..chosen.len())];
                 played::change(&Call::new(&action.name, dealer.random.random_range(1..=3)), None)
             };
-            let changes = (0..writes).map(&mut act).collect();
+            let changes = (0..writes).map(act).collect();
             arrange(workload, changes, team, 0.0, &mut dealer.random)
         };
         (0..count).map(document).collect()

@@ -28,7 +28,7 @@ pub fn given(plan: &Plan) -> Vec<Change> {
 
 /// The case that races a plan's calls. A read among them comes last.
 pub fn case(plan: &Plan) -> Case {
-    let actions = plan.calls.iter().filter(|call| !call.is_read()).unique();
+    let actions = plan.racers().filter(|call| !call.is_read());
     Case {
         given: given(plan),
         writes: actions.map(|call| change(call, None)).collect(),

@@ -47,10 +47,9 @@ impl CaseRules for ActionRules {
         let mut judge = self.0.lock().await;
         let run = played::race(played);
         let mut findings = Findings { evidence: evidence(&run, &played.case), ..Findings::default() };
-        let broken = judge.runner.broken_by(&run).into_iter().unique_by(|(invariant, _)| invariant.clone());
-        let mut found = broken
-            .map(|(invariant, read)| Finding::of_invariant(&invariant, &read, &run, played))
-            .collect_vec();
+        let broken = judge.runner.broken_by(&run).into_iter();
+        let mut found =
+            broken.map(|(name, read)| Finding::of_invariant(&name, read, &run, played)).collect_vec();
         match judge.race(run, played, scheduler).await? {
             Ok(finding) => found.extend(finding),
             Err(why) => findings.inconclusive.push(why),

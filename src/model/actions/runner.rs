@@ -60,16 +60,12 @@ impl SerialRunner {
         self.serial.add(run);
     }
 
-    /// Each invariant that one of a run's reads breaks, with that read.
-    pub fn broken_by(&self, run: &Run) -> Vec<(String, Value)> {
-        let broken = |(read, is_final): (&Value, bool)| {
-            self.invariants
-                .broken_by(read, is_final)
-                .into_iter()
-                .map(|invariant| (invariant, read.clone()))
-                .collect_vec()
-        };
-        run.reads().flat_map(broken).collect()
+    /// Each invariant that a run's reads break, with the first read that does.
+    pub fn broken_by<'a>(&self, run: &'a Run) -> Vec<(String, &'a Value)> {
+        let broken = run.reads().flat_map(|(read, is_final)| {
+            self.invariants.broken_by(read, is_final).into_iter().map(move |invariant| (invariant, read))
+        });
+        broken.unique_by(|(invariant, _)| invariant.clone()).collect()
     }
 
     /// Runs a plan until there are so many runs of it.
@@ -109,7 +105,7 @@ impl Run {
 /// A plan as a case that has no race.
 fn in_turn(plan: &Plan) -> Case {
     let mut given = played::given(plan);
-    given.extend(plan.calls.iter().unique().map(|call| played::change(call, None)));
+    given.extend(plan.racers().map(|call| played::change(call, None)));
     let is_action = |change: &_| played::call(change).is_some_and(|call| !call.is_read());
     let last = given.iter().rposition(is_action).map(|index| given.drain(index..).take(1).collect_vec());
     Case { given, ..Case::of(last.unwrap_or_else(|| vec![played::change(&Call::read(1), None)])) }

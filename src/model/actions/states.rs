@@ -8,6 +8,7 @@ use super::check::{Effect, Plan, Run, SerialRuns};
 use super::runner::SerialRunner;
 use crate::client::{Action, Call};
 use crate::explore::Scheduler;
+use crate::history::Outcome;
 use crate::support::exit::Unreachable;
 
 /// Enough to find a limit of ten.
@@ -42,14 +43,12 @@ pub fn alone(serial: &SerialRuns, prior: &[Call], action: &str) -> Plan {
 
 /// How the runs of one action show it. A refusal counts only if it changes what is compared.
 pub fn effect(serial: &SerialRuns, runs: &[Run]) -> Effect {
-    let answers = || runs.iter().flat_map(|run| &run.answers);
-    let is_refused = |run: &Run| run.answers.first().is_some_and(|answer| answer.is_refused_like(answer));
+    let is_refused = |run: &Run| run.answers.first().is_some_and(|answer| answer.outcome == Outcome::Fail);
+    let has_reply = |run: &Run| run.answers.iter().any(|answer| !answer.value.is_null());
     match serial.least_effect(runs) {
         Effect::Compared if runs.iter().all(is_refused) => Effect::Compared,
-        _ if !answers().all(|answer| answer.is_ok()) || runs.iter().any(|run| run.read.is_err()) => {
-            Effect::None
-        }
-        _ if answers().any(|answer| !answer.value.is_null()) => Effect::Compared,
+        _ if runs.iter().any(|run| !run.all_succeeded() || run.read.is_err()) => Effect::None,
+        _ if runs.iter().any(has_reply) => Effect::Compared,
         effect => effect,
     }
 }
@@ -97,14 +96,9 @@ impl Finder<'_> {
         while std::mem::replace(&mut known, states.len()) != states.len() {
             for Action { name, .. } in &actions {
                 // Each try of one that hangs would take a whole timeout.
-                let hangs = self
-                    .runner
-                    .serial
-                    .runs_of_action(name)
-                    .flat_map(|run| &run.answers)
-                    .any(|answer| answer.timed_out);
+                let hangs = |run: &Run| run.answers.iter().any(|answer| answer.timed_out);
                 if !states.contains_key(name)
-                    && !hangs
+                    && !self.runner.serial.runs_of_action(name).any(hangs)
                     && let Some(first) = self.first_that_works(openers(&states, &unseen), name).await?
                 {
                     states.insert(name.clone(), Starts { first, ..Starts::default() });
@@ -124,13 +118,11 @@ impl Finder<'_> {
     /// So that a wrong set-up is one error, and so that what every read changes is known.
     async fn read_fresh_documents(&mut self) -> Result<()> {
         let plan = Plan { reads_before: true, ..Plan::default() };
-        let runs =
-            self.runner.ensure(self.scheduler, &plan, 2).await.map_err(|error| match error.downcast() {
-                Ok(Unreachable(why)) => {
-                    Unreachable(format!("a first document could not be made: {why}")).into()
-                }
-                Err(other) => other,
-            })?;
+        let runs = self.runner.ensure(self.scheduler, &plan, 2).await;
+        let runs = runs.map_err(|error| match error.downcast() {
+            Ok(Unreachable(why)) => Unreachable(format!("a first document could not be made: {why}")).into(),
+            Err(other) => other,
+        })?;
         if let Some(why) = runs.iter().find_map(|run| run.read.as_ref().err()) {
             bail!(Unreachable(format!("reading a fresh document could not be carried out: {why}")));
         }
@@ -172,8 +164,7 @@ impl Finder<'_> {
     }
 
     async fn all_succeed(&mut self, plan: &Plan) -> Result<bool> {
-        let runs = self.runner.ensure(self.scheduler, plan, 1).await?;
-        Ok(runs.iter().flat_map(|run| &run.answers).all(|answer| answer.is_ok()))
+        Ok(self.runner.ensure(self.scheduler, plan, 1).await?.iter().all(Run::all_succeeded))
     }
 
     /// Repeats an action until it is refused or changes nothing, and gives the state one success short of that.
@@ -198,10 +189,7 @@ impl Finder<'_> {
         let (mut prior, ends_in_refusal) = ([first, &repeats[..room - 1]].concat(), is_refused(room));
         // Where an amount grows with its number, two racers may fit where one more repeat did not.
         while ends_in_refusal && prior.len() < first.len() + MOST_REPEATS {
-            let calls = [1, 2]
-                .iter()
-                .flat_map(|racer| self.runner.serial.parts(&Call::new(action, *racer)))
-                .collect();
+            let calls = [1, 2].map(|racer| self.runner.serial.parts(&Call::new(action, racer))).concat();
             if !self.all_succeed(&Plan { prior: prior.clone(), reads_before: false, calls }).await? {
                 break;
             }

@@ -66,8 +66,7 @@ impl<'a> Race<'a> {
         };
         let path = paths.iter().min_by_key(|path| ends_in_version(path)).cloned().unwrap_or_default();
         let is_version_only = !possible.is_empty() && !paths.is_empty() && paths.iter().all(ends_in_version);
-        let nearest = self.nearest_first()?.swap_remove(nearest);
-        Ok(Some(Blame { fault, path, nearest, orders, is_version_only }))
+        Ok(Some(Blame { fault, path, nearest: orders[nearest].clone(), orders, is_version_only }))
     }
 
     fn nearest_first(self) -> Result<Vec<Comparison<'a>>, NotRun> {
@@ -133,12 +132,8 @@ impl<'a> Race<'a> {
                         |path: &&Path| differences(at(&raced, path), at(&without.read, path)).is_empty();
                     let paths = order.paths.iter().filter(is_explained).cloned().collect_vec();
                     if !paths.is_empty() {
-                        losses.push(Loss {
-                            call: call.clone(),
-                            order: index,
-                            paths,
-                            is_whole: without.paths.is_empty(),
-                        });
+                        let is_whole = without.paths.is_empty();
+                        losses.push(Loss { call: call.clone(), order: index, paths, is_whole });
                     }
                 }
             }
@@ -151,9 +146,8 @@ impl<'a> Race<'a> {
         let succeeded = indices().filter(|index| self.run.answers[*index].is_ok()).collect_vec();
         for refused in indices().filter(|index| self.run.answers[*index].outcome == Outcome::Fail) {
             for order in self.interleavings(&[&succeeded[..], &[refused]].concat()) {
-                let is_applied = |run: &Comparison<'_>| {
-                    run.paths.is_empty() && run.run.answers.iter().all(|answer| answer.is_ok())
-                };
+                let is_applied =
+                    |serial: &Comparison<'_>| serial.paths.is_empty() && serial.run.all_succeeded();
                 if self.compare_despite_refusals(&order)?.iter().any(is_applied) {
                     return Ok(Some(self.run.plan.calls[refused].clone()));
                 }

@@ -28,6 +28,7 @@ pub struct Race<'a> {
 }
 
 /// One serial run, set against a race.
+#[derive(Clone)]
 pub struct Comparison<'a> {
     pub order: Order,
     pub run: &'a Run,
@@ -74,7 +75,9 @@ impl<'a> Race<'a> {
     }
 
     pub fn plan(self, order: &[usize]) -> Plan {
-        self.run.plan.with_calls(order.iter().map(|index| self.run.plan.calls[*index].clone()))
+        let Plan { prior, reads_before, calls } = &self.run.plan;
+        let calls = order.iter().map(|index| calls[*index].clone()).collect();
+        Plan { prior: prior.clone(), reads_before: *reads_before, calls }
     }
 
     /// Every order that could explain the race. Each has the calls that succeeded, and any of the others.
@@ -134,20 +137,15 @@ impl<'a> Race<'a> {
     pub fn compare_despite_refusals(self, order: &[usize]) -> Result<Vec<Comparison<'a>>, NotRun> {
         let raced = self.read();
         let runs = self.serial.of(&self.plan(order))?.iter();
-        let comparisons =
-            runs.filter(|run| run.prior_outcomes() == self.run.prior_outcomes()).filter_map(|run| {
-                let read = self.serial.compared(run)?;
-                let mut acted = (0..order.len()).filter(|place| self.run.answers[order[*place]].is_ok());
-                Some(Comparison {
-                    refused: acted.clone().find(|place| !self.succeeds(run, *place)),
-                    other_reply: acted.find(|place| !self.replies_agree(order, run, *place)),
-                    paths: self.serial.misfits(&raced, &read),
-                    order: order.to_vec(),
-                    run,
-                    read,
-                })
-            });
-        Ok(comparisons.collect())
+        let compare = |run: &'a Run| {
+            let read = self.serial.compared(run)?;
+            let mut acted = (0..order.len()).filter(|place| self.run.answers[order[*place]].is_ok());
+            let refused = acted.clone().find(|place| !self.succeeds(run, *place));
+            let other_reply = acted.find(|place| !self.replies_agree(order, run, *place));
+            let paths = self.serial.misfits(&raced, &read);
+            Some(Comparison { order: order.to_vec(), run, read, refused, other_reply, paths })
+        };
+        Ok(runs.filter(|run| run.prior_outcomes() == self.run.prior_outcomes()).filter_map(compare).collect())
     }
 
     /// The race's last read, in the form that is compared.

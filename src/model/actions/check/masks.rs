@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use super::values::{is_blank, is_time, is_update_time, is_version};
+use super::values::{Path, is_blank, is_time, is_update_time, is_version};
 use crate::model::actions::account::Mask;
 use crate::support::patch::dotted;
 
@@ -27,7 +27,7 @@ const FEW_KEYS: usize = 2;
 type Column<'a> = Vec<&'a Value>;
 
 /// One of several identical runs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Sample<'a> {
     after: Column<'a>,
     /// The same document before the calls, if it was read then.
@@ -42,6 +42,10 @@ impl<'a> Sample<'a> {
     fn below(&self, inner: impl Fn(&'a Value) -> Column<'a>) -> Self {
         let all = |column: &Column<'a>| column.iter().flat_map(|value| inner(value)).collect();
         Self { after: all(&self.after), before: self.before.as_ref().map(all) }
+    }
+
+    fn member(&self, key: &str) -> Self {
+        self.below(|value| value.get(key).into_iter().collect())
     }
 }
 
@@ -97,13 +101,9 @@ impl Masks {
             return;
         }
         self.learn_scalars(runs, place);
-        let kept = self.learn_keys(runs);
-        for key in &kept {
-            let below = runs.iter().map(|run| run.below(|value| value.get(key).into_iter().collect()));
-            self.members
-                .entry(key.clone())
-                .or_default()
-                .learn_at(&below.collect_vec(), Place { key, ..place });
+        for key in &self.learn_keys(runs) {
+            let below = runs.iter().map(|run| run.member(key)).collect_vec();
+            self.members.entry(key.clone()).or_default().learn_at(&below, Place { key, ..place });
         }
         let below = runs.iter().map(|run| run.below(|value| self.items_of(value))).collect_vec();
         if below.iter().any(|run| !run.after.is_empty()) {
@@ -147,10 +147,7 @@ impl Masks {
     fn learn_order(&mut self, runs: &[Sample<'_>]) {
         let lists = |column: &Column<'_>, are_sorted: bool| {
             let lists = column.iter().filter_map(|value| value.as_array());
-            lists
-                .map(|items| self.compared_items(items.iter(), are_sorted).to_string())
-                .sorted()
-                .collect_vec()
+            lists.map(|items| self.compared_items(items, are_sorted).to_string()).sorted().collect_vec()
         };
         let differ_only_in_order = |one: &Column<'_>, other: &Column<'_>| {
             lists(one, true) == lists(other, true) && lists(one, false) != lists(other, false)
@@ -195,7 +192,7 @@ impl Masks {
     pub fn apply(&self, before: Option<&Value>, value: &Value) -> Value {
         match value {
             _ if self.has_no_shape => ANYTHING.into(),
-            Value::Array(items) => self.compared_items(items.iter(), !self.is_reordered || self.is_shuffled),
+            Value::Array(items) => self.compared_items(items, !self.is_reordered || self.is_shuffled),
             Value::Object(members) => {
                 let unknown = Self::default();
                 let mut compared = Map::new();
@@ -207,7 +204,7 @@ impl Masks {
                 }
                 let generated = self.items_of(value);
                 if !generated.is_empty() {
-                    compared.insert(EACH.to_owned(), self.compared_items(generated.into_iter(), true));
+                    compared.insert(EACH.to_owned(), self.compared_items(generated, true));
                 }
                 compared.sort_keys();
                 compared.into()
@@ -222,10 +219,10 @@ impl Masks {
         }
     }
 
-    fn compared_items<'a>(&self, items: impl Iterator<Item = &'a Value>, are_sorted: bool) -> Value {
+    fn compared_items<'a>(&self, items: impl IntoIterator<Item = &'a Value>, are_sorted: bool) -> Value {
         let unknown = Self::default();
         let masks = self.items.as_deref().unwrap_or(&unknown);
-        let mut items = items.map(|item| masks.apply(None, item)).collect_vec();
+        let mut items = items.into_iter().map(|item| masks.apply(None, item)).collect_vec();
         if are_sorted {
             items.sort_by_cached_key(Value::to_string);
         }
@@ -234,19 +231,19 @@ impl Masks {
 
     /// Whether it holds a masked value that two equal things would still share, unlike a time.
     pub fn hide_an_identity(&self) -> bool {
-        let all = self.masked(&[]).into_iter().map(|(_, masks, _)| masks).collect_vec();
-        !all.is_empty() && all.iter().all(|masks| !masks.is_time && !masks.has_no_shape)
+        let all = self.masked(&[], &Sample::default());
+        !all.is_empty() && all.iter().all(|(_, masks, _)| !masks.is_time && !masks.has_no_shape)
     }
 
     /// The masked paths at which a document changed, besides those that change at any write or read.
     pub fn hidden_changes(&self, before: &Value, after: &Value) -> Vec<String> {
-        let masked = self.masked(&[before, after]).into_iter().filter(|(path, masks, columns)| {
+        let mut masked = self.masked(&[], &Sample::new(Some(before), after));
+        masked.retain(|(path, masks, has_changed)| {
             let key = path.last().map_or("", String::as_str);
-            columns[0] != columns[1] && !masks.drifts && !is_update_time(key) && !is_version(key)
+            *has_changed && !masks.drifts && !is_update_time(key) && !is_version(key)
         });
-        masked
-            .map(|(path, ..)| if path.is_empty() { "the whole document".to_owned() } else { dotted(&path) })
-            .collect()
+        let name = |path: Path| if path.is_empty() { "the whole document".to_owned() } else { dotted(&path) };
+        masked.into_iter().map(|(path, ..)| name(path)).collect()
     }
 
     pub fn describe(&self) -> Vec<Mask> {
@@ -258,34 +255,24 @@ impl Masks {
             _ if masks.tells_old_from_new() => "it varies, so it counts only as replaced or not",
             _ => "it varies, so it counts only as set or not set",
         };
-        let masked = self.masked(&[]).into_iter();
+        let masked = self.masked(&[], &Sample::default()).into_iter();
         masked.map(|(path, masks, _)| Mask { path: dotted(&path), why: why(masks).to_owned() }).collect()
     }
 
-    /// Each masked path, with what each of these reads has there.
-    fn masked<'a>(&self, reads: &[&'a Value]) -> Vec<(Vec<String>, &Self, Vec<Column<'a>>)> {
-        let mut found = Vec::new();
-        let mut waiting = vec![(Vec::new(), self, reads.iter().map(|read| vec![*read]).collect_vec())];
-        while let Some((path, masks, columns)) = waiting.pop() {
-            let below = |key: &str, inner, values: &dyn Fn(&'a Value) -> Column<'a>| {
-                let all = |column: &Column<'a>| column.iter().flat_map(|value| values(value)).collect_vec();
-                ([&path[..], &[key.to_owned()]].concat(), inner, columns.iter().map(all).collect_vec())
-            };
-            if !masks.has_no_shape {
-                waiting.extend(
-                    masks.items.as_deref().map(|inner| below(EACH, inner, &|value| masks.items_of(value))),
-                );
-                let members = masks.members.iter().rev().filter(|(key, _)| masks.keeps_key(key));
-                waiting
-                    .extend(members.map(|(key, inner)| {
-                        below(key, inner, &|value| value.get(key).into_iter().collect())
-                    }));
-            }
-            if masks.has_no_shape || masks.varies {
-                found.push((path, masks, columns));
-            } else if !masks.generated_keys.is_empty() {
-                found.push((path, masks, vec![Vec::new(); reads.len()]));
-            }
+    /// Each masked path from here down, with whether the sample's calls changed a masked value there.
+    fn masked(&self, path: &[String], sample: &Sample<'_>) -> Vec<(Path, &Self, bool)> {
+        let has_changed = sample.before.as_ref().is_some_and(|before| *before != sample.after);
+        if self.has_no_shape {
+            return vec![(path.to_vec(), self, has_changed)];
+        }
+        let is_masked = self.varies || !self.generated_keys.is_empty();
+        let mut found = Vec::from_iter(is_masked.then(|| (path.to_vec(), self, self.varies && has_changed)));
+        let below = |key: &str| [path, &[key.to_owned()]].concat();
+        for (key, masks) in self.members.iter().filter(|(key, _)| self.keeps_key(key)) {
+            found.extend(masks.masked(&below(key), &sample.member(key)));
+        }
+        if let Some(masks) = &self.items {
+            found.extend(masks.masked(&below(EACH), &sample.below(|value| self.items_of(value))));
         }
         found
     }

@@ -1,5 +1,6 @@
 //! What was sent to one fresh document, and what came back.
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -18,12 +19,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn with_calls(&self, calls: impl IntoIterator<Item = Call>) -> Self {
-        Self {
-            prior: self.prior.clone(),
-            reads_before: self.reads_before,
-            calls: calls.into_iter().collect(),
-        }
+    /// Each of its calls once, however many parts it has.
+    pub fn racers(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().unique()
     }
 }
 
@@ -44,6 +42,10 @@ pub struct Run {
 impl Run {
     pub fn calls(&self) -> impl Iterator<Item = (&Call, &Answer)> + Clone {
         self.plan.calls.iter().zip(&self.answers)
+    }
+
+    pub fn all_succeeded(&self) -> bool {
+        self.answers.iter().all(Answer::is_ok)
     }
 
     pub fn prior_outcomes(&self) -> Vec<Outcome> {

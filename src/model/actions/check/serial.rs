@@ -63,10 +63,8 @@ impl SerialRuns {
         if outcomes.contains(&Outcome::Info) && identical.len() < runs.len() {
             identical.clear();
         }
-        let samples = identical
-            .iter()
-            .filter_map(|run| Some(Sample::new(run.before.as_ref(), run.read.as_ref().ok()?)));
-        self.masks.learn(&samples.collect_vec());
+        let reads = identical.iter().filter_map(|run| Some((run.before.as_ref(), run.read.as_ref().ok()?)));
+        self.masks.learn(&reads.map(|(before, after)| Sample::new(before, after)).collect_vec());
         for (index, call) in plan.calls.iter().enumerate().filter(|(_, call)| !call.is_read()) {
             let replies = identical.iter().map(|run| Sample::new(None, &run.answers[index].value));
             self.reply_masks.entry(call.action.clone()).or_default().learn(&replies.collect_vec());
@@ -167,10 +165,8 @@ impl SerialRuns {
             self.changes(before, after).iter().any(|other| is_other(other) && !path.starts_with(other))
         });
         let number = |read: &Value| version_number(at(read, path));
-        changing
-            .map(|(before, after)| number(after) > number(before))
-            .all_equal_value()
-            .is_ok_and(|rises| rises)
+        let mut rises = changing.map(|(before, after)| number(after) > number(before));
+        rises.all_equal_value().is_ok_and(|rises| rises)
     }
 
     /// Where a race's read differs from a serial one's. A version may end higher, since a save that one at a

@@ -59,11 +59,8 @@ impl Run {
 
 /// Such as "`deposit` and 2 × `join`".
 pub fn names<'a>(calls: impl Iterator<Item = &'a Call>) -> String {
-    let counted = calls.map(|call| &call.action).dedup_with_count();
-    listed(
-        counted
-            .map(|(count, name)| if count > 1 { format!("{count} × `{name}`") } else { format!("`{name}`") }),
-    )
+    let name = |(count, name)| if count > 1 { format!("{count} × `{name}`") } else { format!("`{name}`") };
+    listed(calls.map(|call| &call.action).dedup_with_count().map(name))
 }
 
 fn listed(items: impl Iterator<Item = String>) -> String {
@@ -102,12 +99,8 @@ impl Words<'_> {
                 format!("{}: {} {lost_got}, {fate}", self.contrast(), self.name(lost))
             }
             Fault::RefusedButApplied(call) => {
-                format!(
-                    "{}: {} {}, but its change is there",
-                    self.contrast(),
-                    self.name(call),
-                    got(self.answer(call))
-                )
+                let (name, got) = (self.name(call), got(self.answer(call)));
+                format!("{}: {name} {got}, but its change is there", self.contrast())
             }
             Fault::BothWon => self.both_won(),
             Fault::OtherReply => self.other_reply(),
@@ -139,24 +132,17 @@ impl Words<'_> {
 
     fn advice(&self) -> Option<String> {
         let Blame { fault, path, nearest, .. } = self.blame;
-        match fault {
-            Fault::BothWon
-                if nearest.paths.is_empty() && self.winners().map(|call| &call.action).all_equal() =>
-            {
-                Some(format!(
-                    "If a second success does no harm, mark `{}` as `repeatable`.",
-                    self.other.action
-                ))
+        let (action, key) = (&self.other.action, self.key());
+        Some(match fault {
+            Fault::BothWon if nearest.paths.is_empty() && self.winners_are_one_action() => {
+                format!("If a second success does no harm, mark `{action}` as `repeatable`.")
             }
-            Fault::Mixed => {
-                Some("No write is missing. If this does no harm, allow `mixed-orders`.".to_owned())
+            Fault::Mixed => "No write is missing. If this does no harm, allow `mixed-orders`.".to_owned(),
+            Fault::NoOrder if is_count_of_tries(path.last()?) => {
+                format!("If {key} counts retries, which only a race has, `ignore` it in the read.")
             }
-            Fault::NoOrder if path.last().is_some_and(|key| is_count_of_tries(key)) => Some(format!(
-                "If {} counts retries, which only a race has, `ignore` it in the read.",
-                self.key()
-            )),
-            _ => None,
-        }
+            _ => return None,
+        })
     }
 
     fn name(&self, call: &Call) -> String {
@@ -164,25 +150,16 @@ impl Words<'_> {
     }
 
     fn racers(&self) -> String {
-        listed(
-            self.race
-                .run
-                .plan
-                .calls
-                .iter()
-                .unique()
-                .sorted_by_key(|call| call.racer)
-                .map(|call| self.name(call)),
-        )
+        listed(self.race.run.plan.racers().sorted_by_key(|call| call.racer).map(|call| self.name(call)))
     }
 
     fn winners(&self) -> impl Iterator<Item = &Call> {
-        self.race
-            .run
-            .calls()
-            .filter(|(call, answer)| answer.is_ok() && !call.is_read())
-            .map(|(call, _)| call)
-            .unique()
+        let won = self.race.run.calls().filter(|(call, answer)| answer.is_ok() && !call.is_read());
+        won.map(|(call, _)| call).unique()
+    }
+
+    fn winners_are_one_action(&self) -> bool {
+        self.winners().map(|call| &call.action).all_equal()
     }
 
     fn answer(&self, call: &Call) -> &Answer {
@@ -197,60 +174,49 @@ impl Words<'_> {
     fn contrast(&self) -> String {
         let (raced, path) = (self.race.read(), &self.blame.path);
         let (found, expected) = (at(&raced, path), at(&self.blame.nearest.read, path));
+        let values = || format!("is {}, expected {}", shown(found), shown(expected));
         let difference = match (found, expected) {
-            (Value::Null, _) if path.is_empty() => Some("is gone".to_owned()),
-            (_, Value::Null) if path.is_empty() => Some("is still there".to_owned()),
-            (Value::Array(found), Value::Array(expected)) => list_difference(found, expected),
-            _ => None,
+            (Value::Null, _) if path.is_empty() => "is gone".to_owned(),
+            (_, Value::Null) if path.is_empty() => "is still there".to_owned(),
+            (Value::Array(found), Value::Array(expected)) => {
+                list_difference(found, expected).unwrap_or_else(values)
+            }
+            _ => values(),
         };
-        format!(
-            "{} {}",
-            self.key(),
-            difference.unwrap_or_else(|| format!("is {}, expected {}", shown(found), shown(expected)))
-        )
+        format!("{} {difference}", self.key())
     }
 
     fn both_won(&self) -> String {
         let (nearest, winners) = (&self.blame.nearest, self.winners().collect_vec());
         let place = nearest.refused.unwrap_or_default();
         let (loser, refusal) = (&nearest.run.plan.calls[place], &nearest.run.answers[place]);
-        let gets = refusal
-            .status
-            .map_or_else(|| format!("fails ({})", refusal.text), |status| format!("gets {status}"));
-        let success = winners
-            .iter()
-            .map(|call| got(self.answer(call)))
-            .all_equal_value()
-            .unwrap_or_else(|_| "succeeded".to_owned());
-        let is_one_action = winners.iter().map(|call| &call.action).all_equal();
+        let gets =
+            refusal.status.map_or(format!("fails ({})", refusal.text), |status| format!("gets {status}"));
+        let mut successes = winners.iter().map(|call| got(self.answer(call)));
+        let success = successes.all_equal_value().unwrap_or_else(|_| "succeeded".to_owned());
         let all = listed(winners.iter().map(|call| self.name(call)));
         match winners.len() {
-            2 if is_one_action && place == 1 => {
+            2 if self.winners_are_one_action() && place == 1 => {
                 format!("two `{}` both {success}; one at a time, the second {gets}", loser.action)
             }
             1 => format!("{all} {success} in a race of {}; without a race, it {gets}", self.racers()),
             count => {
-                let each = if count == 2 { "both" } else { "all" };
-                format!(
-                    "{all} {each} {success}; one at a time, no order lets them: {} {gets}",
-                    self.name(loser)
-                )
+                let (each, loser) = (if count == 2 { "both" } else { "all" }, self.name(loser));
+                format!("{all} {each} {success}; one at a time, no order lets them: {loser} {gets}")
             }
         }
     }
 
     fn other_reply(&self) -> String {
         let nearest = &self.blame.nearest;
-        let call = &nearest.run.plan.calls[nearest.other_reply.unwrap_or_default()];
+        let action = &nearest.run.plan.calls[nearest.other_reply.unwrap_or_default()].action;
         let replies = |run: &Run| {
-            let own =
-                run.calls().filter(|(other, answer)| other.action == call.action && !answer.value.is_null());
+            let own = run.calls().filter(|(call, answer)| call.action == *action && !answer.value.is_null());
             listed(own.map(|(_, answer)| shown(&answer.value)))
         };
         let (raced, alone) = (replies(self.race.run), replies(nearest.run));
         format!(
-            "`{}` replied {raced} in a race of {}; one at a time, it replies {alone}",
-            call.action,
+            "`{action}` replied {raced} in a race of {}; one at a time, it replies {alone}",
             self.racers()
         )
     }
