@@ -1,6 +1,6 @@
 //! The sound check, for any amounts: a read lies between what must and what may have taken effect.
 
-use super::{Cause, Counter, Violation};
+use super::{Cause, Counter};
 use crate::check::AnomalyKind;
 use crate::check::doc::OpId;
 
@@ -18,7 +18,7 @@ impl Reach {
     }
 }
 
-pub fn check(counter: &Counter, report: &mut impl FnMut(Violation)) {
+pub fn check(counter: &Counter, report: &mut impl FnMut(AnomalyKind, OpId, Cause)) {
     let doc = counter.doc;
     // After each add in order of invocation: its time, and the reach of those that did not fail and that did.
     let (mut possible, mut failed) = (Reach::default(), Reach::default());
@@ -42,10 +42,9 @@ pub fn check(counter: &Counter, report: &mut impl FnMut(Violation)) {
                 furthest = furthest.max(Some((counter.amount(done), done)));
             }
         }
-        let Some(value) =
-            counter.numbers[read as usize].filter(|value| step <= 1 || value % i128::from(step) == 0)
-        else {
-            report(Violation { kind: AnomalyKind::PhantomValue, witness: read, cause: Cause::NoSum });
+        let is_a_sum = |value: &i128| step <= 1 || value % i128::from(step) == 0;
+        let Some(value) = counter.numbers[read as usize].filter(is_a_sum) else {
+            report(AnomalyKind::PhantomValue, read, Cause::NoSum);
             continue;
         };
         let in_time = &sent[..sent.partition_point(|&(invoked, ..)| invoked <= op.completed)];
@@ -55,11 +54,7 @@ pub fn check(counter: &Counter, report: &mut impl FnMut(Violation)) {
         // The mildest cause that explains the value is the one named.
         let kind = if within(least, most) {
             match furthest.filter(|&(earlier, _)| earlier > value) {
-                Some((_, earlier)) => report(Violation {
-                    kind: counter.missing(read),
-                    witness: read,
-                    cause: Cause::Behind(earlier),
-                }),
+                Some((_, earlier)) => report(counter.missing(read), read, Cause::Behind(earlier)),
                 None => sound[read as usize] = true,
             }
             continue;
@@ -73,7 +68,7 @@ pub fn check(counter: &Counter, report: &mut impl FnMut(Violation)) {
             AnomalyKind::PhantomValue
         };
         let (least, most) = if counter.sign < 0 { (-most, -least) } else { (least, most) };
-        report(Violation { kind, witness: read, cause: Cause::Outside { least, most } });
+        report(kind, read, Cause::Outside { least, most });
     }
 }
 

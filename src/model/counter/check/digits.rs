@@ -2,7 +2,7 @@
 //!
 //! A read is then a set of adds, and the argument of `properties::check::timestamp::whole_doc` applies.
 
-use super::{Cause, Counter, Violation};
+use super::{Cause, Counter};
 use crate::check::AnomalyKind;
 use crate::check::doc::OpId;
 
@@ -42,7 +42,7 @@ impl Adds {
         digits(set).next().map(|digit| self.by_digit[digit])
     }
 
-    pub fn check(&self, counter: &Counter, report: &mut impl FnMut(Violation)) {
+    pub fn check(&self, counter: &Counter, report: &mut impl FnMut(AnomalyKind, OpId, Cause)) {
         let doc = counter.doc;
         // By operation: the adds that its completion proves to have taken effect.
         let mut proven: Vec<Set> = vec![0; doc.ops.len()];
@@ -61,7 +61,7 @@ impl Adds {
         let mut sound_reads = Vec::new();
         for (read, op) in doc.reads() {
             let Some(held) = self.held(read, counter) else {
-                report(Violation { kind: AnomalyKind::PhantomValue, witness: read, cause: Cause::NoSum });
+                report(AnomalyKind::PhantomValue, read, Cause::NoSum);
                 continue;
             };
             let last_sent = digits(held).map(|digit| self.by_digit[digit]).fold(read, OpId::max);
@@ -77,14 +77,8 @@ impl Adds {
             let value = counter.amount(read) as Set;
             let holds = |kind, set: Set| {
                 let digit = digits(set).next()?;
-                Some((
-                    kind,
-                    Cause::Holds {
-                        add: self.by_digit[digit],
-                        copies: (value >> (2 * digit) & 3) as u8,
-                        expected,
-                    },
-                ))
+                let copies = (value >> (2 * digit) & 3) as u8;
+                Some((kind, Cause::Holds { add: self.by_digit[digit], copies, expected }))
             };
             let failed = holds(AnomalyKind::FailedWriteVisible, present(value) & self.failed);
             let doubled = holds(AnomalyKind::DuplicateUpdate, value >> 1 & held);
@@ -92,9 +86,11 @@ impl Adds {
             if wrong.peek().is_none() {
                 sound_reads.push((held, read));
             }
-            wrong.for_each(|(kind, cause)| report(Violation { kind, witness: read, cause }));
+            wrong.for_each(|(kind, cause)| report(kind, read, cause));
         }
-        self.check_chain(sound_reads, counter).into_iter().for_each(report);
+        if let Some((read, cause)) = self.check_chain(sound_reads, counter) {
+            report(counter.missing(read), read, cause);
+        }
     }
 
     /// The adds that a read holds, failed ones aside. Nothing, if it has a digit that no add sent in time explains.
@@ -106,7 +102,7 @@ impl Adds {
     }
 
     /// Of any two reads, one must hold all that the other does.
-    fn check_chain(&self, mut reads: Vec<(Set, OpId)>, counter: &Counter) -> Option<Violation> {
+    fn check_chain(&self, mut reads: Vec<(Set, OpId)>, counter: &Counter) -> Option<(OpId, Cause)> {
         reads.sort_unstable();
         let pair = reads.windows(2).find(|pair| pair[0].0 & !pair[1].0 != 0)?;
         let (earlier, later) = if pair[0].1 < pair[1].1 { (pair[0], pair[1]) } else { (pair[1], pair[0]) };
@@ -116,7 +112,7 @@ impl Adds {
             later: self.first(later.0 & !earlier.0),
             expected: i128::from(earlier.0 | later.0) * counter.sign,
         };
-        Some(Violation { kind: counter.missing(later.1), witness: later.1, cause })
+        Some((later.1, cause))
     }
 }
 

@@ -4,9 +4,10 @@ mod bounds;
 mod digits;
 mod proof;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
 use crate::check::doc::{Doc, OpId};
+use crate::check::explain::quote;
 use crate::check::tally::{self, Tally};
 use crate::check::{Anomaly, AnomalyKind, Checks, Refusal, document_refusals};
 use crate::history::{Fact, FirstLines, Op};
@@ -89,15 +90,12 @@ impl Checks for Checker {
         let mut numbers: Vec<_> = doc.ops.iter().map(|op| number(doc, op)).collect();
         let (mut all_positive, mut all_negative) = (true, true);
         for (id, add) in doc.writes() {
-            let amount =
-                numbers[id as usize].filter(|&amount| i64::try_from(amount).is_ok()).with_context(|| {
-                    let (file, amount) =
-                        (&doc.history.name, crate::check::explain::quote(&doc.history.value(add)));
-                    format!(
-                        "{file}: an add to {:?} has the amount {amount}, which is not an integer of 64 bits",
-                        doc.name()
-                    )
-                })?;
+            let Some(amount) = numbers[id as usize].filter(|&amount| i64::try_from(amount).is_ok()) else {
+                let (file, name, amount) = (&doc.history.name, doc.name(), quote(&doc.history.value(add)));
+                bail!(
+                    "{file}: an add to {name:?} has the amount {amount}, which is not an integer of 64 bits"
+                );
+            };
             all_positive &= amount > 0;
             all_negative &= amount < 0;
         }
@@ -105,17 +103,15 @@ impl Checks for Checker {
         numbers.iter_mut().flatten().for_each(|number| *number = number.saturating_mul(sign));
         let counter = Counter { doc, numbers, sign, only_grows: all_positive || all_negative };
 
-        let adds = digits::Adds::of(&counter);
-        if adds.is_none() {
+        let mut violations = Vec::new();
+        let mut report = |kind, witness, cause| violations.push(Violation { kind, witness, cause });
+        if let Some(adds) = digits::Adds::of(&counter) {
+            adds.check(&counter, &mut report);
+        } else {
             tally.inexact(
                 "some counters were judged by bounds, because their amounts are not distinct powers of 4",
             );
-        }
-        let mut violations = Vec::new();
-        let mut report = |violation| violations.push(violation);
-        match adds {
-            Some(adds) => adds.check(&counter, &mut report),
-            None => bounds::check(&counter, &mut report),
+            bounds::check(&counter, &mut report);
         }
         if counter.only_grows {
             find_missed_conflicts(doc, &mut report);
@@ -131,15 +127,11 @@ fn number(doc: &Doc, op: &Op) -> Option<i128> {
     doc.history.integer(op).or_else(|| absent().then_some(0))
 }
 
-fn find_missed_conflicts(doc: &Doc, report: &mut impl FnMut(Violation)) {
+fn find_missed_conflicts(doc: &Doc, report: &mut impl FnMut(AnomalyKind, OpId, Cause)) {
     let mut states: Vec<_> =
         doc.writes().filter(|(_, add)| add.is_ok()).filter_map(|(id, add)| Some((add.saw()?, id))).collect();
     states.sort_unstable();
     for pair in states.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
-        report(Violation {
-            kind: AnomalyKind::MissedConflict,
-            witness: pair[1].1,
-            cause: Cause::SameState(pair[0].1),
-        });
+        report(AnomalyKind::MissedConflict, pair[1].1, Cause::SameState(pair[0].1));
     }
 }

@@ -10,18 +10,14 @@ use crate::check::{Anomaly, AnomalyKind, Role};
 
 pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
     let Violation { kind, witness, cause } = *violation;
+    let read = (Some(witness), Role::Witness);
     let named = match cause {
-        Cause::NoSum | Cause::Outside { .. } => vec![(Some(witness), Role::Witness)],
+        Cause::NoSum | Cause::Outside { .. } => vec![read],
         Cause::SameState(first) => vec![(Some(first), Role::Expected), (Some(witness), Role::Found)],
-        Cause::Holds { add, .. } => vec![(Some(witness), Role::Witness), (Some(add), Role::Found)],
-        Cause::Behind(earlier) => vec![(Some(witness), Role::Witness), (Some(earlier), Role::Link)],
+        Cause::Holds { add, .. } => vec![read, (Some(add), Role::Found)],
+        Cause::Behind(earlier) => vec![read, (Some(earlier), Role::Link)],
         Cause::Lacks { add, evidence, later, .. } => {
-            vec![
-                (Some(witness), Role::Witness),
-                (Some(add), Role::Expected),
-                (Some(evidence), Role::Link),
-                (later, Role::Link),
-            ]
+            vec![read, (Some(add), Role::Expected), (Some(evidence), Role::Link), (later, Role::Link)]
         }
     };
     let cast = ShownOperations::with_loss(doc, named, trace(doc, violation));
@@ -36,11 +32,8 @@ pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
         Cause::NoSum => {
             let before = doc.writes().filter(|(_, add)| add.acknowledged_before(doc.op(witness).invoked));
             let sum = before.filter_map(|(_, add)| doc.history.integer(add)).sum();
-            let proof = vec![
-                format!("The adds sent before {name} ended cannot add up to {}.", quote(&found)),
-                format!("Yet {shows}."),
-            ];
-            (number(sum), proof)
+            let cannot = format!("The adds sent before {name} ended cannot add up to {}.", quote(&found));
+            (number(sum), vec![cannot, format!("Yet {shows}.")])
         }
         Cause::SameState(first) => {
             let saw = doc.op(first).saw().unwrap_or_default();
@@ -92,10 +85,8 @@ pub fn explain(doc: &Doc, violation: &Violation) -> Anomaly {
         Cause::Behind(earlier) => {
             let first =
                 format!("{} shows {}, and ended before {name} began.", label(earlier), value(earlier));
-            (
-                value(earlier),
-                vec![first, "The counter moves only one way.".to_owned(), format!("Yet {shows}.")],
-            )
+            let one_way = "The counter moves only one way.".to_owned();
+            (value(earlier), vec![first, one_way, format!("Yet {shows}.")])
         }
     };
     cast.anomaly(kind, rule(kind).to_owned(), proof, expected, found)
@@ -112,11 +103,8 @@ fn trace(doc: &Doc, violation: &Violation) -> Option<Trace> {
         let read = Some(doc.op(id)).filter(|op| op.is_read())?;
         Some(doc.history.integer(read).unwrap_or_default().checked_div(amount)? % 4 != 0)
     };
-    Some(Trace::of(
-        doc,
-        Missing { write: add, effect: format!("added {amount}"), witness, found: None },
-        holds,
-    ))
+    let missing = Missing { write: add, effect: format!("added {amount}"), witness, found: None };
+    Some(Trace::of(doc, missing, holds))
 }
 
 fn rule(kind: AnomalyKind) -> &'static str {

@@ -27,10 +27,8 @@ pub fn explain(doc: &Doc, &Violation { witness, last_change }: &Violation) -> An
     let in_flight: Vec<OpId> = in_flight.map(|(id, _)| id).take(MOST_IN_FLIGHT_SHOWN).collect();
 
     let named = [(Some(witness), Role::Witness), (last_change, Role::Expected), (source, Role::Found)];
-    let cast = ShownOperations::new(
-        doc,
-        named.into_iter().chain(in_flight.iter().map(|&id| (Some(id), Role::Link))),
-    );
+    let links = in_flight.iter().map(|&id| (Some(id), Role::Link));
+    let cast = ShownOperations::new(doc, named.into_iter().chain(links));
     let (name, value) = (cast.label(witness), quote(&found));
     let end = match last_change {
         Some(id) => format!("its last change is {}, which leaves {}", cast.label(id), quote(&expected)),
@@ -54,11 +52,9 @@ pub fn explain(doc: &Doc, &Violation { witness, last_change }: &Violation) -> An
             format!("{} leaves {value}, but in no such order is that there for {name}.", cast.label(id))
         }
     });
-    proof.push(if due.is_read() {
-        format!("Yet {name} read {value}.")
-    } else {
-        format!("Yet {name} expected {value}, and succeeded.")
-    });
+    let did =
+        if due.is_read() { format!("read {value}") } else { format!("expected {value}, and succeeded") };
+    proof.push(format!("Yet {name} {did}."));
     let rule = "Each operation must take effect at one instant while it is in flight, but no order explains what they returned.";
     cast.anomaly(AnomalyKind::NotLinearizable, rule.to_owned(), proof, expected, found)
 }

@@ -64,13 +64,8 @@ pub struct Search<'a, const WORDS: usize> {
 
 impl<'a, const WORDS: usize> Search<'a, WORDS> {
     pub fn from_start(schedule: &'a Schedule) -> Self {
-        let nil = State {
-            position: 0,
-            value: 0,
-            done: Slots::NONE,
-            optional: Slots::NONE,
-            unseen: Unseen::Nothing,
-        };
+        let none = Slots::NONE;
+        let nil = State { position: 0, value: 0, done: none, optional: none, unseen: Unseen::Nothing };
         Self {
             in_flight: InFlight::new(schedule),
             goal: schedule.events.len(),
@@ -165,24 +160,14 @@ impl<'a, const WORDS: usize> Search<'a, WORDS> {
             self.violation = Violation { witness: due.op, last_change };
         }
         spent.iter().for_each(|&class| self.used[class as usize] += 1);
-        match dead_end(&self.dead_ends, &state, &self.used) {
-            Some(shortage) => {
-                spent.iter().for_each(|&class| self.used[class as usize] -= 1);
-                if let Some(parent) = self.stack.last_mut() {
-                    parent.shortage.inherit(shortage, &spent);
-                }
-            }
-            None => {
-                let (first_move, shortage) = (self.moves.len(), Shortage::default());
-                self.stack.push(Frame {
-                    state,
-                    spent,
-                    last_change,
-                    next_stage: Stage::Own,
-                    first_move,
-                    shortage,
-                });
-            }
+        let Some(shortage) = dead_end(&self.dead_ends, &state, &self.used) else {
+            let (next_stage, first_move, shortage) = (Stage::Own, self.moves.len(), Shortage::default());
+            self.stack.push(Frame { state, spent, last_change, next_stage, first_move, shortage });
+            return;
+        };
+        spent.iter().for_each(|&class| self.used[class as usize] -= 1);
+        if let Some(parent) = self.stack.last_mut() {
+            parent.shortage.inherit(shortage, &spent);
         }
     }
 
@@ -218,11 +203,8 @@ impl<'a, const WORDS: usize> Search<'a, WORDS> {
                 }
                 Stage::Early => {
                     self.in_flight.early_moves(&state, due, &mut self.moves);
-                    if state.unseen == Unseen::Infos || self.used.is_empty() {
-                        Stage::Over
-                    } else {
-                        Stage::Chains(1)
-                    }
+                    let may_chain = state.unseen != Unseen::Infos && !self.used.is_empty();
+                    if may_chain { Stage::Chains(1) } else { Stage::Over }
                 }
                 Stage::Chains(length) if self.list_chains(top, due, length) => Stage::Chains(length + 1),
                 Stage::Chains(_) => Stage::Over,
