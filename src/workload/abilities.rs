@@ -18,13 +18,8 @@ pub struct Abilities {
 impl Abilities {
     pub fn of(settings: &Settings) -> Self {
         let Settings { time_unit, writes, deletes, order, .. } = *settings;
-        Self {
-            time_unit,
-            deletes: deletes.unwrap_or(true),
-            order: order.unwrap_or_default(),
-            writes,
-            properties: None,
-        }
+        let (deletes, order) = (deletes.unwrap_or(true), order.unwrap_or_default());
+        Self { time_unit, deletes, order, writes, properties: None }
     }
 }
 

@@ -82,11 +82,8 @@ fn waves(workload: &Workload, arrivals: Vec<(u32, Change)>, team: usize, random:
         let mut phase = Phase::new();
         let mut between = Lane::new();
         for (index, (request, change)) in wave.into_iter().enumerate() {
-            phase.push(vec![PlannedOp::Write {
-                change,
-                request,
-                pause: pause(is_race && index == slow, random),
-            }]);
+            let pause = pause(is_race && index == slow, random);
+            phase.push(vec![PlannedOp::Write { change, request, pause }]);
             between.extend(reads(workload, random));
         }
         if !between.is_empty() && phase.len() < team && random.random_bool(0.5) {

@@ -20,12 +20,8 @@ impl Dealer {
     pub fn new(workload: &Workload, seed: u64, round: u64, clients: usize) -> Self {
         let team_size = if workload.hot { clients } else { workload.team.min(clients) };
         let random = random_for(seed, &format!("{} round {round}", workload.name));
-        Self {
-            random,
-            team_size,
-            documents: workload.documents.max(clients / team_size),
-            decks: HashMap::new(),
-        }
+        let documents = workload.documents.max(clients / team_size);
+        Self { random, team_size, documents, decks: HashMap::new() }
     }
 
     /// Every choice comes up once before any comes again, so that a round never misses one by chance.

@@ -177,12 +177,7 @@ impl Workload {
 
     fn overlay(self, source: &Source, mut file: WorkloadFile) -> Result<Self> {
         Sample::take_in(file.sample.as_mut(), source, Sample::open)?;
-        let size = file
-            .writes
-            .as_ref()
-            .map(Spanned::span)
-            .or(file.documents.as_ref().map(Spanned::span))
-            .unwrap_or_default();
+        let size = file.writes.as_ref().map(Spanned::span).or(file.documents.as_ref().map(Spanned::span));
         let workload = Self {
             name: source.name.clone(),
             description: file.description.unwrap_or(self.description),
@@ -227,7 +222,7 @@ impl Workload {
         } else {
             return Ok(workload);
         };
-        Err(source.error_at(size, &problem))
+        Err(source.error_at(size.unwrap_or_default(), &problem))
     }
 }
 
@@ -245,14 +240,13 @@ fn each_within<T: PartialOrd + std::fmt::Display>(
     values: Option<Spanned<OneOrMany<T>>>,
     range: RangeInclusive<T>,
 ) -> Result<Option<Vec<T>>> {
-    match values {
-        Some(values) if !values.get_ref().0.iter().all(|value| range.contains(value)) => Err(source
-            .error_at(
-                values.span(),
-                &format!("expected a number from {} to {}", range.start(), range.end()),
-            )),
-        values => choices(source, values),
+    if let Some(values) = &values
+        && !values.get_ref().0.iter().all(|value| range.contains(value))
+    {
+        let problem = format!("expected a number from {} to {}", range.start(), range.end());
+        return Err(source.error_at(values.span(), &problem));
     }
+    choices(source, values)
 }
 
 fn choices<T>(source: &Source, values: Option<Spanned<OneOrMany<T>>>) -> Result<Option<Vec<T>>> {

@@ -1,5 +1,6 @@
 //! Which keys each of a document's writes carries.
 
+use itertools::iproduct;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use schemars::JsonSchema;
@@ -73,13 +74,10 @@ impl KeySets {
             Self::SameNames => {
                 // A Latin square: every write has each parent and each name once, and no two share a path.
                 let side = writes.clamp(2, NAMES.len());
-                let paths = PARENTS[..side]
-                    .iter()
-                    .flat_map(|parent| NAMES[..side].iter().map(move |name| [parent, name]));
-                pool = paths.map(|path| Property::counting(&path)).collect();
-                (0..side.min(writes))
-                    .map(|write| (0..side).map(|parent| parent * side + (parent + write) % side).collect())
-                    .collect()
+                let paths = iproduct!(&PARENTS[..side], &NAMES[..side]);
+                pool = paths.map(|(parent, name)| Property::counting(&[parent, name])).collect();
+                let set = |write| (0..side).map(|parent| parent * side + (parent + write) % side).collect();
+                (0..side.min(writes)).map(set).collect()
             }
         };
         sets.iter_mut().for_each(|set| set.shuffle(random));

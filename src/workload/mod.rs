@@ -16,7 +16,7 @@ pub use dealer::Dealer;
 pub use file::{Amounts, Need, Workload, WorkloadFile};
 pub use key_sets::KeySets;
 pub use plan::{DocPlan, Lane, Phase, Plan, PlannedOp};
-pub use properties::{Properties, PropertiesSection, Property, Sample};
+pub use properties::{Properties, PropertiesSection, Property, Sample, patch_of};
 pub use stamps::Stamps;
 pub use values::{Values, awkward_groups};
 

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
-use crate::support::patch::{leaves, nest};
+use crate::support::patch::{Leaf, leaves, nest, place};
 use crate::support::source::{Source, read_small_text};
 
 pub(super) const MOST_PROPERTIES: usize = 10_000;
@@ -55,11 +55,8 @@ pub enum Sample {
 impl Sample {
     /// Opens the JSON file that `owner` names.
     pub fn open(path: &str, owner: &Source) -> Result<Source> {
-        Ok(Source {
-            name: "sample".to_owned(),
-            text: read_small_text(&owner.folder().join(path))?,
-            path: None,
-        })
+        let text = read_small_text(&owner.folder().join(path))?;
+        Ok(Source { name: "sample".to_owned(), text, path: None })
     }
 
     /// Replaces a path by the document in that file, and returns the file.
@@ -78,10 +75,10 @@ impl Sample {
         Ok(Some(file))
     }
 
-    fn document(&self) -> Value {
+    fn properties(&self) -> Properties {
         match self {
-            Self::Inline(document) => document.clone().into(),
-            Self::File(_) => Value::Null,
+            Self::Inline(document) => Properties::like(&document.clone().into()),
+            Self::File(_) => Properties(Vec::new()),
         }
     }
 }
@@ -100,58 +97,29 @@ impl Properties {
         sample: Option<&Spanned<Sample>>,
         typed: Option<&Spanned<PropertiesSection>>,
     ) -> Result<Option<Self>> {
-        let (span, properties) = match (sample, typed) {
-            (None, None) => return Ok(None),
-            (Some(sample), None) => (sample.span(), Ok(Self::like(&sample.get_ref().document()))),
-            (sample, Some(typed)) => {
-                let sampled = sample.map(|sample| Self::like(&sample.get_ref().document()));
-                let own = Self::from_types(&Value::Object(typed.get_ref().0.clone()));
-                (typed.span(), own.map(|own| own.over(sampled)))
-            }
-        };
-        match properties {
-            Ok(properties) if properties.0.is_empty() => {
-                Err(source.error_at(span, "there is no property here"))
-            }
-            Ok(properties) if properties.0.len() > MOST_PROPERTIES => {
-                Err(source.error_at(span, &format!("there are over {MOST_PROPERTIES} properties")))
-            }
-            Ok(properties) if properties.0.iter().any(|property| property.path.len() > DEEPEST_PROPERTY) => {
-                Err(source
-                    .error_at(span, &format!("a property is nested over {DEEPEST_PROPERTY} levels deep")))
-            }
-            Ok(properties) => Ok(Some(properties)),
-            Err(error) => Err(source.error_at(span, &format!("{error:#}"))),
-        }
+        let Some(span) = typed.map(Spanned::span).or(sample.map(Spanned::span)) else { return Ok(None) };
+        let all = Self::of(sample.map(Spanned::get_ref), typed.map(Spanned::get_ref));
+        all.map(Some).map_err(|error| source.error_at(span, &format!("{error:#}")))
+    }
+
+    fn of(sample: Option<&Sample>, typed: Option<&PropertiesSection>) -> Result<Self> {
+        let mut all = sample.map_or(Vec::new(), |sample| sample.properties().0);
+        let types = Value::Object(typed.map(|typed| typed.0.clone()).unwrap_or_default());
+        let own: Vec<_> = leaves(&types).into_iter().map(Property::typed).collect::<Result<_>>()?;
+        // One with a type replaces those of the sample that are at, in or around it.
+        let meet = |a: &Property, b: &Property| a.path.starts_with(&b.path) || b.path.starts_with(&a.path);
+        all.retain(|sampled| !own.iter().any(|own| meet(own, sampled)));
+        all.extend(own);
+        ensure!(!all.is_empty(), "there is no property here");
+        ensure!(all.len() <= MOST_PROPERTIES, "there are over {MOST_PROPERTIES} properties");
+        let is_shallow = all.iter().all(|property| property.path.len() <= DEEPEST_PROPERTY);
+        ensure!(is_shallow, "a property is nested over {DEEPEST_PROPERTY} levels deep");
+        Ok(Self(all))
     }
 
     fn like(document: &Value) -> Self {
         let leaves = leaves(document).into_iter().filter(|leaf| !leaf.value.is_null());
         Self(leaves.map(|leaf| Property::new(&leaf.parts, Kind::like(leaf.value))).collect())
-    }
-
-    /// Adds those of `sampled` that are not at, in or around one of these.
-    fn over(self, sampled: Option<Self>) -> Self {
-        let is_free = |other: &Property| {
-            self.0.iter().all(|own| !own.path.starts_with(&other.path) && !other.path.starts_with(&own.path))
-        };
-        let mut all: Vec<_> = sampled.into_iter().flat_map(|sampled| sampled.0).filter(is_free).collect();
-        all.extend(self.0);
-        Self(all)
-    }
-
-    fn from_types(types: &Value) -> Result<Self> {
-        let typed = |leaf: crate::support::patch::Leaf| {
-            let kind = Kind::named(leaf.value).with_context(|| {
-                format!(
-                    "`{}` has the type {}; expected text, integer, integer LOW..HIGH, number, decimal(P,S), boolean, uuid, time, date, array, TYPE[], or a list of values",
-                    leaf.parts.join("."),
-                    leaf.value
-                )
-            })?;
-            Ok(Property::new(&leaf.parts, kind))
-        };
-        leaves(types).into_iter().map(typed).collect::<Result<_>>().map(Self)
     }
 
     pub fn set_defaults(&mut self, defaults: &Value) -> Result<()> {
@@ -231,10 +199,30 @@ impl Property {
         Self { path: path.iter().map(|part| part.as_ref().to_owned()).collect(), kind, default: Value::Null }
     }
 
+    fn typed(Leaf { parts, value }: Leaf) -> Result<Self> {
+        let Some(kind) = Kind::named(value) else {
+            bail!(
+                "`{}` has the type {value}; expected text, integer, integer LOW..HIGH, number, decimal(P,S), boolean, uuid, time, date, array, TYPE[], or a list of values",
+                parts.join(".")
+            );
+        };
+        Ok(Self::new(&parts, kind))
+    }
+
     /// A property that holds whole numbers.
     pub fn counting(path: &[impl AsRef<str>]) -> Self {
         Self::new(path, Kind::Integer(None))
     }
+}
+
+/// The patch that gives each of these properties a value.
+pub fn patch_of<'a>(
+    keys: impl IntoIterator<Item = &'a Property>,
+    value: impl Fn(&Property) -> Value,
+) -> Value {
+    let mut patch = json!({});
+    keys.into_iter().for_each(|property| *place(&mut patch, &property.path) = value(property));
+    patch
 }
 
 impl Kind {
@@ -281,11 +269,8 @@ impl Kind {
         if let Some(digits) = name.strip_prefix("decimal(") {
             let (precision, scale) = digits.strip_suffix(')')?.split_once(',')?;
             let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
-            return (precision > 0 && scale <= precision).then_some(Self::Decimal {
-                precision,
-                scale,
-                as_text: false,
-            });
+            let decimal = Self::Decimal { precision, scale, as_text: false };
+            return (precision > 0 && scale <= precision).then_some(decimal);
         }
         Some(match name {
             "text" | "string" => Self::Text(String::new()),
@@ -298,10 +283,8 @@ impl Kind {
             "array" => Self::Array(Box::new(Self::Integer(None))),
             ranged => {
                 let (low, high) = ranged.strip_prefix("integer ")?.split_once("..")?;
-                Self::Integer(Some(
-                    Some(low.trim().parse().ok()?..=high.trim().parse().ok()?)
-                        .filter(|range| !range.is_empty())?,
-                ))
+                let (low, high) = (low.trim().parse().ok()?, high.trim().parse().ok()?);
+                return (low <= high).then_some(Self::Integer(Some(low..=high)));
             }
         })
     }

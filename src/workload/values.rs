@@ -80,12 +80,9 @@ impl Property {
     /// A few values for one document to draw from, so that they repeat. A user's own property keeps
     /// its type and size, and gets its type's empty value.
     pub fn awkward_values(&self, is_users_own: bool, n: u32, group: usize) -> Vec<Value> {
+        let sendable = |value: &Value| !self.is_default(value);
         if !is_users_own {
-            return AWKWARD[group % AWKWARD.len()]
-                .iter()
-                .filter(|value| !self.is_default(value))
-                .cloned()
-                .collect();
+            return AWKWARD[group % AWKWARD.len()].iter().filter(|value| sendable(value)).cloned().collect();
         }
         let odd = match &self.kind {
             Kind::Text(sample) if !sample.contains('@') => {
@@ -96,11 +93,7 @@ impl Property {
             Kind::Array(_) => vec![json!([])],
             _ => Vec::new(),
         };
-        [self.value(n), self.value(n + 1)]
-            .into_iter()
-            .chain(odd)
-            .filter(|value| !self.is_default(value))
-            .collect()
+        [self.value(n), self.value(n + 1)].into_iter().chain(odd).filter(sendable).collect()
     }
 }
 

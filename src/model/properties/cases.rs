@@ -2,15 +2,14 @@
 
 use std::collections::HashSet;
 
-use itertools::Itertools;
-use serde_json::{Value, json};
+use itertools::{Itertools, iproduct};
+use serde_json::Value;
 
 use super::shape::{Paths, Relation, paths, relation};
 use crate::client::{TimeUnit, Writes};
 use crate::explore::Case;
 use crate::history::{Change, Order};
-use crate::support::patch;
-use crate::workload::{Abilities, Property};
+use crate::workload::{Abilities, Property, patch_of};
 
 /// Cases this small also vary deletes, nesting, subsets and the distance between stamps.
 const FINE_WRITES: usize = 2;
@@ -42,31 +41,26 @@ pub fn cases(abilities: &Abilities, defaults: &Value, writes: usize) -> Vec<Case
         (0..if is_fine && abilities.deletes { writes + 1 } else { 1 }).map(|write| write.checked_sub(1));
     let mut seen = HashSet::new();
     let mut cases = Vec::new();
-    for (deleter, choice, stamps) in itertools::iproduct!(deleters, choices, &stampings) {
+    for (deleter, choice, stamps) in iproduct!(deleters, choices, &stampings) {
         let renamings = (0..writes).permutations(writes).map(|order| {
             let sets = order.iter().map(|write| choice[*write]).collect_vec();
-            (
-                pattern(&sets),
-                order.iter().map(|write| (stamps[*write], Some(*write) == deleter)).collect_vec(),
-            )
+            let writes = order.iter().map(|write| (stamps[*write], Some(*write) == deleter));
+            (pattern(&sets), writes.collect_vec())
         });
         if seen.insert(renamings.min()) {
-            let write = |write: usize| {
-                let mut value = json!({});
-                for property in key_sets[choice[write]].iter().map(|key| &properties[*key]) {
+            let keys = |write: usize| key_sets[choice[write]].iter().map(|key| &properties[*key]);
+            let write =
+                |write: usize| {
                     let is_delete = Some(write) == deleter;
-                    *patch::place(&mut value, &property.path) =
-                        if is_delete { Value::Null } else { property.value(write as u32 + 1) };
-                }
-                Change::Patch { ts: if by_arrival { unused_stamp(write) } else { stamps[write] }, value }
-            };
+                    let value = patch_of(keys(write), |key| {
+                        if is_delete { Value::Null } else { key.value(write as u32 + 1) }
+                    });
+                    Change::Patch { ts: if by_arrival { unused_stamp(write) } else { stamps[write] }, value }
+                };
             let case = Case::of((0..writes).map(write).collect());
             cases.push(case.clone());
             if by_arrival {
-                let mut value = json!({});
-                for property in choice.iter().flat_map(|set| &key_sets[*set]).map(|key| &properties[*key]) {
-                    *patch::place(&mut value, &property.path) = property.value(2 * writes as u32 + 2);
-                }
+                let value = patch_of((0..writes).flat_map(keys), |key| key.value(2 * writes as u32 + 2));
                 cases.push(Case { given: vec![Change::Patch { ts: 0, value }], ..case });
             }
         }
@@ -137,10 +131,8 @@ impl Link {
 fn universe(abilities: &Abilities, writes: usize) -> (Vec<Property>, Vec<KeySet>) {
     let own = abilities.properties.as_ref();
     if abilities.writes == Writes::Whole {
-        let all = own.map_or_else(
-            || vec![Property::counting(&["x"]), Property::counting(&["y"])],
-            |own| own.0.clone(),
-        );
+        let made_up = || vec![Property::counting(&["x"]), Property::counting(&["y"])];
+        let all = own.map_or_else(made_up, |own| own.0.clone());
         let set = (0..all.len()).collect();
         return (all, vec![set]);
     }
@@ -150,24 +142,16 @@ fn universe(abilities: &Abilities, writes: usize) -> (Vec<Property>, Vec<KeySet>
     if let Some(own) = own {
         // Flat ones first, and then two siblings, if there are any.
         let flat = own.0.iter().filter(|property| property.path.len() == 1).take(4);
-        let nested = own
-            .0
-            .iter()
-            .filter(|property| property.path.len() > 1)
-            .into_group_map_by(|property| &property.path[0]);
-        let siblings = nested
-            .into_iter()
-            .sorted_by_key(|(parent, family)| (family.len() < 2, *parent))
-            .flat_map(|(_, family)| family);
-        let properties = flat.chain(siblings).take(6).cloned().collect_vec();
+        let nested = own.0.iter().filter(|property| property.path.len() > 1);
+        let families = nested.into_group_map_by(|property| &property.path[0]).into_iter();
+        let families = families.sorted_by_key(|(parent, family)| (family.len() < 2, *parent));
+        let properties = flat.chain(families.flat_map(|(_, family)| family)).take(6).cloned().collect_vec();
         let sets = subsets(0..properties.len(), 2).collect();
         return (properties, sets);
     }
     let flat = ["x", "y", "z", "w"].map(|name| Property::counting(&[name]));
-    let nested = ["in", "out", "attic"]
-        .into_iter()
-        .cartesian_product(["temp", "hum", "lux"])
-        .map(|path| Property::counting(&[path.0, path.1]));
+    let nested = iproduct!(["in", "out", "attic"], ["temp", "hum", "lux"])
+        .map(|(parent, name)| Property::counting(&[parent, name]));
     let at = |parent: usize, name: usize| flat.len() + 3 * parent + name;
     let mut sets = subsets(0..flat.len(), 2).collect_vec();
     sets.extend([vec![at(0, 0)], vec![at(0, 1)], vec![at(0, 0), at(1, 1)], vec![at(0, 1), at(1, 0)]]);
@@ -183,10 +167,8 @@ fn universe(abilities: &Abilities, writes: usize) -> (Vec<Property>, Vec<KeySet>
 /// Every order of stamps, ties included.
 fn stampings(writes: usize, unit: TimeUnit) -> Vec<Vec<i64>> {
     let has_no_gap = |ranks: &Vec<usize>| ranks.iter().all(|rank| *rank == 0 || ranks.contains(&(rank - 1)));
-    let orders = every(writes, writes)
-        .filter(has_no_gap)
-        .sorted_by_key(|ranks| writes - ranks.iter().unique().count())
-        .collect_vec();
+    let ties = |ranks: &Vec<usize>| writes - ranks.iter().unique().count();
+    let orders = every(writes, writes).filter(has_no_gap).sorted_by_key(ties).collect_vec();
     let spaced = |start: i64, gap: i64| {
         orders.iter().map(move |ranks| ranks.iter().map(|rank| start + gap * *rank as i64).collect_vec())
     };

@@ -14,7 +14,7 @@ use crate::history::Change;
 use crate::model::sampler::{Learnt, Sampler};
 use crate::support::patch::{at, dotted, leaves, place, same};
 use crate::support::spelling::{instant, is_rounded, is_spelling_of};
-use crate::workload::{Properties, Property, Values, Workload, awkward_groups};
+use crate::workload::{Properties, Property, Values, Workload, awkward_groups, patch_of};
 
 const TRIES: u32 = 3;
 /// With more properties than this, several share a write.
@@ -43,11 +43,7 @@ pub async fn learn(
     let is_own = workload.properties.is_some();
     let properties = workload.properties.clone().unwrap_or_else(Properties::device).0;
     let groups = properties.chunks(properties.len().div_ceil(if is_whole { 1 } else { MOST_WRITES }).max(1));
-    let patch = |group: &&[Property], number: u32| {
-        let mut patch = json!({});
-        group.iter().for_each(|property| *place(&mut patch, &property.path) = property.value(number));
-        patch
-    };
+    let patch = |group: &&[Property], number| patch_of(*group, |property| property.value(number));
     // No write goes with a group of none, and it takes two documents to see an initial value vary.
     let samples = sample(sampler, [&[][..]; 2].into_iter().chain(groups).collect(), patch).await?;
     let has_awkward = !is_own && workload.values.contains(&Values::Awkward);
@@ -61,14 +57,9 @@ pub async fn learn(
     let (mut respelled, mut stored) = (Vec::new(), 0);
     for property in &properties {
         let initial = initial(property, &samples);
-        let is_initial = |found| {
-            initial.as_ref().is_some_and(|initial| {
-                initial.value.as_ref().is_none_or(|value| is_spelling_of(value, found))
-            })
-        };
-        let pairs = samples
-            .iter()
-            .map(|sample| (at(&sample.sent, &property.path), at(&sample.found, &property.path)));
+        let fixed = initial.as_ref().and_then(|initial| initial.value.as_ref());
+        let is_initial = |found| initial.is_some() && fixed.is_none_or(|value| is_spelling_of(value, found));
+        let pairs = samples.iter().map(|sample| sample.at(property));
         let written = pairs.filter(|(sent, _)| !sent.is_null()).collect_vec();
         let name = dotted(&property.path);
         if let Some((sent, found)) = written.iter().find(|(sent, found)| is_spelling_of(sent, found)) {
@@ -84,7 +75,7 @@ pub async fn learn(
                 excerpt(&found.to_string())
             ));
         }
-        if let Some(value) = initial.as_ref().and_then(|initial| initial.value.as_ref()) {
+        if let Some(value) = fixed {
             value.clone_into(place(&mut learnt.defaults, &property.path));
             if !property.clone().with_default(&learnt.defaults).has_other_value() {
                 learnt
@@ -140,6 +131,11 @@ async fn sample<T>(
 }
 
 impl Sample {
+    /// What was sent for a property, and what was found.
+    fn at(&self, property: &Property) -> (&Value, &Value) {
+        (at(&self.sent, &property.path), at(&self.found, &property.path))
+    }
+
     fn pairs(&self) -> impl Iterator<Item = (&Value, &Value)> {
         leaves(&self.sent).into_iter().map(|leaf| (leaf.value, at(&self.found, &leaf.parts)))
     }
@@ -158,10 +154,10 @@ fn is_tidied(sent: &Value, found: &Value) -> bool {
 
 /// What the property holds in the documents where it was not written.
 fn initial(property: &Property, samples: &[Sample]) -> Option<Initial> {
-    let unwritten = samples.iter().filter(|sample| at(&sample.sent, &property.path).is_null());
+    let unwritten = samples.iter().map(|sample| sample.at(property)).filter(|(sent, _)| sent.is_null());
     let held = unwritten
-        .map(|sample| at(&sample.found, &property.path))
-        .filter(|found| !leaves(found).iter().all(|leaf| leaf.value.is_null()));
+        .map(|(_, found)| found)
+        .filter(|found| leaves(found).iter().any(|leaf| !leaf.value.is_null()));
     let mut held = Some(property.default()).filter(|declared| !declared.is_null()).into_iter().chain(held);
     let first = held.next()?;
     // The time of creation may be the same in every sample, and still move on.
@@ -173,16 +169,14 @@ fn initial(property: &Property, samples: &[Sample]) -> Option<Initial> {
 
 /// Only documents that took their write count, since a write that goes to the wrong place is a violation.
 fn unwritten_keys(properties: &[Property], samples: &[Sample]) -> Option<String> {
-    let paths: BTreeSet<_> = properties.iter().map(|property| &property.path[..]).collect();
-    let added = samples
-        .iter()
-        .filter(|sample| sample.sent != json!({}) && sample.pairs().all(|(_, found)| !found.is_null()))
-        .flat_map(|sample| leaves(&sample.found));
-    let added = added
-        .filter(|leaf| !leaf.value.is_null())
-        .map(|leaf| leaf.parts.into_iter().map(str::to_owned).collect_vec());
-    let added = added.filter(|path| (1..=path.len()).all(|end| !paths.contains(&path[..end])));
-    let added = added.map(|path| path.join(".")).unique().map(Value::from).join(", ");
+    let paths: BTreeSet<Vec<&str>> =
+        properties.iter().map(|property| property.path.iter().map(String::as_str).collect()).collect();
+    let is_taken =
+        |sample: &&Sample| sample.sent != json!({}) && sample.pairs().all(|(_, found)| !found.is_null());
+    let is_unknown = |path: &[&str]| (1..=path.len()).all(|end| !paths.contains(&path[..end]));
+    let found = samples.iter().filter(is_taken).flat_map(|sample| leaves(&sample.found));
+    let added = found.filter(|leaf| !leaf.value.is_null() && is_unknown(&leaf.parts));
+    let added = added.map(|leaf| leaf.parts.join(".")).unique().map(Value::from).join(", ");
     (!added.is_empty()).then(|| {
         format!("A fresh document holds keys that nobody wrote. Leave them out of the read, which a guard does with `ignore = [{}]` in its last read step.", excerpt(&added))
     })

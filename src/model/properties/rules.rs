@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use parking_lot::RwLock;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::learn::{Unsendable, learn};
 use super::{cases, plan, refused, shape, simpler};
@@ -14,9 +14,9 @@ use crate::history::{Change, History, Order};
 use crate::model::judge::check_played;
 use crate::model::rules::Rules;
 use crate::model::sampler::{Learnt, Sampler};
-use crate::support::patch::{at, dotted, leaves, place};
+use crate::support::patch::{at, dotted, leaves};
 use crate::support::spelling::is_spelling_of;
-use crate::workload::{Abilities, Dealer, DocPlan, Properties, Stamps, Workload};
+use crate::workload::{Abilities, Dealer, DocPlan, Properties, Stamps, Workload, patch_of};
 
 const SECOND: i64 = 1_000_000;
 
@@ -49,14 +49,11 @@ impl CaseRules for PropertiesRules {
         // A stamp from before the run was from before its document, and must stay so.
         let oldest = writes.iter().filter_map(|op| op.ts).min().unwrap_or_default();
         let origin = if oldest < began { began / SECOND + 2 } else { oldest / SECOND } * SECOND;
-        writes
-            .iter()
-            .enumerate()
-            .map(|(write, op)| Change::Patch {
-                ts: op.ts.map_or(cases::unused_stamp(write), |ts| ts - origin),
-                value: op.value.clone(),
-            })
-            .collect()
+        let change = |(write, op): (usize, &&Operation)| {
+            let ts = op.ts.map_or(cases::unused_stamp(write), |ts| ts - origin);
+            Change::Patch { ts, value: op.value.clone() }
+        };
+        writes.iter().enumerate().map(change).collect()
     }
 
     fn simpler<'a>(&self, case: &'a Case) -> Cases<'a> {
@@ -89,9 +86,7 @@ impl Rules for PropertiesRules {
             Writes::Partial => std::slice::from_ref(properties.plainest()),
             Writes::Whole => &properties.0,
         };
-        let mut value = json!({});
-        sent.iter().for_each(|property| *place(&mut value, &property.path) = property.value(1));
-        Change::Patch { ts: 0, value }
+        Change::Patch { ts: 0, value: patch_of(sent, |property| property.value(1)) }
     }
 
     fn shows(&self, found: &Value, change: &Change) -> bool {

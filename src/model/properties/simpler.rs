@@ -35,14 +35,8 @@ fn fewer_keys(case: &Case) -> impl Iterator<Item = Case> {
         })
     };
     // Two writes with the same names on other paths stay so only if a name goes from both.
-    let names = case
-        .writes
-        .iter()
-        .flat_map(paths)
-        .filter(|path| path.len() > 1)
-        .flat_map(|path| [path[0], path[path.len() - 1]])
-        .unique()
-        .collect_vec();
+    let nested = case.writes.iter().flat_map(paths).filter(|path| path.len() > 1);
+    let names = nested.flat_map(|path| [path[0], path[path.len() - 1]]).unique().collect_vec();
     let by_name = names.into_iter().take(8).array_combinations().map(|[a, b]| {
         rewrite(case, |_, path, value| (!path.contains(&a) && !path.contains(&b)).then(|| value.clone()))
     });
@@ -77,13 +71,11 @@ fn rewrite(case: &Case, leaf: impl Fn(usize, &[&str], &Value) -> Option<Value>) 
 fn plainer_stamps(case: &Case, unit: TimeUnit) -> impl Iterator<Item = Case> {
     let stamps = case.writes.iter().map(stamp).collect_vec();
     let arrivals = case.arrivals().into_iter().filter(|racer| *racer < stamps.len()).collect_vec();
-    let ranked = |order: Vec<usize>| {
-        (0..stamps.len())
-            .map(|write| order.iter().position(|other| *other == write).unwrap_or(0))
-            .collect_vec()
+    let ranks = |mut order: Vec<usize>| {
+        order.sort_by_key(|write| stamps[*write]);
+        (0..stamps.len()).map(|write| order.iter().position(|other| *other == write).unwrap_or(0)).collect()
     };
-    let untied = [arrivals.clone(), arrivals.into_iter().rev().collect()]
-        .map(|order| ranked(order.into_iter().sorted_by_key(|write| stamps[*write]).collect()));
+    let untied = [arrivals.clone(), arrivals.into_iter().rev().collect()].map(ranks);
     let tied =
         stamps.iter().map(|ts| stamps.iter().filter(|other| *other < ts).unique().count()).collect_vec();
     untied.into_iter().chain([tied]).filter_map(move |ranks| {
@@ -100,10 +92,10 @@ fn plainer_stamps(case: &Case, unit: TimeUnit) -> impl Iterator<Item = Case> {
 /// A delete that could as well be a value is not the cause.
 fn no_deletes(case: &Case) -> Option<Case> {
     let written = |path: &[&str]| {
-        let values = case.writes.iter().filter_map(|write| {
-            if let Change::Patch { value, .. } = write { Some(patch::at(value, path)) } else { None }
-        });
-        values.into_iter().find(|value| !value.is_null()).cloned()
+        case.writes.iter().find_map(|write| {
+            let Change::Patch { value, .. } = write else { return None };
+            Some(patch::at(value, path)).filter(|value| !value.is_null())
+        })
     };
     rewrite(case, |write, path, value| {
         Some(match (value, written(path)) {

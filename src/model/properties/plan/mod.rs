@@ -35,9 +35,8 @@ pub fn fit(workload: &Workload, abilities: &Abilities) -> Result<Workload, Strin
     workload.stamps.retain(|stamps| stamps.fits(abilities.time_unit));
     workload.deletes.retain(|share| abilities.deletes || *share == 0.0);
     if let Some(own) = &workload.properties {
-        workload
-            .key_sets
-            .retain(|sets| *sets != KeySets::SameNames && sets.fewest_properties() <= own.0.len());
+        let fits = |sets: &KeySets| *sets != KeySets::SameNames && sets.fewest_properties() <= own.0.len();
+        workload.key_sets.retain(fits);
     }
     let reason = match () {
         () if workload.stamps.is_empty() => "its timestamps are finer than the guard's `time_unit`",
@@ -124,11 +123,9 @@ impl Generator<'_> {
 
     fn patches(&mut self, writes: usize) -> Vec<Change> {
         let workload = self.workload;
-        let (values, deletes, keys) = (
-            self.dealer.draw("values", &workload.values),
-            self.dealer.draw("deletes", &workload.deletes),
-            self.dealer.draw("keys", &workload.keys),
-        );
+        let values = self.dealer.draw("values", &workload.values);
+        let deletes = self.dealer.draw("deletes", &workload.deletes);
+        let keys = self.dealer.draw("keys", &workload.keys);
         let (pool, relation) = (self.pool(values, keys), self.dealer.draw("key_sets", &workload.key_sets));
         // Two names are seen to be mixed up when they come in different writes, so these documents get every name.
         let keys = if (values, relation) == (Values::Awkward, KeySets::Disjoint) { pool.len() } else { keys };
@@ -137,15 +134,10 @@ impl Generator<'_> {
         if self.abilities.order == Order::Arrival && relation.are_disjoint() {
             key_sets.extend_from_within(..);
         }
-        let stamps = self.dealer.draw("stamps", &workload.stamps).draw(
-            key_sets.len(),
-            self.abilities.time_unit,
-            &mut self.dealer.random,
-        );
-        let repeated: Vec<Vec<Value>> = properties
-            .iter()
-            .map(|property| if values == Values::Awkward { self.few_values(property) } else { Vec::new() })
-            .collect();
+        let stamps = self.dealer.draw("stamps", &workload.stamps);
+        let stamps = stamps.draw(key_sets.len(), self.abilities.time_unit, &mut self.dealer.random);
+        let few = |property| if values == Values::Awkward { self.few_values(property) } else { Vec::new() };
+        let repeated: Vec<Vec<Value>> = properties.iter().map(few).collect();
         let mut changes = Vec::with_capacity(stamps.len());
         for (keys, ts) in key_sets.into_iter().zip(stamps) {
             // The same patch again with a newer stamp is no copy.
