@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::file::SuiteFile;
-use super::overrides::is_selected;
+use super::overrides::{is_selected, refers_to};
 use super::plan::CellPlan;
 use crate::support::source::{FileKind, Source, did_you_mean};
 
@@ -23,10 +23,8 @@ pub fn apply(file: &SuiteFile, plan: &mut CellPlan) {
 pub fn check_names(source: &Source, file: &SuiteFile, guards: &[String]) -> Result<()> {
     let groups = || file.cells.iter().map(toml::Spanned::get_ref);
     let guards = [guards, &FileKind::Guard.built_in_names()].concat();
-    let workloads = groups()
-        .flat_map(|group| group.workloads.0.clone())
-        .chain(FileKind::Workload.built_in_names())
-        .collect::<Vec<_>>();
+    let mut workloads: Vec<_> = groups().flat_map(|group| group.workloads.0.clone()).collect();
+    workloads.extend(FileKind::Workload.built_in_names());
     let labels = groups().filter_map(|group| group.label.clone()).collect::<Vec<_>>();
     for spanned in &file.expect {
         let expectation = spanned.get_ref();
@@ -35,17 +33,12 @@ pub fn check_names(source: &Source, file: &SuiteFile, guards: &[String]) -> Resu
             (&expectation.workloads.0, &workloads),
             (expectation.label.as_slice(), &labels),
         ] {
-            let is_known = |name: &String| {
-                known.iter().any(|other| {
-                    is_selected(std::slice::from_ref(name), other)
-                        || is_selected(std::slice::from_ref(other), name)
-                })
-            };
+            let is_known =
+                |name: &str| known.iter().any(|other| refers_to(name, other) || refers_to(other, name));
             if let Some(name) = names.iter().find(|name| !is_known(name)) {
                 let hint = did_you_mean(name, known.iter().map(String::as_str));
-                return Err(
-                    source.error_at(spanned.span(), &format!("no cell of this suite has `{name}`{hint}"))
-                );
+                let problem = format!("no cell of this suite has `{name}`{hint}");
+                return Err(source.error_at(spanned.span(), &problem));
             }
         }
     }

@@ -119,17 +119,15 @@ impl Suite {
         let includes = file.include.clone();
         self.0.push((source.clone(), file));
         for name in includes {
-            let here = |error: anyhow::Error| source.error_at(name.span(), &format!("{error:#}"));
+            let here = |problem: &str| source.error_at(name.span(), problem);
             if depth == DEEPEST_INCLUDE {
-                return Err(here(anyhow::anyhow!("`include` goes in a circle")));
+                return Err(here("`include` goes in a circle"));
             }
             if self.0.len() > MOST_INCLUDES {
-                return Err(here(anyhow::anyhow!("the suite includes over {MOST_INCLUDES} files")));
+                return Err(here(&format!("the suite includes over {MOST_INCLUDES} files")));
             }
-            self.add(
-                Source::open(FileKind::Suite, name.get_ref(), source.folder()).map_err(here)?,
-                depth + 1,
-            )?;
+            let included = Source::open(FileKind::Suite, name.get_ref(), source.folder());
+            self.add(included.map_err(|error| here(&format!("{error:#}")))?, depth + 1)?;
         }
         Ok(())
     }

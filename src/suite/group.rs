@@ -1,9 +1,11 @@
 //! Spreads one group of a suite out into cells.
 
 use std::path::Path;
+use std::vec::IntoIter;
 
 use anyhow::{Result, bail, ensure};
 use itertools::{Itertools, iproduct};
+use toml::Spanned;
 
 use super::destination::Destination;
 use super::file::{Group, SuiteFile};
@@ -47,11 +49,8 @@ impl Builder<'_> {
             subjects.push((name.to_owned(), model, self.place_program(&subject, &group.db.0)));
         } else {
             for guard in choose(&group.guards.0, &overrides.guards, folder, Guard::open, Guard::built_in)?.0 {
-                subjects.push((
-                    guard.name().to_owned(),
-                    guard.model(),
-                    self.place_guard(&guard, &group.db.0, &params)?,
-                ));
+                let placed = self.place_guard(&guard, &group.db.0, &params)?;
+                subjects.push((guard.name().to_owned(), guard.model(), placed));
             }
         }
         self.check_params(&group.params)?;
@@ -70,20 +69,13 @@ impl Builder<'_> {
             for (destination, subject) in placed {
                 let Some(destination) = self.under_faults(&destination, group, folder)? else { continue };
                 has_target = true;
-                self.add_cells(
-                    &destination,
-                    &subject,
-                    &workloads,
-                    &loads,
-                    is_named || !overrides.guards.is_empty(),
-                )?;
+                let is_asked_for = is_named || !overrides.guards.is_empty();
+                self.add_cells(&destination, &subject, &workloads, &loads, is_asked_for)?;
             }
             let is_deselected = !has_target && (!overrides.db.is_empty() || source.path.is_none());
             let targets = self.destinations.iter().map(|place| &place.name).join(" or ");
-            let reason = format!(
-                "it does not run on {}",
-                if targets.is_empty() { "the default target" } else { &targets }
-            );
+            let targets = if targets.is_empty() { "the default target" } else { &targets };
+            let reason = format!("it does not run on {targets}");
             if is_deselected {
                 self.matrix.skipped.push(Skipped { guard: name, label: group.label.clone(), reason });
                 must_run &= is_named;
@@ -116,14 +108,13 @@ impl Builder<'_> {
             self.matrix.cells.push(CellPlan::new(destination, subject, workload, Work::Explore(writes)));
             return Ok(());
         }
-        if is_named && !workloads.is_empty() && workloads.iter().all(|workload| workload.model != *model) {
-            self.matrix
-                .notes
-                .insert(format!("{name} is left out: none of the workloads has its model, {model}"));
+        let of_model = workloads.iter().filter(|workload| workload.model == *model).collect_vec();
+        if is_named && !workloads.is_empty() && of_model.is_empty() {
+            let note = format!("{name} is left out: none of the workloads has its model, {model}");
+            self.matrix.notes.insert(note);
         }
         let rules = subject.rules()?;
-        for (workload, load) in iproduct!(workloads.iter().filter(|workload| workload.model == *model), loads)
-        {
+        for (workload, load) in iproduct!(of_model, loads) {
             let has_invariants = subject.program().is_some_and(|guard| !guard.invariants.is_empty());
             let has_no_judge = *model == Model::Actions && is_load(workload) && !has_invariants;
             let fitted = match has_no_judge {
@@ -150,30 +141,23 @@ impl Builder<'_> {
 
 /// Each number of clients with each share of writes.
 fn loads(file: &SuiteFile, group: &Group, overrides: &Overrides) -> Result<Vec<Sweep>> {
-    fn own_or_shared<T: Copy>(
-        own: &OneOrMany<T>,
-        shared: Option<&toml::Spanned<OneOrMany<T>>>,
-    ) -> Vec<Option<T>> {
-        let list = if own.0.is_empty() { shared.map_or(own, toml::Spanned::get_ref) } else { own };
-        list.0.iter().copied().map(Some).pad_using(1, |_| None).collect()
-    }
-    let clients = overrides
-        .clients
-        .map_or_else(|| own_or_shared(&group.clients, file.clients.as_ref()), |count| vec![Some(count)]);
-    let shares = own_or_shared(&group.write_share, file.write_share.as_ref());
-    ensure!(
-        clients.iter().flatten().all(|count| (1..=MOST_CLIENTS).contains(count)),
-        "the number of clients must be from 1 to {MOST_CLIENTS}"
-    );
-    ensure!(
-        shares.iter().flatten().all(|share| Workload::WRITE_SHARES.contains(share)),
-        "`write_share` must be from 0.01 to 1"
-    );
-    let load = |(write_share, clients): (Option<f64>, Option<usize>)| Sweep {
-        clients: clients.unwrap_or(DEFAULT_CLIENTS),
-        write_share,
+    let clients = match overrides.clients {
+        Some(count) => vec![count],
+        None => own_or_shared(&group.clients, &file.clients).pad_using(1, |_| DEFAULT_CLIENTS).collect(),
     };
-    Ok(iproduct!(shares, clients).map(load).collect())
+    let are_in_range = clients.iter().all(|count| (1..=MOST_CLIENTS).contains(count));
+    ensure!(are_in_range, "the number of clients must be from 1 to {MOST_CLIENTS}");
+    let mut loads = Vec::new();
+    for write_share in own_or_shared(&group.write_share, &file.write_share).map(Some).pad_using(1, |_| None) {
+        let is_in_range = write_share.is_none_or(|share| Workload::WRITE_SHARES.contains(&share));
+        ensure!(is_in_range, "`write_share` must be from 0.01 to 1");
+        loads.extend(clients.iter().map(|&clients| Sweep { clients, write_share }));
+    }
+    Ok(loads)
+}
+
+fn own_or_shared<T: Clone>(own: &OneOrMany<T>, shared: &Option<Spanned<OneOrMany<T>>>) -> IntoIter<T> {
+    shared.as_ref().filter(|_| own.0.is_empty()).map_or(own, Spanned::get_ref).0.clone().into_iter()
 }
 
 /// A group's own files, or else those of the command line, or else all that are built in.

@@ -10,7 +10,7 @@ use super::overrides::Overrides;
 use super::placement::Builder;
 use super::plan::Matrix;
 use super::{expectation, regression};
-use crate::support::source::Source;
+use crate::support::source::{Located, Source};
 
 impl Matrix {
     pub fn of(suite: &Suite, overrides: &Overrides) -> Result<Self> {
@@ -50,10 +50,6 @@ impl Matrix {
 
 /// Points at the suite's line, unless there is no suite file or the error has a line of its own.
 fn at(source: &Source, span: Range<usize>, error: anyhow::Error) -> anyhow::Error {
-    let message = format!("{error:#}");
-    if source.text.is_empty() || error.is::<crate::support::source::Located>() {
-        error
-    } else {
-        source.error_at(span, &message)
-    }
+    let stays = source.text.is_empty() || error.is::<Located>();
+    if stays { error } else { source.error_at(span, &format!("{error:#}")) }
 }

@@ -33,8 +33,10 @@ pub fn given_file<'a>(references: &'a [String], name: &str) -> Option<&'a String
 
 /// Whether a list of names or paths is empty or holds this name.
 pub fn is_selected(references: &[String], name: &str) -> bool {
-    references.is_empty()
-        || references.iter().any(|reference| {
-            reference == name || Path::new(reference).file_stem().is_some_and(|stem| stem == name)
-        })
+    references.is_empty() || references.iter().any(|reference| refers_to(reference, name))
+}
+
+/// Whether it is this name, or the path of a file of this name.
+pub fn refers_to(reference: &str, name: &str) -> bool {
+    reference == name || Path::new(reference).file_stem().is_some_and(|stem| stem == name)
 }

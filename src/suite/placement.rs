@@ -9,11 +9,10 @@ use itertools::Itertools;
 
 use super::destination::Destination;
 use super::file::Group;
-use super::overrides::{Overrides, is_selected};
+use super::overrides::{Overrides, is_selected, refers_to};
 use super::plan::Matrix;
 use super::subject::Subject;
-use crate::client::Params;
-use crate::client::Settings;
+use crate::client::{Params, Settings};
 use crate::database::Dialect;
 use crate::fault::Conditions;
 use crate::guard::Guard;
@@ -40,35 +39,30 @@ impl<'a> Builder<'a> {
     /// A misspelt `--guard` or `--workload` would silently select nothing.
     pub fn check_selection(&self) -> Result<()> {
         for given in self.overrides.guards.iter().chain(&self.overrides.workloads) {
-            let is_known = self.names.iter().any(|name| is_selected(std::slice::from_ref(given), name));
+            let hint = || did_you_mean(given, self.names.iter().map(String::as_str));
             ensure!(
-                is_known,
+                self.names.iter().any(|name| refers_to(given, name)),
                 "the suite has no `{given}`{}",
-                did_you_mean(given, self.names.iter().map(String::as_str))
+                hint()
             );
         }
         Ok(())
     }
 
     pub fn check_params(&self, params: &Params) -> Result<()> {
-        let known = self.known_params.iter().map(String::as_str);
-        match params.keys().find(|name| !self.known_params.contains(*name)) {
-            Some(name) => bail!(
-                "`{name}` is neither a setting nor a parameter of these guards{}",
-                did_you_mean(name, known)
-            ),
-            None => Ok(()),
+        if let Some(name) = params.keys().find(|name| !self.known_params.contains(*name)) {
+            let hint = did_you_mean(name, self.known_params.iter().map(String::as_str));
+            bail!("`{name}` is neither a setting nor a parameter of these guards{hint}");
         }
+        Ok(())
     }
 
     pub fn check_named_guards_run(&self) -> Result<()> {
-        let runs = |given| {
-            self.matrix.cells.iter().any(|plan| is_selected(std::slice::from_ref(given), &plan.subject.name))
-        };
-        match self.overrides.guards.iter().find(|given| !runs(given)) {
-            Some(idle) => bail!("there is no cell to run for {idle}{}", self.matrix.why_left_out()),
-            None => Ok(()),
+        for given in &self.overrides.guards {
+            let runs = self.matrix.cells.iter().any(|plan| refers_to(given, &plan.subject.name));
+            ensure!(runs, "there is no cell to run for {given}{}", self.matrix.why_left_out());
         }
+        Ok(())
     }
 
     /// The guard, compiled for each destination that it runs on. `only` limits their kinds, unless it is empty.
@@ -89,22 +83,14 @@ impl<'a> Builder<'a> {
         let mut places = self.matching(|dialect| fits(dialect) && is_wanted(&dialect));
         if places.is_empty() {
             // With no `--db`, that is SQLite, unless the guard was written for something else.
-            let own = needed
-                .iter()
-                .copied()
-                .find(is_wanted)
-                .filter(|dialect| *dialect == Dialect::Http || self.destinations.is_empty());
+            let own = needed.iter().copied().find(is_wanted);
+            let own = own.filter(|dialect| *dialect == Dialect::Http || self.destinations.is_empty());
             places.extend(own.map(Destination::from));
         }
         if needed != [Dialect::Http] && is_selected(&self.overrides.guards, guard.name()) {
             for missed in self.matching(|dialect| is_wanted(&dialect) && !fits(dialect)) {
-                let note = format!(
-                    "{} is left out on {}: it runs on {}",
-                    guard.name(),
-                    missed.kind(),
-                    needed.iter().join(", ")
-                );
-                self.matrix.notes.insert(note);
+                let (name, kind, needed) = (guard.name(), missed.kind(), needed.iter().join(", "));
+                self.matrix.notes.insert(format!("{name} is left out on {kind}: it runs on {needed}"));
             }
         }
         let compile = |place: Destination| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use md5::{Digest, Md5};
 
@@ -56,14 +56,8 @@ impl CellPlan {
             label: None,
             sweep: None,
         };
-        Self {
-            number: 0,
-            spec,
-            expectation: None,
-            destination: destination.clone(),
-            subject: subject.clone(),
-            work,
-        }
+        let (destination, subject) = (destination.clone(), subject.clone());
+        Self { number: 0, spec, expectation: None, destination, subject, work }
     }
 
     pub fn blank_cell(&self) -> Cell {
@@ -94,9 +88,7 @@ impl Matrix {
 
     /// Puts the cells in their running order, and numbers them.
     pub(super) fn in_order(mut self, destinations: &[Destination], allowed: &[AnomalyKind]) -> Result<Self> {
-        if self.cells.is_empty() {
-            bail!("there is no cell to run{}", self.why_left_out());
-        }
+        ensure!(!self.cells.is_empty(), "there is no cell to run{}", self.why_left_out());
         // A server is started once, for all its cells in a row.
         let targets =
             destinations.iter().map(|place| &place.name).chain(self.cells.iter().map(|plan| &plan.spec.db));
@@ -108,9 +100,8 @@ impl Matrix {
             plan.number = number;
             plan.spec.allow = plan.spec.allow.iter().chain(allowed).copied().sorted().dedup().collect();
         }
-        if let Some(spec) =
-            self.cells.iter().map(|plan| &plan.spec).duplicates_by(|spec| spec.identity()).next()
-        {
+        let specs = self.cells.iter().map(|plan| &plan.spec);
+        if let Some(spec) = specs.duplicates_by(|spec| spec.identity()).next() {
             let (guard, workload, target) = (spec.guard(), &spec.workload.name, &spec.db);
             bail!(
                 "two cells are both {guard} under {workload} on {target}; rename a file, or give one group a `label`"

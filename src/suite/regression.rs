@@ -61,10 +61,8 @@ pub fn alone(path: &Path, overrides: &Overrides, exec: Option<&str>) -> Result<M
         placed.extend(builder.place_guard(&Guard::open(guard, Path::new(""))?, &[], &params)?);
     }
     if let Some(command) = exec {
-        placed = builder.place_program(
-            &Subject::opaque("exec", Form::Exec(command.to_owned()), spec.model, &params)?,
-            &[],
-        );
+        let subject = Subject::opaque("exec", Form::Exec(command.to_owned()), spec.model, &params)?;
+        placed = builder.place_program(&subject, &[]);
     } else if overrides.guards.is_empty() {
         placed = as_saved(&mut builder, spec, &params)?;
     }
@@ -76,12 +74,10 @@ pub fn alone(path: &Path, overrides: &Overrides, exec: Option<&str>) -> Result<M
 /// A replay without one of its parameters would be another test.
 fn with_overrides(spec: &CellSpec, overrides: &Overrides) -> Result<Params> {
     let params: Params = spec.params.clone().into_iter().chain(overrides.params.clone()).collect();
-    match params.iter().find(|(_, value)| **value == MASK) {
-        Some((name, _)) => {
-            bail!("the parameter `{name}` was not saved, as it may be a secret; give it with --param")
-        }
-        None => Ok(params),
+    if let Some((name, _)) = params.iter().find(|(_, value)| **value == MASK) {
+        bail!("the parameter `{name}` was not saved, as it may be a secret; give it with --param");
     }
+    Ok(params)
 }
 
 fn as_saved(
@@ -91,11 +87,14 @@ fn as_saved(
 ) -> Result<Vec<(Destination, Subject)>> {
     match &spec.tested {
         Tested::Guard(sources) => builder.place_guard(&Guard::from_sources(sources)?, &[], params),
-        Tested::Exec { command, .. } if command.contains(MASK) => {
-            bail!("the command was saved without its secrets; give it with --exec")
+        Tested::Exec { name, command } => {
+            ensure!(
+                !command.contains(MASK),
+                "the command was saved without its secrets; give it with --exec"
+            );
+            let subject = Subject::opaque(name, Form::Exec(command.clone()), spec.model, params)?;
+            Ok(builder.place_program(&subject, &[]))
         }
-        Tested::Exec { name, command } => Ok(builder
-            .place_program(&Subject::opaque(name, Form::Exec(command.clone()), spec.model, params)?, &[])),
         Tested::Rust(name) => bail!(
             "this failure is of the Rust client `{name}`; replay it from its test, or give --guard or --exec"
         ),
@@ -111,10 +110,8 @@ fn add_cells(
     // Every cell's first counterexample has the same file name, so equal names are numbered.
     let stem = format!("replay:{}", path.file_stem().unwrap_or_default().display());
     let is_free = |name: &String| builder.matrix.cells.iter().all(|plan| plan.spec.workload.name != *name);
-    let name = std::iter::once(stem.clone())
-        .chain((2..usize::MAX).map(|number| format!("{stem}#{number}")))
-        .find(is_free)
-        .unwrap_or_default();
+    let numbered = (2..usize::MAX).map(|number| format!("{stem}#{number}"));
+    let name = std::iter::once(stem.clone()).chain(numbered).find(is_free).unwrap_or_default();
     let spec = &counterexample.spec;
     let rule = AppliedRule::new(spec.order, "the counterexample was found by that rule");
     for (destination, subject) in placed {
@@ -149,10 +146,9 @@ fn server_settings(
     };
     let (mut settings, unset): (Params, Params) = spec.server.clone().into_iter().partition(fits);
     for (name, value) in unset {
-        let note = format!(
-            "the failure was found with {name} = {value}, which lostwrite cannot set on {}",
-            destination.name
-        );
+        let target = &destination.name;
+        let note =
+            format!("the failure was found with {name} = {value}, which lostwrite cannot set on {target}");
         builder.matrix.notes.insert(note);
     }
     settings.extend(builder.overrides.server.clone());

@@ -63,17 +63,9 @@ impl Subject {
             (None, false) => AppliedRule::new(Order::Arrival, "the guard never uses `ts`"),
         };
         let abilities = Abilities { deletes, properties: guard.properties()?, ..Abilities::of(&settings) };
-        let subject = Self {
-            name: guard.name().to_owned(),
-            model: guard.model(),
-            rule: None,
-            abilities,
-            children: Arc::default(),
-            settings,
-            form: Form::Guard(guard.clone(), Arc::new(program)),
-            params,
-        };
-        Ok(subject.judged_by(rule))
+        let (name, model) = (guard.name().to_owned(), guard.model());
+        let (form, children) = (Form::Guard(guard.clone(), Arc::new(program)), Arc::default());
+        Ok(Self { name, model, rule: None, abilities, settings, params, form, children }.judged_by(rule))
     }
 
     /// A subject with no guard file.
@@ -83,9 +75,8 @@ impl Subject {
         let mut settings = Settings::default();
         settings.apply(&params)?;
         let rule = settings.order.map_or(AppliedRule::new(Order::Timestamp, "the code is sent `ts`"), as_set);
-        let (name, abilities) = (name.to_owned(), Abilities::of(&settings));
-        Ok(Self { name, model, rule: None, abilities, settings, params, form, children: Arc::default() }
-            .judged_by(rule))
+        let (name, abilities, children) = (name.to_owned(), Abilities::of(&settings), Arc::default());
+        Ok(Self { name, model, rule: None, abilities, settings, params, form, children }.judged_by(rule))
     }
 
     pub fn judged_by(mut self, rule: AppliedRule) -> Self {
@@ -117,11 +108,9 @@ impl Subject {
     /// Its parameters with their secrets masked. A value that the guard's own text lists is no secret.
     pub fn shown_params(&self) -> Params {
         let declared = if let Form::Guard(guard, _) = &self.form { guard.params() } else { Params::new() };
-        let (listed, free): (Params, Params) = self
-            .params
-            .clone()
-            .into_iter()
-            .partition(|(name, _)| declared.get(name).is_some_and(|value| value.is_array()));
+        let is_listed =
+            |(name, _): &(String, Value)| declared.get(name).is_some_and(|value| value.is_array());
+        let (listed, free): (Params, Params) = self.params.clone().into_iter().partition(is_listed);
         listed.into_iter().chain(mask_params(&free)).collect()
     }
 
