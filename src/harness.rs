@@ -15,6 +15,7 @@ use toml::Spanned;
 use crate::check::{AnomalyKind, Model};
 use crate::client::{Ack, Act, Action, Client, Failure, Gate, LastReply, Target, Write};
 use crate::history::Change;
+use crate::report::files::masked;
 use crate::report::{files, terminal};
 use crate::results::store::RunFolder;
 use crate::results::summary::Summary;
@@ -202,7 +203,8 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        anstream::adapter::strip_str(&terminal::run(&self.summary, Some(&self.folder))).fmt(f)
+        let shown = masked(&self.summary).map_err(|_| fmt::Error)?;
+        anstream::adapter::strip_str(&terminal::run(&shown, Some(&self.folder))).fmt(f)
     }
 }
 

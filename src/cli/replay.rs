@@ -41,6 +41,7 @@ pub async fn run(args: Args) -> Result<Exit> {
             .iter_mut()
             .for_each(|entry| entry.file = args.counterexample.display().to_string());
     }
-    print(&if args.output.json { to_json(&summary)? } else { report::terminal::replay(&summary) })?;
+    let shown = &*report::files::masked(&summary)?;
+    print(&if args.output.json { to_json(shown)? } else { report::terminal::replay(shown) })?;
     Ok(summary.exit())
 }

@@ -65,6 +65,9 @@ pub trait Gate: Send + Sync {
     /// Tells that the request got stuck in the service, where no schedule reaches.
     fn stuck(&self) {}
 
+    /// Tells that the request has so many statements that one which matters was not made a step.
+    fn left_unheld(&self) {}
+
     /// Tells which session on the server this gate's client has.
     fn connected(&self, _session: u64) {}
 

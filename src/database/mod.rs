@@ -213,7 +213,11 @@ pub struct ServerDown(pub String);
 /// Enough of someone else's text to quote, without secrets.
 pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 600;
-    let text = scrub(text);
+    const START: usize = 8 << 10;
+    // Of long JSON only the start is scrubbed, if the values that are shown all end within it.
+    let start = (text.len() > START).then(|| scrub(&text[..text.floor_char_boundary(START)]));
+    let has_later_member = |start: &String| start[start.floor_char_boundary(START / 2)..].contains(",\"");
+    let text = start.filter(has_later_member).unwrap_or_else(|| scrub(text));
     if text.len() <= LONGEST { text } else { format!("{}…", &text[..text.floor_char_boundary(LONGEST)]) }
 }
 
@@ -233,4 +237,20 @@ pub fn too_large() -> Failure {
 
 pub fn wrong_statement() -> StepError {
     Failure::BadGuard("this step is not in the target's language".to_owned()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::excerpt;
+
+    #[test]
+    fn an_excerpt_of_a_long_reply_shows_no_secret() {
+        for length in [12, 5_000, 20_000] {
+            let secret = format!("{length}zq{}", "7madeup".repeat(length / 7));
+            let reply = json!({"password": secret, "items": vec![json!({"a": 1, "b": 2}); 2_000]});
+            assert!(excerpt(&reply.to_string()).starts_with(r#"{"password":"***","items":[{"#), "{length}");
+        }
+    }
 }

@@ -15,6 +15,7 @@ pub struct StatementCoverage {
     schedules: usize,
     with_held_commit: usize,
     stuck: usize,
+    with_unheld: usize,
     unreachable: usize,
     unordered_cases: usize,
     why_unordered: Option<String>,
@@ -27,6 +28,7 @@ impl StatementCoverage {
             self.schedules += 1;
             self.with_held_commit += usize::from(played.case.holds_commit && !played.case.racing_read);
             self.stuck += usize::from(played.was_stuck);
+            self.with_unheld += usize::from(played.has_unheld);
         }
     }
 
@@ -47,7 +49,7 @@ impl StatementCoverage {
     }
 
     pub fn sentences(&self) -> Vec<String> {
-        let Self { schedules, with_held_commit, stuck, unreachable, unordered_cases, .. } = self;
+        let Self { schedules, with_held_commit, stuck, with_unheld, unreachable, unordered_cases, .. } = self;
         let mut lines = Vec::new();
         if self.has_ordered() {
             let searches = self.reaches.iter().filter(|(reach, _)| reach.racers > 1).map(describe).join("; ");
@@ -59,6 +61,11 @@ impl StatementCoverage {
                 lines.push(format!("In {with_held_commit} of them, a statement's own commit was held back."));
             }
             lines.push(format!("{unreachable} orders could not be forced."));
+            if *with_unheld > 0 {
+                lines.push(format!(
+                    "In {with_unheld} schedules a request had too many statements to hold each, so the orders that part its later ones were left out."
+                ));
+            }
             if *stuck > 0 {
                 lines.push(format!(
                     "In {stuck} schedules a request was stuck, as on a mutex, and others went first."

@@ -44,6 +44,7 @@ pub(super) struct StepGate {
     pub role: Mutex<Role>,
     /// In this trial.
     pub was_stuck: AtomicBool,
+    pub has_unheld: AtomicBool,
     /// How many have begun in this trial.
     pub requests: AtomicUsize,
     events: mpsc::UnboundedSender<(usize, Event)>,
@@ -70,7 +71,7 @@ impl Log {
 
 impl StepGate {
     pub fn new(place: usize, events: mpsc::UnboundedSender<(usize, Event)>, log: Arc<Log>) -> Self {
-        let (session, holds_commit, holds_reads, role, was_stuck, requests) = Default::default();
+        let (session, holds_commit, holds_reads, role, was_stuck, has_unheld, requests) = Default::default();
         Self {
             place,
             permits: Semaphore::new(0),
@@ -79,6 +80,7 @@ impl StepGate {
             holds_reads,
             role,
             was_stuck,
+            has_unheld,
             requests,
             events,
             log,
@@ -115,6 +117,10 @@ impl Gate for StepGate {
 
     fn stuck(&self) {
         self.was_stuck.store(true, Ordering::Relaxed);
+    }
+
+    fn left_unheld(&self) {
+        self.has_unheld.store(true, Ordering::Relaxed);
     }
 
     fn connected(&self, session: u64) {

@@ -45,6 +45,8 @@ pub struct Played {
     pub burst: Option<usize>,
     /// A request got stuck in the service, so that others had to go first.
     pub was_stuck: bool,
+    /// A request had so many statements that not all were steps.
+    pub has_unheld: bool,
     /// In JSON Lines. An operation's `process` is its place: 0 for the reader, and then the racers.
     pub history: Vec<u8>,
     /// In the order in which the requests ended: the place of each, and how its parts ended if it is a read or an action.
@@ -126,6 +128,7 @@ impl<'s> Play<'s> {
         scheduler.connect(case.racers()).await?;
         for (place, Place { gate, .. }) in scheduler.places.iter().enumerate() {
             gate.was_stuck.store(false, Ordering::Relaxed);
+            gate.has_unheld.store(false, Ordering::Relaxed);
             *gate.role.lock() = match (case.by_statement, place) {
                 (false, _) => Role::Unordered,
                 (true, READER) => Role::Bystander,
@@ -240,14 +243,25 @@ impl<'s> Play<'s> {
         self.scheduler.read_has_steps |= exchanges.len() > sent_before + 1;
         let exchanges = without_repeated_reads(exchanges);
         self.scheduler.requests += 1 + self.answers.iter().map(|(_, parts)| parts.len() as u64).sum::<u64>();
-        let was_stuck =
-            self.scheduler.places.iter().any(|place| place.gate.was_stuck.load(Ordering::Relaxed));
+        let gates = || self.scheduler.places.iter().map(|place| &place.gate);
+        let was_stuck = gates().any(|gate| gate.was_stuck.load(Ordering::Relaxed));
+        let has_unheld = gates().any(|gate| gate.has_unheld.load(Ordering::Relaxed));
         let Self { case, doc, began, creation, burst, recorder, answers, .. } = self;
         let (writes, reads) =
             (case.writes.len(), answers.iter().filter(|(place, _)| *place == READER).count());
         let micros = began.elapsed().as_micros();
         tracing::debug!(writes, reads, by_statement = case.by_statement, micros, "played a schedule");
-        Ok(Played { case, doc, exchanges, creation, burst, was_stuck, history: recorder.bytes(), answers })
+        Ok(Played {
+            case,
+            doc,
+            exchanges,
+            creation,
+            burst,
+            was_stuck,
+            has_unheld,
+            history: recorder.bytes(),
+            answers,
+        })
     }
 
     /// Lets a client take so many steps, and starts its request if it has none.

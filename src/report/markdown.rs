@@ -40,7 +40,7 @@ pub fn run(summary: &Summary) -> String {
         blocks.push(code(&terminal::cell(cell)));
     }
     let not_failed = summary.cells.iter().filter(|cell| cell.standing() != Standing::Failed);
-    blocks.extend(not_failed.take(LISTED).filter_map(pairs).flatten());
+    blocks.extend(not_failed.filter_map(pairs).take(LISTED).flatten());
     if summary.cells.len() > 1 {
         blocks.push("<details><summary>Every cell</summary>".to_owned());
         blocks.push(words::tally(summary).iter().map(|&(_, standing)| badge(standing)).join(" · "));

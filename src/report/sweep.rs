@@ -138,9 +138,12 @@ impl<'a> Sweep<'a> {
                 ref one => format!("{place} at {}", count(one[0] as u64, "client")),
             }
         });
+        let against = match contests.iter().all(|(.., other)| other.name == rival.name) {
+            true => format!("{}, which meets no conflicts", rival.name),
+            false => "the best policy that meets no conflicts".to_owned(),
+        };
         Some(format!(
-            "Against {}, which meets no conflicts, the best optimistic policy{} is {}. At {most} that is {}, with {} times the goodput.",
-            rival.name,
+            "Against {against}, the best optimistic policy{} is {}. At {most} that is {}, with {} times the goodput.",
             if fair { " that finishes its writes" } else { "" },
             words::list(stretches),
             best.name,

@@ -12,6 +12,7 @@ use crate::explore::{Case, SmallestFailure};
 use crate::history::Order;
 use crate::support::secret::MASK;
 use crate::support::source::read_text;
+use crate::workload::Properties;
 
 /// The newest format that this release reads.
 const FORMAT: u32 = 2;
@@ -73,6 +74,13 @@ impl Counterexample {
             "format {format} is newer than this lostwrite reads ({FORMAT}); upgrade lostwrite"
         );
         let counterexample: Self = serde_json::from_str(text)?;
+        counterexample
+            .spec
+            .workload
+            .properties
+            .iter()
+            .try_for_each(Properties::check)
+            .context("in `properties`")?;
         let case @ Case { given, writes, schedule, .. } = &counterexample.case;
         ensure!(
             (1..=MOST_WRITES).contains(&writes.len()) && given.len() <= MOST_WRITES,

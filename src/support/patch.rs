@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 /// A scalar, an array or a `null`, and the keys that lead to it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Leaf<'a> {
     pub parts: Vec<&'a str>,
     pub value: &'a Value,

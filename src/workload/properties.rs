@@ -110,11 +110,22 @@ impl Properties {
         let meet = |a: &Property, b: &Property| a.path.starts_with(&b.path) || b.path.starts_with(&a.path);
         all.retain(|sampled| !own.iter().any(|own| meet(own, sampled)));
         all.extend(own);
+        let all = Self(all);
+        all.check().map(|()| all)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let all = &self.0;
+        if let Some(property) =
+            all.iter().find(|property| property.path.is_empty() || !property.kind.has_values())
+        {
+            bail!("the property `{}` can take no value", property.path.join("."));
+        }
         ensure!(!all.is_empty(), "there is no property here");
         ensure!(all.len() <= MOST_PROPERTIES, "there are over {MOST_PROPERTIES} properties");
         let is_shallow = all.iter().all(|property| property.path.len() <= DEEPEST_PROPERTY);
         ensure!(is_shallow, "a property is nested over {DEEPEST_PROPERTY} levels deep");
-        Ok(Self(all))
+        Ok(())
     }
 
     fn like(document: &Value) -> Self {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -52,8 +53,10 @@ pub fn awkward_groups() -> &'static [Vec<Value>] {
 impl Property {
     /// The `n`th value of this property's type. Different `n` differ, as far as the type allows.
     pub fn value(&self, n: u32) -> Value {
-        let value = self.kind.value(n);
-        if self.is_default(&value) { self.kind.value(n + 1) } else { value }
+        // A list of allowed values may name the default more than once.
+        let tries = if let Kind::OneOf(allowed) = &self.kind { allowed.len().max(2) as u32 } else { 2 };
+        let values = (n..n + tries).map(|n| self.kind.value(n));
+        values.find_or_last(|value| !self.is_default(value)).unwrap_or_default()
     }
 
     pub fn is_default(&self, value: &Value) -> bool {
@@ -98,6 +101,20 @@ impl Property {
 }
 
 impl Kind {
+    /// False only for one that was edited by hand in a saved file.
+    pub(super) fn has_values(&self) -> bool {
+        match self {
+            Self::Integer(Some(range)) => !range.is_empty(),
+            Self::Decimal { precision, scale, .. } => scale <= precision,
+            Self::Time(digits) => u16::try_from(*digits).is_ok(),
+            Self::Array(item) => item.has_values(),
+            Self::OneOf(allowed) => !allowed.is_empty(),
+            Self::Text(_) | Self::Integer(None) | Self::Number | Self::Boolean | Self::Uuid | Self::Date => {
+                true
+            }
+        }
+    }
+
     fn value(&self, n: u32) -> Value {
         match self {
             Self::Text(sample) if sample.is_empty() => json!(format!("v{n}")),

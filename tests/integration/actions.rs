@@ -149,9 +149,11 @@ fn invariants_hold_counters_and_properties_too() {
     run(&columns("invariant = ['document.a is string', 'document.c is not none']"), "explore --writes 2")
         .exits(0);
     run(&columns("invariant = 'document.a is none or document.b is none'"), "explore --writes 2").exits(1);
-    run(&columns("invariant = 'document.z > 0'"), "explore --writes 1")
-        .exits(3)
-        .says("no read has a value for `document.z`");
+    for misspelt in ["document.z > 0", "document.z != \"none\"", "document.z != \"default\""] {
+        run(&columns(&format!("invariant = '{misspelt}'")), "explore --writes 1")
+            .exits(3)
+            .says("no read has a value for `document.z`");
+    }
 }
 
 #[test]

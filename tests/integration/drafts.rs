@@ -164,6 +164,20 @@ $ curl {login} --json '{{"copies": 17}}' {url}/shelves/top/books/17/lend
 }
 
 #[test]
+fn curl_secrets_of_any_type_are_moved_and_own_headers_stay() {
+    let folder = Folder::new();
+    let body = r#"{"password": 90817263, "credentials": {"value": "plainwords"}, "count": 55443322}"#;
+    let pasted = format!(
+        "curl -d '{{}}' localhost:1/a\ncurl localhost:1/a/1\ncurl -H 'Host-Id: 7' -d '{body}' localhost:1/a/1/b"
+    );
+    folder.write("pasted.sh", &pasted).run("init curl pasted.sh").exits(0);
+    let guard = folder.read("curl.toml");
+    let kept = ["90817263", "plainwords", "55443322", "Host-Id", "env.API_PASSWORD | int"]
+        .map(|text| guard.contains(text));
+    assert_eq!(kept, [false, false, true, true, true], "{guard}");
+}
+
+#[test]
 fn curl_commands_that_cannot_be_used_are_refused_by_line() {
     let folder = Folder::new();
     for (last, cause) in [

@@ -141,3 +141,18 @@ fn a_replay_keeps_the_server_settings_that_the_failure_needs() {
     folder.run(&format!("replay {file}")).exits(1);
     folder.run(&format!("replay {file} --server work_mem=6MB")).exits(0);
 }
+
+#[test]
+fn a_property_that_was_edited_to_have_no_value_is_refused() {
+    let folder = Folder::new();
+    folder.run("run --guard keyset-md5 --workload overlapping --out found").exits(1);
+    let mut saved: serde_json::Value = folder.read("found/cells/1/counterexample-1.json").parse().unwrap();
+    for kind in [r#"{"OneOf": []}"#, r#"{"Integer": {"start": 1, "end": 0}}"#] {
+        saved["workload"]["properties"] = format!(r#"[{{"path": ["a"], "kind": {kind}}}]"#).parse().unwrap();
+        folder
+            .write("edited.json", &saved.to_string())
+            .run("replay edited.json")
+            .exits(2)
+            .says("`a` can take no value");
+    }
+}

@@ -206,3 +206,39 @@ async fn a_reset_spares_the_handshake_of_a_server_that_speaks_first() {
     }
     assert_eq!(passed, 8);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_cell_takes_over_the_connections_of_the_last_and_none_of_their_state() {
+    let folder = Folder::new();
+    let session = "SELECT 1 / (current_setting('statement_timeout') = '0')::int; SET statement_timeout = 9999; \
+        CREATE TEMP TABLE scratch (n int); PREPARE mine AS SELECT 1";
+    let guard = format!(
+        "extends = 'version-counter'\nsession = [{{ run = \"{session}\" }}, {{ run = 'SELECT pg_backend_pid() AS backend' }}]"
+    );
+    folder.write("one.toml", &guard).write("two.toml", &guard);
+    let log = folder.run("-vv run --db postgres --guard one.toml --guard two.toml").exits(0).stderr;
+    let backends =
+        Vec::from_iter(log.lines().filter_map(|line| line.split(r#"{"backend":"#).nth(1)?.split('}').next()));
+    let different = std::collections::HashSet::<_>::from_iter(&backends).len();
+    assert!(backends.len() >= 32 && different < 24, "{different} of {backends:?}");
+}
+
+#[test]
+#[ignore = "needs MySQL"]
+fn mysql_starts_from_its_saved_data_and_replaces_a_damaged_copy() {
+    let (folder, cache) = (Folder::new(), Folder::new());
+    let log = folder.run("-v run --guard version-counter --db mysql").exits(0).stderr;
+    let program = log.split_whitespace().rfind(|word| word.ends_with("/mysqld")).unwrap();
+    let path = format!("{}:{}", program.trim_end_matches("/mysqld"), std::env::var("PATH").unwrap());
+    let initialises = || {
+        let mut command = folder.command("-v run --guard version-counter --db mysql");
+        command.env("PATH", &path).env("HOME", cache.path()).env_remove("XDG_CACHE_HOME");
+        crate::support::Ran::from(command.output().unwrap()).exits(0).stderr.contains("--initialize-insecure")
+    };
+    assert_eq!([initialises(), initialises()], [true, false]);
+    let damage =
+        std::process::Command::new("find").arg(cache.path()).args(["-name", "mysql.ibd", "-delete"]).status();
+    assert!(damage.unwrap().success());
+    assert_eq!([initialises(), initialises()], [true, false]);
+}

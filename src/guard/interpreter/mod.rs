@@ -366,7 +366,8 @@ impl Interpreter {
                 Err(error) => excerpt(error.failure.message()),
             };
             if self.gate.listens() && purpose != Purpose::Prepare {
-                self.last_reply.status = result.as_ref().ok().and_then(|reply| Some(reply.http.as_ref()?.status));
+                self.last_reply.status =
+                    result.as_ref().ok().and_then(|reply| Some(reply.http.as_ref()?.status));
                 self.last_reply.text = if result.is_ok() { told.clone() } else { String::new() };
             }
             self.tell_received(told);

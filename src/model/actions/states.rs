@@ -155,8 +155,8 @@ impl Finder<'_> {
             if self.scheduler.stop.is_cancelled() {
                 return Ok(false);
             }
-            let runs = self.runner.ensure(self.scheduler, &plan, count).await?.to_vec();
-            if effect(&self.runner.serial, &runs) == Effect::None {
+            self.runner.ensure(self.scheduler, &plan, count).await?;
+            if effect(&self.runner.serial, self.runner.serial.of(&plan).unwrap_or_default()) == Effect::None {
                 return Ok(false);
             }
         }
@@ -172,8 +172,8 @@ impl Finder<'_> {
         let repeats = then(first, [action; MOST_REPEATS]).split_off(first.len());
         let with_reads = repeats.iter().flat_map(|call| [call.clone(), Call::read(1)]);
         let plan = Plan { prior: first.iter().cloned().chain(with_reads).collect(), ..Plan::default() };
-        let answers =
-            self.runner.ensure(self.scheduler, &plan, 1).await?[0].prior_answers[first.len()..].to_vec();
+        self.runner.ensure(self.scheduler, &plan, 1).await?;
+        let answers = &self.runner.serial.of(&plan).unwrap_or_default()[0].prior_answers[first.len()..];
         // An error that later repeats get past is no limit.
         let is_refused = |index: usize| answers[2 * index..].iter().step_by(2).all(|answer| !answer.is_ok());
         let changes_nothing = |index: usize| {

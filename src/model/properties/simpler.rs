@@ -101,7 +101,7 @@ fn no_deletes(case: &Case) -> Option<Case> {
         Some(match (value, written(path)) {
             (Value::Null, Some(Value::String(_))) => json!(write.to_string()),
             (Value::Null, Some(Value::Number(other))) => {
-                json!(other.as_i64().unwrap_or_default() + 1 + write as i64)
+                json!(other.as_i64().unwrap_or_default().saturating_add(1 + write as i64))
             }
             (Value::Null, None) => json!(write + 1),
             _ => value.clone(),

@@ -15,7 +15,7 @@ use super::held::{Held, Order};
 use super::masking::SentWords;
 use super::patterns::{LONG_LIMIT, Patterns, Point, Sequel};
 use crate::client::{Failure, Gate, Sent, Turn};
-use crate::database::wire::{Effect, Outcome};
+use crate::database::wire::{Effect, Label, Outcome};
 
 /// How long a slow run waits for further statements: beside one that is held, and after the answer.
 const BESIDE: Duration = Duration::from_millis(20);
@@ -23,6 +23,9 @@ const AFTER_ANSWER: Duration = Duration::from_millis(50);
 
 /// A request that sends the very same statement so often is polling for something that another must do.
 const POLLS: u32 = 4;
+/// A request with more steps than this has a loop, and each shape of statement is then a step only so many times.
+const STEPS_IN_FULL: usize = 30;
+const STEPS_OF_A_SHAPE: u32 = 3;
 /// After so many, the rest of a request runs unheld.
 const MOST_STEPS: usize = 200;
 
@@ -76,7 +79,9 @@ pub struct Request<'a> {
     has_lost_conflict: bool,
     /// Its steps free nothing until it commits. If they counted, two that retry would wake each other for ever.
     is_retrying: bool,
+    /// How often it has sent each statement that matters: by fingerprint, and by shape.
     repeats: HashMap<u64, u32>,
+    shapes: HashMap<u64, u32>,
 }
 
 impl Drop for Request<'_> {
@@ -114,6 +119,7 @@ impl<'a> Request<'a> {
             has_lost_conflict: false,
             is_retrying: false,
             repeats: HashMap::new(),
+            shapes: HashMap::new(),
         }
     }
 
@@ -222,9 +228,11 @@ impl<'a> Request<'a> {
         let (effect, transaction) = (held.label.effect, held.transaction());
         let ends_transaction = matches!(effect, Effect::Commit | Effect::Rollback);
         let frees_locks = ends_transaction && self.transactions.get(&transaction) == Some(&true);
-        let is_step = races
-            && self.steps < MOST_STEPS
-            && (frees_locks || knowledge.lock().footprint.is_step(&held.label));
+        let matters = races && (frees_locks || knowledge.lock().footprint.is_step(&held.label));
+        let is_step = matters && self.has_room_for(&held.label);
+        if matters && !is_step {
+            gate.left_unheld();
+        }
         if is_step {
             self.before_step(&held).await?;
         }
@@ -258,7 +266,7 @@ impl<'a> Request<'a> {
         }
         let outcome = outcome.unwrap_or_default();
         if outcome.in_transaction && (!ends_transaction || held.label.transaction.is_none()) {
-            *self.transactions.entry(transaction).or_default() |= is_step && effect >= Effect::Lock;
+            *self.transactions.entry(transaction).or_default() |= matters && effect >= Effect::Lock;
         } else {
             self.transactions.remove(&transaction);
         }
@@ -271,6 +279,16 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
+    /// A statement that comes again unchanged may be polling, and must wait for the others.
+    fn has_room_for(&mut self, label: &Label) -> bool {
+        let count = |counts: &mut HashMap<u64, u32>, key| {
+            *counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
+        };
+        let is_rare = count(&mut self.shapes, label.shape()) <= STEPS_OF_A_SHAPE;
+        let is_repeat = count(&mut self.repeats, label.fingerprint()) > 1;
+        self.steps < STEPS_IN_FULL || self.steps < MOST_STEPS && (is_rare || is_repeat)
+    }
+
     fn may_hold_locks(&self) -> bool {
         self.has_session_lock || !self.transactions.is_empty()
     }
@@ -280,12 +298,10 @@ impl<'a> Request<'a> {
         let label = &held.label;
         self.is_retrying &= label.effect != Effect::Commit;
         if !matches!(label.effect, Effect::Commit | Effect::Rollback) {
-            let repeats = self.repeats.entry(label.fingerprint()).or_default();
-            *repeats += 1;
             // After a conflict, only the holder of a lock can change what a retry meets.
             let is_beaten = std::mem::take(&mut self.has_lost_conflict)
                 && requests.lock().others(id).any(|other| other.may_hold_locks);
-            if is_beaten || *repeats >= POLLS {
+            if is_beaten || self.repeats[&label.fingerprint()] >= POLLS {
                 self.is_retrying = true;
                 let steps = requests.lock().steps;
                 self.has_turn &= !requests.wait(id, Wait::ForAnotherStep(steps)).await;
@@ -299,9 +315,6 @@ impl<'a> Request<'a> {
         }
         self.take_turn(Turn::Statement(self.steps)).await?;
         self.steps += 1;
-        if self.steps == MOST_STEPS {
-            gate.stuck();
-        }
         let statement = knowledge.lock().sent.show(label, is_sql);
         tracing::debug!(request = id, "the service sent {statement}");
         gate.sent(Sent {

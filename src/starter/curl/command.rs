@@ -126,7 +126,10 @@ fn parse(line: usize, text: &str) -> Result<Request> {
     let is_implied = |name: &str, value: &str| name == "content-type" && value == "application/json";
     headers.retain(|(name, value)| {
         let name = name.to_lowercase();
-        !is_implied(&name, value) && !DROPPED_HEADERS.iter().any(|dropped| name.starts_with(dropped))
+        !is_implied(&name, value)
+            && !DROPPED_HEADERS
+                .iter()
+                .any(|dropped| name == *dropped || dropped.ends_with('-') && name.starts_with(dropped))
     });
     let method = method.unwrap_or(if data.is_empty() { "GET" } else { "POST" }.to_owned());
     let body = (!data.is_empty()).then(|| data.join("&"));

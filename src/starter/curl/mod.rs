@@ -11,6 +11,7 @@ use super::Drafted;
 use super::body::{Piece, basic_login, plain_url, quoted};
 use super::draft::{Draft, Step};
 use super::secrets::Variables;
+use crate::support::secret::is_sensitive;
 
 const FILE: &str = "curl.toml";
 
@@ -122,12 +123,20 @@ impl Writer<'_> {
         };
         match value {
             Value::Object(members) => {
-                Piece::object(members.iter().map(|(name, member)| (name.as_str(), self.piece(name, member))))
+                // All that is inside `credentials`, say, counts as secret.
+                let outer = is_sensitive(name).then_some(name);
+                Piece::object(members.iter().map(|(key, member)| {
+                    (key.as_str(), self.piece(outer.filter(|_| !is_sensitive(key)).unwrap_or(key), member))
+                }))
             }
             Value::Array(items) => Piece::List(items.iter().map(|item| self.piece(name, item)).collect()),
             Value::String(text) if is_key(text) => Piece::Code(self.code.to_owned()),
             Value::Number(number) if is_key(&number.to_string()) => Piece::Code(self.code.to_owned()),
             Value::String(text) => self.variables.code_for(name, text).map_or(value.into(), Piece::Code),
+            Value::Number(number) if is_sensitive(name) => {
+                let filter = if number.is_f64() { "float" } else { "int" };
+                Piece::Code(format!("{} | {filter}", self.variables.holding(name, &number.to_string())))
+            }
             _ => value.into(),
         }
     }

@@ -38,10 +38,10 @@ pub fn login(spec: &Spec<'_>, operation: Operation<'_>, prefix: &str, variables:
             continue;
         }
         let is_header = scheme["in"].is_null() || scheme["in"] == "header";
-        if is_header && field.eq_ignore_ascii_case("authorization") {
-            login.session = sign_in(spec, scheme, prefix, variables);
-        }
-        let code = if login.session.is_some() { "token".to_owned() } else { variables.named("API_TOKEN") };
+        let is_authorization = is_header && field.eq_ignore_ascii_case("authorization");
+        let session = is_authorization.then(|| sign_in(spec, scheme, prefix, variables)).flatten();
+        let code = if session.is_some() { "token".to_owned() } else { variables.named("API_TOKEN") };
+        login.session = session.or(login.session);
         let token = Piece::Code(code);
         match scheme["in"].as_str() {
             Some("query") => login.query.push((field.to_owned(), token)),

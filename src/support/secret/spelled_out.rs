@@ -56,7 +56,12 @@ fn places<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<u
 }
 
 pub fn unmistakable(text: &str) -> Vec<Range<usize>> {
-    UNMISTAKABLE.iter().flat_map(|pattern| places(pattern, text)).collect()
+    // Most texts have none, and that is quicker to ask.
+    UNMISTAKABLE
+        .iter()
+        .filter(|pattern| pattern.is_match(text))
+        .flat_map(|pattern| places(pattern, text))
+        .collect()
 }
 
 pub fn in_sql(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -65,6 +70,10 @@ pub fn in_sql(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// Each name with the place of its value.
 pub fn pairs(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+    pairs_named(text, |_| true)
+}
+
+fn pairs_named(text: &str, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = (&str, Range<usize>)> {
     // A match of `--name ` may hide the next, so each search starts right after the name.
     let mut from = 0;
     let names = std::iter::from_fn(move || {
@@ -73,7 +82,7 @@ pub fn pairs(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
         from = name.end();
         Some((name, groups.get_match().end()))
     });
-    names.filter_map(|(name, start)| {
+    names.filter(move |(name, _)| is_wanted(name.as_str())).filter_map(|(name, start)| {
         let (before, between, rest) = (&text[..name.start()], &text[name.end()..start], &text[start..]);
         let up_to = |ends: &dyn Fn(char) -> bool| start..start + rest.find(ends).unwrap_or(rest.len());
         let quote = before.chars().next_back().filter(|c| "\"'".contains(*c) && !between.contains(*c));
@@ -120,11 +129,10 @@ pub fn in_command(text: &str) -> Vec<Range<usize>> {
 
 /// The forms that are safe to mask in a message: `password=x` is one, but `token: expired` is not.
 pub fn in_message(text: &str) -> Vec<Range<usize>> {
-    let named = pairs(text).filter(|(name, value)| {
+    let named = pairs_named(text, is_sensitive).filter(|(name, value)| {
         let is_assigned = text[..value.start].ends_with(['=', '"', '\'']);
         let value = &text[value.clone()];
         is_assigned
-            && is_sensitive(name)
             && (is_distinctive(value)
                 || ["password", "passwd", "secret"].iter().any(|end| name.to_lowercase().ends_with(end)))
     });

@@ -1,6 +1,7 @@
 """A counter behind Django's ORM on PostgreSQL, with a pool and a background job.
 
-Racy: save, spaced, subquery. Safe: f, for-update, mutex, deadlock. PLAIN=1 leaves out the pool, the job and the comments.
+Racy: save, spaced, subquery, long-save. Safe: f, for-update, mutex, deadlock, long-f.
+PLAIN=1 leaves out the pool, the job and the comments.
 """
 import inspect
 import os
@@ -74,6 +75,14 @@ def for_update(id, by):
     save(id, by, Item.objects.select_for_update())
 
 
+def after_a_loop(update):
+    def view(id, by):
+        for number in range(60):
+            Item.objects.filter(id=id).update(token=f"{by} {number}")
+        update(id, by)
+    return view
+
+
 lock = threading.Lock()
 
 
@@ -98,6 +107,7 @@ def deadlock(id, by):
 WAYS = {
     "save": save, "f": f, "spaced": spaced, "subquery": subquery,
     "for-update": for_update, "mutex": mutex, "deadlock": deadlock,
+    "long-save": after_a_loop(save), "long-f": after_a_loop(f),
 }
 
 

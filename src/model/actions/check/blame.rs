@@ -1,5 +1,7 @@
 //! What went wrong in a race that fits no order, and which action did it.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -73,9 +75,9 @@ impl<'a> Race<'a> {
         let distance = |order: &Comparison<'_>| {
             (order.refused.is_some(), order.paths.len(), order.other_reply.is_some())
         };
-        let mut orders = Vec::new();
+        let (raced, mut orders) = (self.read(), Vec::new());
         for order in self.orders()? {
-            orders.extend(self.compare(&order)?.into_iter().min_by_key(distance));
+            orders.extend(self.compare(&order, &raced)?.min_by_key(distance));
         }
         orders.sort_by_key(distance);
         Ok(orders)
@@ -127,7 +129,7 @@ impl<'a> Race<'a> {
                 if !own.iter().any(took_effect) {
                     continue;
                 }
-                for without in self.compare_despite_refusals(&rest)? {
+                for without in self.compare_despite_refusals(&rest, &raced)? {
                     let is_explained =
                         |path: &&Path| differences(at(&raced, path), at(&without.read, path)).is_empty();
                     let paths = order.paths.iter().filter(is_explained).cloned().collect_vec();
@@ -142,13 +144,13 @@ impl<'a> Race<'a> {
     }
 
     fn applied_refusal(self) -> Result<Option<Call>, NotRun> {
-        let indices = || 0..self.run.answers.len();
+        let (raced, indices) = (self.read(), || 0..self.run.answers.len());
         let succeeded = indices().filter(|index| self.run.answers[*index].is_ok()).collect_vec();
         for refused in indices().filter(|index| self.run.answers[*index].outcome == Outcome::Fail) {
             for order in self.interleavings(&[&succeeded[..], &[refused]].concat()) {
                 let is_applied =
-                    |serial: &Comparison<'_>| serial.paths.is_empty() && serial.run.all_succeeded();
-                if self.compare_despite_refusals(&order)?.iter().any(is_applied) {
+                    |serial: Comparison<'_>| serial.paths.is_empty() && serial.run.all_succeeded();
+                if self.compare_despite_refusals(&order, &raced)?.any(is_applied) {
                     return Ok(Some(self.run.plan.calls[refused].clone()));
                 }
             }
@@ -188,7 +190,7 @@ struct Loss {
 fn has_mixed_items(items: &[Value], lists: &[&Value]) -> bool {
     let lists = lists.iter().map(|list| list.as_array().map_or(&[][..], Vec::as_slice)).collect_vec();
     let bag = |list: &[Value]| list.iter().map(Value::to_string).sorted().collect_vec();
-    let known = lists.iter().copied().flatten().flat_map(leaves).collect_vec();
+    let known: HashSet<_> = lists.iter().copied().flatten().flat_map(leaves).collect();
     // The same items in another sequence are a reordering that was lost.
     lists.iter().all(|list| list.len() == items.len() && bag(list) != bag(items))
         && items.iter().flat_map(leaves).all(|leaf| known.contains(&leaf))

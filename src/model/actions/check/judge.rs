@@ -55,13 +55,14 @@ impl<'a> Race<'a> {
         }
         let mut orders = self.orders()?;
         orders.sort_by_key(|order| self.serial.count(&self.plan(order)) == 0);
-        let mut doubt = None;
+        let (raced, mut doubt) = (self.read(), None);
         for order in &orders {
-            let comparisons = self.compare(order)?;
-            if comparisons.iter().any(Comparison::fits) {
+            let mut comparisons = self.compare(order, &raced)?.peekable();
+            let has_none = comparisons.peek().is_none();
+            if comparisons.any(|comparison| comparison.fits()) {
                 return Ok(Verdict::Fits);
             }
-            if comparisons.is_empty() && !self.has_failed_refusal(order)? {
+            if has_none && !self.has_failed_refusal(order)? {
                 doubt = Some(match &self.serial.of(&self.plan(order))?[0].read {
                     Err(why) => format!("the read failed after the same actions one at a time: {why}"),
                     Ok(_) => "the actions before the race did not always get the same answers".to_owned(),
@@ -128,24 +129,31 @@ impl<'a> Race<'a> {
     }
 
     /// The race against each run of an order that began in the same state and was read at its end.
-    pub fn compare(self, order: &[usize]) -> Result<Vec<Comparison<'a>>, NotRun> {
-        let mut all = self.compare_despite_refusals(order)?;
-        all.retain(|comparison| self.refusals_agree(order, comparison.run));
-        Ok(all)
+    /// `raced` is the race's own [`Self::read`].
+    pub fn compare(
+        self,
+        order: &[usize],
+        raced: &Value,
+    ) -> Result<impl Iterator<Item = Comparison<'a>>, NotRun> {
+        let all = self.compare_despite_refusals(order, raced)?;
+        Ok(all.filter(move |comparison| self.refusals_agree(order, comparison.run)))
     }
 
-    pub fn compare_despite_refusals(self, order: &[usize]) -> Result<Vec<Comparison<'a>>, NotRun> {
-        let raced = self.read();
+    pub fn compare_despite_refusals(
+        self,
+        order: &[usize],
+        raced: &Value,
+    ) -> Result<impl Iterator<Item = Comparison<'a>>, NotRun> {
         let runs = self.serial.of(&self.plan(order))?.iter();
-        let compare = |run: &'a Run| {
+        let compare = move |run: &'a Run| {
             let read = self.serial.compared(run)?;
             let mut acted = (0..order.len()).filter(|place| self.run.answers[order[*place]].is_ok());
             let refused = acted.clone().find(|place| !self.succeeds(run, *place));
             let other_reply = acted.find(|place| !self.replies_agree(order, run, *place));
-            let paths = self.serial.misfits(&raced, &read);
+            let paths = self.serial.misfits(raced, &read);
             Some(Comparison { order: order.to_vec(), run, read, refused, other_reply, paths })
         };
-        Ok(runs.filter(|run| run.prior_outcomes() == self.run.prior_outcomes()).filter_map(compare).collect())
+        Ok(runs.filter(move |run| run.prior_outcomes() == self.run.prior_outcomes()).filter_map(compare))
     }
 
     /// The race's last read, in the form that is compared.

@@ -150,7 +150,7 @@ impl Masks {
             lists.map(|items| self.compared_items(items, are_sorted).to_string()).sorted().collect_vec()
         };
         let differ_only_in_order = |one: &Column<'_>, other: &Column<'_>| {
-            lists(one, true) == lists(other, true) && lists(one, false) != lists(other, false)
+            one != other && lists(one, true) == lists(other, true) && lists(one, false) != lists(other, false)
         };
         let is_shuffled = runs.iter().any(|run| differ_only_in_order(&runs[0].after, &run.after));
         let is_reordered = runs

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::Regex;
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::support::patch::same;
@@ -17,13 +18,20 @@ pub type Path = Vec<String>;
 
 /// Takes the document's id and any secret out of a value.
 pub fn without_id(value: &Value, doc: &str) -> Value {
-    let text = |text: &str| scrub(text).replace(doc, ID).replace(&doc.to_uppercase(), ID);
+    // Keys, and many values, come again in each item of a long list.
+    let (mut known, upper) = (FxHashMap::default(), doc.to_uppercase());
+    let mut text =
+        |text| known.entry(text).or_insert_with(|| scrub(text).replace(doc, ID).replace(&upper, ID)).clone();
+    with_texts(value, doc.parse().ok(), &mut text)
+}
+
+fn with_texts<'v>(value: &'v Value, id: Option<u64>, text: &mut impl FnMut(&'v str) -> String) -> Value {
     match value {
         Value::String(string) => text(string).into(),
-        Value::Number(number) if number.to_string() == doc => ID.into(),
-        Value::Array(items) => items.iter().map(|item| without_id(item, doc)).collect(),
+        Value::Number(number) if id.is_some() && number.as_u64() == id => ID.into(),
+        Value::Array(items) => items.iter().map(|item| with_texts(item, id, text)).collect(),
         Value::Object(members) => {
-            members.iter().map(|(key, member)| (text(key), without_id(member, doc))).collect()
+            members.iter().map(|(key, member)| (text(key), with_texts(member, id, text))).collect()
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => value.clone(),
     }

@@ -1,5 +1,7 @@
 //! A race that fits no order, in sentences.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -233,18 +235,19 @@ impl Words<'_> {
 
 /// What a list lacks or has too often, where that is all that is wrong with it.
 fn list_difference(found: &[Value], expected: &[Value]) -> Option<String> {
-    let count = |list: &[Value], item: &Value| list.iter().filter(|other| *other == item).count();
-    let lacking = expected.iter().find(|item| count(found, item) < count(expected, item));
-    let extra = found.iter().find(|item| count(found, item) > count(expected, item));
+    let (in_found, in_expected) = (found.iter().counts(), expected.iter().counts());
+    let count = |counts: &HashMap<&Value, usize>, item: &Value| counts.get(item).copied().unwrap_or(0);
+    let lacking = expected.iter().find(|item| count(&in_found, item) < count(&in_expected, item));
+    let extra = found.iter().find(|item| count(&in_found, item) > count(&in_expected, item));
     let item = lacking.xor(extra)?;
-    let times = |list| match count(list, item) {
+    let times = |count| match count {
         1 => "once".to_owned(),
         2 => "twice".to_owned(),
         count => format!("{count} times"),
     };
-    Some(match (count(found, item), count(expected, item)) {
+    Some(match (count(&in_found, item), count(&in_expected, item)) {
         (0, _) => format!("lacks {}", shown(item)),
         (_, 0) => format!("also has {}", shown(item)),
-        _ => format!("has {} {}, expected {}", shown(item), times(found), times(expected)),
+        (found, expected) => format!("has {} {}, expected {}", shown(item), times(found), times(expected)),
     })
 }
