@@ -6,9 +6,6 @@ use crate::suite::subject::{Form, Subject};
 
 /// Each waits for its server much of the time, so there are more of them than cores.
 pub fn copies_at_once() -> usize {
-    if let Ok(n) = std::env::var("LW_N") {
-        return n.parse().unwrap();
-    }
     std::thread::available_parallelism().map_or(2, |cores| (2 * cores.get()).min(8))
 }
 
