@@ -15,6 +15,8 @@ pub struct Names {
     text: String,
     /// Spares integers being written out each time.
     integers: FxHashMap<u64, u32>,
+    /// By length and last byte: the latest number. A history has few keys, so this mostly spares the hashing.
+    recent: [u32; 32],
 }
 
 #[derive(Debug)]
@@ -31,7 +33,18 @@ impl Entry {
 }
 
 impl Names {
+    #[inline]
     pub fn number(&mut self, parent: u32, name: &str) -> u32 {
+        let place =
+            (3 * name.len() + usize::from(name.bytes().last().unwrap_or_default())) % self.recent.len();
+        let likely = self.entries.get(self.recent[place] as usize);
+        if likely.is_none_or(|entry| entry.key(&self.text) != (parent, name.as_bytes())) {
+            self.recent[place] = self.find_or_add(parent, name);
+        }
+        self.recent[place]
+    }
+
+    fn find_or_add(&mut self, parent: u32, name: &str) -> u32 {
         let Self { table, entries, text, .. } = self;
         let key = (parent, name.as_bytes());
         let hash = FxBuildHasher.hash_one(key);

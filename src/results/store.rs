@@ -12,6 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::cost::Cost;
 use super::summary::{Cell, FORMAT, Summary};
 use crate::support::secret::{mask, mask_json};
 use crate::support::source::read_text;
@@ -51,12 +52,14 @@ impl Summary {
             _counterexamples: IgnoredAny,
             #[serde(default, rename = "timeline")]
             _timeline: IgnoredAny,
+            /// Its keys are numbers, which serde cannot read through `flatten`.
+            cost: Option<Cost>,
             #[serde(flatten)]
             cell: Cell,
         }
         load_with(dir_or_file, |text| {
             let Outline { cells, mut rest } = parse_known_format(text)?;
-            let mut cells = cells.into_iter().map(|bare| bare.cell).collect_vec();
+            let mut cells = cells.into_iter().map(|bare| Cell { cost: bare.cost, ..bare.cell }).collect_vec();
             complete(&mut cells)?;
             rest["cells"] = json!([]);
             Ok(Self { cells, ..serde_json::from_str(&rest.to_string())? })

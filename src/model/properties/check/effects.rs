@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::check::doc::{Doc, OpId};
-use crate::history::Fact;
+use crate::history::{Fact, Op};
 
 /// The digest of the value at a key, or nothing if there is none.
 pub type Held = Option<u64>;
@@ -52,7 +52,6 @@ pub fn held_at(doc: &Doc, id: OpId, key: u32) -> Held {
 /// Each key at which a read is out of date, with the newest write that is known to have taken effect there.
 /// `due` holds the writes that the checker has already proved to have taken effect.
 pub fn outdated_keys(doc: &Doc, read: OpId, due: &[OpId]) -> Vec<(u32, OpId)> {
-    let is_in_time = |write: OpId| doc.op(write).invoked <= doc.op(read).completed;
     let known = known_writes(doc, read, due);
     let written = known.iter().flat_map(|&write| values(doc, write)).map(|(key, _)| (key, None));
     let mut undecided: FxHashMap<u32, Held> = written.collect();
@@ -60,8 +59,9 @@ pub fn outdated_keys(doc: &Doc, read: OpId, due: &[OpId]) -> Vec<(u32, OpId)> {
     let effects = Effects::on(doc, undecided.keys().copied());
     let mut outdated = Vec::new();
     // Newest first, a key is right if a write explains it, and wrong if a known write comes before any does.
-    for tied in doc.newest_first().chunk_by(|a, b| a.0 == b.0) {
-        let writes = tied.iter().map(|&(_, write)| write).filter(|&write| is_in_time(write));
+    let in_time = writes_in_time(doc, read).map(|(id, write)| (write.ts().unwrap_or_default(), id));
+    for tied in in_time.sorted_unstable().rev().collect_vec().chunk_by(|a, b| a.0 == b.0) {
+        let writes = tied.iter().map(|&(_, write)| write);
         let touches =
             writes.flat_map(|write| effects.of(write).map(move |effect| (write, effect))).collect_vec();
         for (_, (key, left)) in &touches {
@@ -81,17 +81,22 @@ pub fn outdated_keys(doc: &Doc, read: OpId, due: &[OpId]) -> Vec<(u32, OpId)> {
     outdated
 }
 
+/// The writes that a read can show: those that were sent before it ended, and did not fail.
+fn writes_in_time<'a>(doc: &Doc<'a>, read: OpId) -> impl Iterator<Item = (OpId, &'a Op)> {
+    let end = doc.op(read).completed;
+    doc.writes().take_while(move |(_, write)| write.invoked <= end).filter(|(_, write)| !write.failed())
+}
+
 /// The writes that took effect before a read: those that it shows, and those that were acknowledged or shown
 /// before it began, or before one of those was sent.
 fn known_writes(doc: &Doc, read: OpId, due: &[OpId]) -> FxHashSet<OpId> {
     let began = due.iter().map(|&write| doc.op(write).invoked).fold(doc.op(read).invoked, i64::max);
-    let landed =
-        || doc.writes().filter(|(_, write)| !write.failed() && write.invoked <= doc.op(read).completed);
+    let landed = || writes_in_time(doc, read);
     // For each value of a write that was still in doubt: that write, unless another has the same value.
     let in_doubt = landed().filter(|(_, write)| !write.acknowledged_before(began));
     let mut sources: FxHashMap<(u32, u64), OpId> =
         in_doubt.flat_map(|(id, _)| values(doc, id).map(move |value| (value, id))).collect();
-    for (id, _) in doc.writes().filter(|(_, write)| !write.failed()) {
+    for (id, _) in landed() {
         for value in values(doc, id) {
             if sources.get(&value).is_some_and(|&source| source != id) {
                 sources.remove(&value);
