@@ -13,7 +13,7 @@ use crate::{LOSTWRITE, ROOT, median, row};
 
 const PAIRS: usize = 3;
 const PLAIN_READS: usize = 5_000;
-const FRONTRUN_PATIENCE: Duration = Duration::from_secs(30);
+const FRONTRUN_PATIENCE: Duration = Duration::from_secs(20);
 
 /// With the Python that has the services' packages, and the settings that they are measured under.
 fn command(program: &str) -> Result<Command> {
@@ -93,7 +93,7 @@ pub async fn schedules(folder: &Path) -> Result<()> {
     let played = Regex::new(r"played a schedule writes=2 reads=(\d+) by_statement=true micros=(\d+)")?;
     for (how, exit) in [("save", 1), ("f", 0), ("for-update", 0)] {
         let mut pairs = Vec::new();
-        for _ in 0..2 * PAIRS + 1 {
+        for _ in 0..PAIRS {
             let (log, mut ours, mut count) = (explore_django(folder, "-vv", how, exit)?, 0.0, 0.0);
             let started = Instant::now();
             for (_, [reads, micros]) in played.captures_iter(&log).map(|found| found.extract()) {
@@ -139,14 +139,17 @@ pub async fn frontrun(folder: &Path) -> Result<()> {
             peer.args(["python", &format!("{ROOT}/benches/verdicts/with_frontrun.py"), how]);
             peer.envs(direct.database.variables()).env("PYTHONPATH", format!("{ROOT}/tests/services/orms"));
             let mut peer = Supervised::spawn(peer, said.path())?;
-            if tokio::time::timeout(FRONTRUN_PATIENCE, peer.finish()).await.ok().transpose()?.is_none() {
-                println!("  {how}: {ours:.2} s; frontrun did not finish in {FRONTRUN_PATIENCE:?}");
+            let ended = tokio::time::timeout(FRONTRUN_PATIENCE, peer.finish()).await;
+            if !matches!(ended, Ok(Ok(()))) {
+                let why = if ended.is_ok() { "ended in an error" } else { "did not finish in time" };
+                println!("  {how}: {ours:.2} s; frontrun {why}");
                 continue 'ways;
             }
             let said = std::fs::read_to_string(said.path())?;
-            let (holds, theirs): (bool, f64) = serde_json::from_str(said.lines().last().unwrap_or_default())?;
-            if holds != (exit == 0) {
-                println!("  {how}: {ours:.2} s; frontrun gave the other verdict, in {theirs:.2} s");
+            let (holds, theirs): (Option<bool>, f64) =
+                serde_json::from_str(said.lines().last().unwrap_or_default())?;
+            if holds != Some(exit == 0) {
+                println!("  {how}: {ours:.2} s; frontrun did not give that verdict, in {theirs:.2} s");
                 continue 'ways;
             }
             pairs.push((ours, theirs));
