@@ -44,11 +44,11 @@ fn path_between(from: &Path, to: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (base, mut new) = (Summary::load_outline(&args.base)?, Summary::load_outline(&args.new)?);
-    let pairs = Comparison::new(&base, &new, args.max_slowdown)?.pairs;
-    let shown =
-        pairs.iter().filter(|pair| changes::has_examples(pair)).map(|pair| pair.cell.number).collect();
-    new.fill_in(&args.new, &shown)?;
+    let base = Summary::load_outline(&args.base)?;
+    let new = Summary::load_partly(&args.new, |outline| {
+        let pairs = Comparison::new(&base, outline, None).into_iter().flat_map(|comparison| comparison.pairs);
+        pairs.filter(changes::has_examples).map(|pair| pair.cell.number).collect()
+    })?;
     let comparison = Comparison::new(&base, &new, args.max_slowdown)?;
     let json = to_json(&changes::json(&comparison))?;
     let page = args.out.as_ref().map(|out| out.join("compare.html"));

@@ -21,6 +21,10 @@ impl IdleConnections {
         }
     }
 
+    pub fn close_all(&self) {
+        self.0.lock().clear();
+    }
+
     pub(super) async fn take<C: 'static>(&self) -> Option<C> {
         let resetting = self.0.lock().pop()?;
         resetting.await.ok()??.downcast().ok().map(|connection| *connection)

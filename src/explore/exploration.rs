@@ -1,5 +1,6 @@
 //! `explore`: every schedule of every small case, and an account of what that covered.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -52,6 +53,8 @@ pub struct Exploration {
 struct Queue<'q> {
     all: &'q [Case],
     next: AtomicUsize,
+    /// What helpers have found, by the case's index.
+    unshrunk: Mutex<BTreeMap<usize, Trial>>,
     history: Mutex<&'q mut (dyn Write + Send)>,
     abandon: &'q CancellationToken,
 }
@@ -68,16 +71,12 @@ impl Write for &Queue<'_> {
 }
 
 impl Queue<'_> {
-    /// An explorer that works alone shrinks each failure at once. The others give them back, each with its case's index.
-    async fn work(
-        &self,
-        explorer: &mut Explorer<'_>,
-        is_alone: bool,
-    ) -> Result<(Exploration, Vec<(usize, Trial)>)> {
+    /// Only the main explorer shrinks, since a script must fit its set-up.
+    async fn work(&self, explorer: &mut Explorer<'_>, is_main: bool) -> Result<Exploration> {
         let Self { all, next, abandon, .. } = self;
         let bursts = (BURSTS / all.len().max(1)).max(FEWEST_BURSTS_A_CASE);
         let mut done = Exploration::within((ORDERS / all.len().max(1)).max(FEWEST_ORDERS_A_CASE));
-        let (mut history, mut failing) = (self, Vec::new());
+        let mut history = self;
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(case) = all.get(index) else { break };
@@ -93,20 +92,43 @@ impl Queue<'_> {
                 }
                 let Some(trial) = failure else { return Ok(()) };
                 done.failing_cases += 1;
-                if is_alone {
+                if is_main {
                     return SmallestFailure::collect(explorer, trial, &mut done.failures).await;
                 }
-                failing.push((index, trial));
+                self.unshrunk.lock().insert(index, trial);
                 Ok(())
             };
             abandon.run_until_cancelled(searching).await.transpose()?;
+            if is_main {
+                self.shrink_for_helpers(explorer, &mut done.failures).await?;
+            }
             // Larger cases could add nothing to a guard that acknowledges no write even alone.
             if explorer.is_out_of_time() || done.findings.evidence.acknowledged_writes == 0 {
                 break;
             }
             done.cases += 1;
         }
-        Ok((done, failing))
+        Ok(done)
+    }
+
+    /// Once the time is up nothing gets smaller, so a failure is then kept only if it is the first.
+    async fn shrink_for_helpers(
+        &self,
+        explorer: &mut Explorer<'_>,
+        found: &mut Vec<SmallestFailure>,
+    ) -> Result<()> {
+        let waiting = std::mem::take(&mut *self.unshrunk.lock());
+        for trial in waiting.into_values() {
+            if explorer.is_out_of_time() && !found.is_empty() {
+                break;
+            }
+            let shrinking = async {
+                let own = Some(explorer.run(&trial.played.case).await?).filter(Trial::fails);
+                SmallestFailure::collect(explorer, own.unwrap_or(trial), found).await
+            };
+            self.abandon.run_until_cancelled(shrinking).await.transpose()?;
+        }
+        Ok(())
     }
 }
 
@@ -119,22 +141,12 @@ pub async fn explore<'a>(
     abandon: &CancellationToken,
 ) -> Result<Exploration> {
     let all = (1..=most_writes).flat_map(|writes| explorer.rules.cases(writes)).collect_vec();
-    let queue = Queue { all: &all, next: 0.into(), history: Mutex::new(history), abandon };
-    let is_alone = helpers.is_empty();
+    let (next, unshrunk) = Default::default();
+    let queue = Queue { all: &all, next, unshrunk, history: Mutex::new(history), abandon };
     let helping = try_join_all(helpers.iter_mut().map(|helper| queue.work(helper, false)).collect_vec());
-    let ((mut done, mut failing), helped) = try_join(queue.work(explorer, is_alone), helping).await?;
-    for (theirs, their_failing) in helped {
-        done.absorb(theirs);
-        failing.extend(their_failing);
-    }
-    for (_, trial) in failing.into_iter().sorted_by_key(|(index, _)| *index) {
-        let shrinking = async {
-            // A script must fit this explorer's own set-up.
-            let own = Some(explorer.run(&trial.played.case).await?).filter(Trial::fails);
-            SmallestFailure::collect(explorer, own.unwrap_or(trial), &mut done.failures).await
-        };
-        abandon.run_until_cancelled(shrinking).await.transpose()?;
-    }
+    let (mut done, helped) = try_join(queue.work(explorer, true), helping).await?;
+    helped.into_iter().for_each(|theirs| done.absorb(theirs));
+    queue.shrink_for_helpers(explorer, &mut done.failures).await?;
     let reasons = [
         (most_writes > 1 && done.most_acknowledged < 2, "no schedule had two acknowledged writes".to_owned()),
         (done.cases < all.len(), format!("the search ended after {} of {} cases", done.cases, all.len())),

@@ -195,6 +195,16 @@ async fn exploring_fails_the_race_and_passes_the_lock() {
     }
 }
 
+#[tokio::test]
+async fn what_helpers_find_adds_one_failure_at_most_once_the_time_is_up() {
+    let (rules, mut history) = (counter(), Vec::new());
+    let (mut main, mut helpers) = (explorer(&*rules, false), [explorer(&*rules, false)]);
+    main.scheduler.stop.cancel();
+    let done = explore(&mut main, &mut helpers, 4, &mut history, &CancellationToken::new()).await.unwrap();
+    assert!(done.findings.violating_docs.len() > 1);
+    assert_eq!(Vec::from_iter(done.failures.iter().map(|failure| failure.writes())), [2]);
+}
+
 #[test]
 fn a_rarer_failure_takes_more_tries_to_clear() {
     assert_eq!(tries_to_clear((10, 10), 5000), Some(4));

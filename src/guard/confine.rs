@@ -36,13 +36,15 @@ pub fn words(guard: &CompiledGuard) -> BTreeSet<String> {
 }
 
 impl CompiledGuard {
-    /// Whether it leaves no mark on the server outside its fresh schema, going by its words. Two copies of such a
+    /// Whether it changes and sees nothing of the server but its fresh schema, going by its words. Two copies of such a
     /// guard cannot meet, and one can take over the other's connections.
     pub fn keeps_to_its_schema(&self) -> bool {
-        const WIDER: &str =
-            "alter attach database event extension get_lock global persist public schema search_path use";
-        let is_wider =
-            |word: &String| word.contains("advisory") || WIDER.split(' ').any(|wider| wider == word);
+        const WIDER: &str = "alter attach current_setting database event extension get_lock global persist pg_locks \
+            public search_path use";
+        const WIDER_PARTS: [&str; 4] = ["advisory", "pg_stat", "schema", "snapshot"];
+        let is_wider = |word: &String| {
+            WIDER.split(' ').any(|wider| wider == word) || WIDER_PARTS.iter().any(|part| word.contains(part))
+        };
         self.dialect.database().is_some() && !self.in_existing_tables && !words(self).iter().any(is_wider)
     }
 }

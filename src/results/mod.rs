@@ -5,6 +5,7 @@ pub mod cost;
 pub mod counterexample;
 pub mod merge;
 pub mod origin;
+mod outline;
 pub mod prune;
 pub mod spec;
 pub mod store;

@@ -8,11 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
 
-use super::cost::Cost;
+use super::outline;
 use super::summary::{Cell, FORMAT, Summary};
 use crate::support::secret::{mask, mask_json};
 use crate::support::source::read_text;
@@ -36,51 +34,17 @@ impl Summary {
         Ok(summary)
     }
 
-    /// Leaves out the examples, counterexamples and timelines, which are nearly all of a summary.
+    /// Leaves out the examples, the counterexamples' steps and the timelines, which are nearly all of a summary.
     pub fn load_outline(dir_or_file: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Outline {
-            cells: Vec<BareCell>,
-            #[serde(flatten)]
-            rest: Value,
-        }
-        #[derive(Deserialize)]
-        struct BareCell {
-            #[serde(default, rename = "examples")]
-            _examples: IgnoredAny,
-            #[serde(default, rename = "counterexamples")]
-            _counterexamples: IgnoredAny,
-            #[serde(default, rename = "timeline")]
-            _timeline: IgnoredAny,
-            /// Its keys are numbers, which serde cannot read through `flatten`.
-            cost: Option<Cost>,
-            #[serde(flatten)]
-            cell: Cell,
-        }
-        load_with(dir_or_file, |text| {
-            let Outline { cells, mut rest } = parse_known_format(text)?;
-            let mut cells = cells.into_iter().map(|bare| Cell { cost: bare.cost, ..bare.cell }).collect_vec();
-            complete(&mut cells)?;
-            rest["cells"] = json!([]);
-            Ok(Self { cells, ..serde_json::from_str(&rest.to_string())? })
-        })
+        load_with(dir_or_file, outline::parse)
     }
 
-    /// Gives the cells of an outline that have these numbers all that it left out.
-    pub fn fill_in(&mut self, dir_or_file: &Path, numbers: &HashSet<usize>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Unparsed<'a> {
-            #[serde(borrow)]
-            cells: Vec<&'a RawValue>,
-        }
+    /// An outline, except for the cells whose numbers `choose` gives on seeing it.
+    pub fn load_partly(dir_or_file: &Path, choose: impl FnOnce(&Self) -> HashSet<usize>) -> Result<Self> {
         load_with(dir_or_file, |text| {
-            for (cell, whole) in self.cells.iter_mut().zip(serde_json::from_str::<Unparsed>(text)?.cells) {
-                if numbers.contains(&cell.number) {
-                    *cell = serde_json::from_str(whole.get())
-                        .with_context(|| format!("in cell {}", cell.number))?;
-                }
-            }
-            complete(&mut self.cells)
+            let outline = outline::parse(text)?;
+            let numbers = choose(&outline);
+            outline::fill_in(outline, text, &numbers)
         })
     }
 }
@@ -95,7 +59,7 @@ fn load_with<T>(dir_or_file: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Re
     parse(&read_text(&file)?).with_context(|| format!("cannot use {}", file.display()))
 }
 
-fn parse_known_format<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub(super) fn parse_known_format<T: DeserializeOwned>(text: &str) -> Result<T> {
     #[derive(Deserialize)]
     #[serde(expecting = "an object with `format` and `cells`")]
     struct Version {
@@ -110,7 +74,7 @@ fn parse_known_format<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 /// Fills in what a summary may leave out, and refuses what it may not hold.
-fn complete(cells: &mut [Cell]) -> Result<()> {
+pub(super) fn complete(cells: &mut [Cell]) -> Result<()> {
     for (place, cell) in cells.iter_mut().enumerate() {
         if cell.number == 0 {
             cell.number = place + 1;

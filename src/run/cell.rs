@@ -17,7 +17,7 @@ use crate::fault::OutageTools;
 use crate::guard::Invariants;
 use crate::history::Change;
 use crate::model::Rules;
-use crate::proxy::{Address, Proxied};
+use crate::proxy::Proxied;
 use crate::results::spec::CellSpec;
 use crate::results::summary::Cell;
 use crate::suite::destination::{Destination, Reached};
@@ -83,9 +83,12 @@ impl CellRun<'_> {
     /// A service or program that gets its database from us gets it through the proxy, where one can stand.
     async fn open_behind_proxy(&self) -> Result<Arc<dyn Target>> {
         let Reached { address, proxies, .. } = self.reached;
-        // A fault may end any connection.
-        let idle = address.idle.clone().filter(|_| self.destination.conditions.faults.is_empty());
-        let address = &Address { idle, ..address.clone() };
+        let mut address = address.clone();
+        // A fault may end any connection, also one that is idle.
+        if let Some(idle) = address.idle.take_if(|_| !self.destination.conditions.faults.is_empty()) {
+            idle.close_all();
+        }
+        let address = &address;
         let open = async |address: &_| self.subject.open(address, &self.folder, self.setup.clone()).await;
         let port = self.subject.program().and_then(|guard| guard.proxy_port());
         // Nothing is ordered during outages, and the service should meet a dead server as it is.

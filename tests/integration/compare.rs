@@ -197,3 +197,21 @@ fn cells_too_short_to_measure_show_no_change_in_goodput() {
     assert_eq!(Comparison::new(&fast, &slow, None).unwrap().pairs[0].goodput_change(), None);
     assert!(Comparison::new(&fast, &slow, Some(30.0)).unwrap_err().to_string().contains("--duration"));
 }
+
+#[test]
+fn a_summary_from_a_pipe_still_shows_the_regression() {
+    let folder = crate::support::Folder::new();
+    for (guard, name, exit) in [("per-key-timestamp", "old", 0), ("keyset-md5", "new", 1)] {
+        folder.write("g.toml", &format!("extends = '{guard}'"));
+        folder.run(&format!("run --guard g.toml --workload overlapping --out {name}")).exits(exit);
+    }
+    let mut pipe = std::process::Command::new("sh");
+    pipe.args([
+        "-c",
+        r#"cat new/summary.json | "$0" compare old /dev/stdin"#,
+        env!("CARGO_BIN_EXE_lostwrite"),
+    ]);
+    crate::support::Ran::from(pipe.current_dir(folder.path()).output().unwrap())
+        .exits(1)
+        .says("counterexample-1.json");
+}

@@ -211,7 +211,7 @@ async fn a_reset_spares_the_handshake_of_a_server_that_speaks_first() {
 #[ignore = "needs PostgreSQL"]
 fn a_cell_takes_over_the_connections_of_the_last_and_none_of_their_state() {
     let folder = Folder::new();
-    let session = "SELECT 1 / (current_setting('statement_timeout') = '0')::int; SET statement_timeout = 9999; \
+    let session = "SELECT 1 / (setting = '0')::int FROM pg_settings WHERE name = 'statement_timeout'; SET statement_timeout = 9999; \
         CREATE TEMP TABLE scratch (n int); PREPARE mine AS SELECT 1";
     let guard = format!(
         "extends = 'version-counter'\nsession = [{{ run = \"{session}\" }}, {{ run = 'SELECT pg_backend_pid() AS backend' }}]"
