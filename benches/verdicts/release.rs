@@ -67,6 +67,6 @@ fn multiply_cells(path: &Path, copies: usize) -> Result<usize> {
         cells.push(cell);
     }
     let count = cells.len();
-    std::fs::write(path, serde_json::to_vec_pretty(&summary)?)?;
+    std::fs::write(path, serde_json::to_vec(&summary)?)?;
     Ok(count)
 }
