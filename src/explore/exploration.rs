@@ -1,6 +1,6 @@
 //! `explore`: every schedule of every small case, and an account of what that covered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -53,7 +53,10 @@ pub struct Exploration {
 struct Queue<'q> {
     all: &'q [Case],
     next: AtomicUsize,
-    /// What helpers have found, by the case's index.
+    /// The indexes of the cases that are being searched.
+    under_way: Mutex<BTreeSet<usize>>,
+    has_helpers: bool,
+    /// By the case's index. They are shrunk in that order, so that the result does not depend on who was quicker.
     unshrunk: Mutex<BTreeMap<usize, Trial>>,
     history: Mutex<&'q mut (dyn Write + Send)>,
     abandon: &'q CancellationToken,
@@ -80,6 +83,7 @@ impl Queue<'_> {
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(case) = all.get(index) else { break };
+            self.under_way.lock().insert(index);
             let searching = async {
                 let mut failure = done.try_case(explorer, case, bursts, &mut history).await?;
                 // A read's steps multiply the schedules, so they join only the smallest cases.
@@ -92,13 +96,14 @@ impl Queue<'_> {
                 }
                 let Some(trial) = failure else { return Ok(()) };
                 done.failing_cases += 1;
-                if is_main {
+                if !self.has_helpers {
                     return SmallestFailure::collect(explorer, trial, &mut done.failures).await;
                 }
                 self.unshrunk.lock().insert(index, trial);
                 Ok(())
             };
             abandon.run_until_cancelled(searching).await.transpose()?;
+            self.under_way.lock().remove(&index);
             if is_main {
                 self.shrink_for_helpers(explorer, &mut done.failures).await?;
             }
@@ -117,8 +122,9 @@ impl Queue<'_> {
         explorer: &mut Explorer<'_>,
         found: &mut Vec<SmallestFailure>,
     ) -> Result<()> {
-        let waiting = std::mem::take(&mut *self.unshrunk.lock());
-        for trial in waiting.into_values() {
+        let first_open = self.under_way.lock().first().copied().unwrap_or(usize::MAX);
+        let due = self.unshrunk.lock().extract_if(..first_open, |_, _| true).collect_vec();
+        for (_, trial) in due {
             if explorer.is_out_of_time() && !found.is_empty() {
                 break;
             }
@@ -141,8 +147,10 @@ pub async fn explore<'a>(
     abandon: &CancellationToken,
 ) -> Result<Exploration> {
     let all = (1..=most_writes).flat_map(|writes| explorer.rules.cases(writes)).collect_vec();
-    let (next, unshrunk) = Default::default();
-    let queue = Queue { all: &all, next, unshrunk, history: Mutex::new(history), abandon };
+    let (next, under_way, unshrunk) = Default::default();
+    let has_helpers = !helpers.is_empty();
+    let queue =
+        Queue { all: &all, next, under_way, has_helpers, unshrunk, history: Mutex::new(history), abandon };
     let helping = try_join_all(helpers.iter_mut().map(|helper| queue.work(helper, false)).collect_vec());
     let (mut done, helped) = try_join(queue.work(explorer, true), helping).await?;
     helped.into_iter().for_each(|theirs| done.absorb(theirs));

@@ -81,10 +81,6 @@ impl Guard {
         &self.layers[0].0.name
     }
 
-    pub fn is_built_in(&self) -> bool {
-        self.layers.iter().all(|(source, _)| source.path.is_none())
-    }
-
     pub fn sources(&self) -> Vec<Source> {
         self.layers.iter().map(|(source, _)| Source::clone(source)).chain(self.samples.clone()).collect()
     }

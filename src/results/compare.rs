@@ -172,12 +172,11 @@ impl<'a> Pair<'a> {
         Self { change: change(base, new, &new_kinds), base, new: Some(new), cell: new, new_kinds }
     }
 
-    /// The old cost and the new, if both cells ran alone, and long enough to show a change.
+    /// The old cost and the new, if both cells ran long enough to show a change.
     pub fn costs(&self) -> Option<[&'a Cost; 2]> {
         let cost = |cell: Option<&'a Cell>| cell.filter(|cell| cell.is_conclusive())?.cost.as_ref();
-        Some([cost(self.base)?, cost(self.new)?]).filter(|costs| {
-            costs.iter().all(|cost| cost.seconds >= SECONDS_TO_MEASURE && !cost.shared_machine)
-        })
+        Some([cost(self.base)?, cost(self.new)?])
+            .filter(|costs| costs.iter().all(|cost| cost.seconds >= SECONDS_TO_MEASURE))
     }
 
     /// In percent. Negative is slower.

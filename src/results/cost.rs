@@ -27,9 +27,6 @@ pub struct Cost {
     pub attempts_per_success: f64,
     /// How many writes took each number of attempts.
     pub attempts: BTreeMap<u32, u64>,
-    /// Other cells ran at the same time, so the times say little about the guard.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub shared_machine: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,7 +88,6 @@ impl CostMeter {
             conflict_rate: ratio(self.refused as f64, attempts),
             attempts_per_success: ratio(attempts, self.acknowledged as f64),
             attempts: self.attempts.clone(),
-            shared_machine: false,
         }
     }
 }

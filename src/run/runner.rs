@@ -1,18 +1,14 @@
-//! Runs a matrix, one server at a time.
+//! Runs a matrix, one server and one cell at a time.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures_util::stream::{self, StreamExt};
-use itertools::Itertools;
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::budget::{Limits, Share};
 use super::cell::CellRun;
 use super::context::Run;
-use super::side_by_side::{can_share_machine, copies_at_once};
 use super::{actions, replay, rounds, schedules};
 use crate::client::DocIds;
 use crate::database::ServerDown;
@@ -100,29 +96,16 @@ impl Run<'_> {
         done: &mut Vec<Cell>,
     ) -> Result<()> {
         let reached = self.reach(servers, &plans).await;
-        let errors = Mutex::new(Errors {
-            server: reached.as_ref().err().map(|error| format!("{error:#}")),
-            ..Errors::default()
-        });
+        let mut errors =
+            Errors { server: reached.as_ref().err().map(|error| format!("{error:#}")), ..Errors::default() };
         let reached = reached.ok().flatten();
-        while !plans.is_empty() {
-            let side_by_side =
-                plans.iter().take_while(|plan| self.end.is_none() && can_share_machine(plan)).count();
-            let batch = plans.drain(..side_by_side.max(1)).collect_vec();
-            let share = self.end.map(|end| Share::of(end, &batch[0], plans.iter().chain(later)));
-            let is_shared = batch.len() > 1;
-            let running = batch
-                .iter()
-                .map(|plan| self.judged_cell(plan, reached.as_deref(), share, &errors))
-                .collect_vec();
-            let mut running = stream::iter(running).buffer_unordered(copies_at_once());
-            while let Some(mut cell) = running.next().await {
-                cell.cost.iter_mut().for_each(|cost| cost.shared_machine = is_shared);
-                self.progress.finished(&cell);
-                done.push(cell);
-            }
+        while let Some(plan) = plans.pop_front() {
+            let share = self.end.map(|end| Share::of(end, &plan, plans.iter().chain(later)));
+            let cell = self.judged_cell(&plan, reached.as_deref(), share, &mut errors).await;
+            self.progress.finished(&cell);
+            done.push(cell);
         }
-        errors.into_inner().first_bad_setup.map_or(Ok(()), Err)
+        errors.first_bad_setup.map_or(Ok(()), Err)
     }
 
     /// With no server, the run has ended or `errors` says why.
@@ -131,17 +114,17 @@ impl Run<'_> {
         plan: &CellPlan,
         reached: Option<&Reached>,
         share: Option<Share>,
-        errors: &Mutex<Errors>,
+        errors: &mut Errors,
     ) -> Cell {
         let mut cell = plan.blank_cell();
         self.progress.started(&cell);
-        errors.lock().pass_on(&mut cell);
+        errors.pass_on(&mut cell);
         match reached {
             _ if cell.error.is_some() => {}
             None => cell.findings.inconclusive.push(self.why_cut_short().to_owned()),
             Some(reached) => {
                 if let Err(error) = self.one_cell(plan, &mut cell, reached, share).await {
-                    errors.lock().add(error, plan, &mut cell);
+                    errors.add(error, plan, &mut cell);
                 }
             }
         }
@@ -177,10 +160,6 @@ impl Run<'_> {
     ) -> Result<()> {
         let CellPlan { spec, destination, subject, work, .. } = plan;
         subject.check_has_no_gaps()?;
-        let mut subject = subject.clone();
-        // Each cell learns for itself how its reads differ.
-        subject.settings.read_back = Arc::default();
-        let subject = &subject;
         let folder = self.folder.join("cells").join(cell.number.to_string());
         std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let running = CellRun {

@@ -113,17 +113,6 @@ fn mongoose_on_a_replica_set() {
 }
 
 #[test]
-#[ignore = "needs Flask and PostgreSQL"]
-fn each_resource_of_a_shop_fails_and_its_fix_passes() {
-    for (twin, exit, verdict) in [("broken", 1, "fail"), ("fixed", 0, "pass")] {
-        let folder = Folder::new();
-        let mut command = folder.command(&format!("run {ROOT}/tests/services/shop/suite.toml"));
-        Ran::from(with_orms(&mut command).env("TWIN", twin).output().unwrap()).exits(exit);
-        assert_eq!(Vec::from_iter(folder.cells().iter().map(|cell| &cell["verdict"])), [verdict; 15]);
-    }
-}
-
-#[test]
 #[ignore = "needs Django and PostgreSQL"]
 fn a_service_that_the_user_starts_is_told_where_the_proxy_is() {
     let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());

@@ -206,16 +206,3 @@ fn an_earlier_run_is_never_overwritten() {
     folder.run(&format!("{ONE_CELL} --out out")).exits(2);
     assert_eq!(folder.read("out/summary.json"), before);
 }
-
-#[test]
-fn only_cells_that_measure_nothing_of_the_users_share_the_machine() {
-    let folder = Folder::new();
-    folder.write("own.toml", "extends = 'per-key-timestamp'");
-    for (options, shares) in
-        [("per-key-timestamp", true), ("own.toml", false), ("per-key-timestamp --clients 17", false)]
-    {
-        folder.run(&format!("run --workload disjoint --workload ties --guard {options}")).exits(0);
-        let shared = folder.cells().into_iter().map(|cell| cell["cost"]["shared_machine"] == true);
-        assert_eq!(Vec::from_iter(shared), [shares; 2], "{options}");
-    }
-}

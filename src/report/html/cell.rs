@@ -113,7 +113,6 @@ fn cost(cost: &Cost) -> Value {
             (format!("{}%", figure(cost.conflict_rate * 100.0)), "of attempts refused"),
         ],
         "attempts": (attempts.len() > 1).then_some(attempts),
-        "shared_machine": cost.shared_machine,
     })
 }
 
