@@ -201,6 +201,11 @@ pub trait Target: Send + Sync {
         Ok(false)
     }
 
+    /// Ends when it is worth asking `is_blocked` without delay, if the target can tell.
+    async fn until_likely_blocked(&self, _session: u64) {
+        std::future::pending().await
+    }
+
     /// Removes what was set up, and nothing else.
     async fn close(&self) -> Result<(), Failure> {
         Ok(())

@@ -80,6 +80,9 @@ pub trait Gate: Send + Sync {
 
     fn received(&self, _result: String) {}
 
+    /// Tells that the last step met a conflict, changed nothing, and left no transaction open.
+    fn refused(&self) {}
+
     /// The result of the last statement that was sent `by_service`.
     fn service_received(&self, _result: String) {}
 }

@@ -1,6 +1,7 @@
 //! Puts a document that was read into the form that the checker expects: empty at first, and spelled as sent.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
@@ -30,12 +31,15 @@ type SentValues = HashMap<Vec<String>, Vec<Value>>;
 /// Shared by all callers of one cell. It changes nothing until it is told of differences.
 #[derive(Debug, Default)]
 pub struct ReadBack {
+    /// Spares the usual target a lock that all clients would take.
+    has_differences: AtomicBool,
     differences: RwLock<Differences>,
     sent: Mutex<HashMap<String, SentValues>>,
 }
 
 impl ReadBack {
     pub fn expect(&self, differences: Differences) {
+        self.has_differences.store(differences != Differences::default(), Ordering::Relaxed);
         *self.differences.write() = differences;
     }
 
@@ -46,7 +50,7 @@ impl ReadBack {
     /// Call this before the write is sent.
     pub(super) fn remember(&self, doc: &str, change: &Change) {
         let Change::Patch { value, .. } = change else { return };
-        if *self.differences.read() == Differences::default() {
+        if !self.has_differences.load(Ordering::Relaxed) {
             return;
         }
         let mut sent = self.sent.lock();
@@ -61,11 +65,10 @@ impl ReadBack {
     /// A respelled value becomes the one that was sent, and an initial value becomes `null`. So that the two can be
     /// told apart, a real `null` in place of an initial value is left out.
     pub(super) fn restore(&self, doc: &str, document: &mut Value) {
-        let differences = self.differences.read();
-        if *differences == Differences::default() {
+        if !self.has_differences.load(Ordering::Relaxed) {
             return;
         }
-        let all = self.sent.lock();
+        let (differences, all) = (self.differences.read(), self.sent.lock());
         let sent = all.get(doc);
         for (path, values) in sent.into_iter().flatten().filter(|_| differences.may_respell) {
             if let Some(found) = at_mut(document, path)

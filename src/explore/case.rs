@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::Change;
 
+/// Up to so many writes, a case is searched most closely. Larger ones are many, and most faults need only two.
+pub const FEW_WRITES: usize = 2;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Case {
     /// These run in turn before the race begins.

@@ -20,6 +20,8 @@ pub struct Exchange {
     pub result: String,
     pub waited: bool,
     pub is_answered: bool,
+    /// It met a conflict, and so only read.
+    pub was_refused: bool,
 }
 
 impl Exchange {
@@ -140,12 +142,19 @@ impl Gate for StepGate {
             result: "no reply".to_owned(),
             waited: false,
             is_answered: false,
+            was_refused: false,
         });
     }
 
     fn received(&self, result: String) {
         self.log
             .amend(self.place, false, |exchange| (exchange.result, exchange.is_answered) = (result, true));
+    }
+
+    fn refused(&self) {
+        let mut log = self.log.lock();
+        let own = log.iter_mut().rfind(|exchange| exchange.place == self.place && !exchange.sent.by_service);
+        own.into_iter().for_each(|exchange| exchange.was_refused = true);
     }
 
     fn service_received(&self, result: String) {

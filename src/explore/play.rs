@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::case::{Case, Move};
+use super::case::{Case, FEW_WRITES, Move};
 use super::gate::{Event, Exchange, without_repeated_reads};
 use super::scheduler::{Place, READER, Scheduler};
 use crate::client::{Answer, Caller, Failure, Role, Write};
@@ -208,7 +208,11 @@ impl<'s> Play<'s> {
         let by_service = log[sent_before..].iter().any(|exchange| exchange.sent.by_service);
         let mut sent =
             log[sent_before..].iter().filter(|exchange| exchange.sent.by_service == by_service).peekable();
-        let is_plain = |exchange: &Exchange| exchange.sent.is_plain_read && !exchange.waited;
+        // The smaller cases test whether a refusal really changes nothing.
+        let trusts_refusals = self.case.writes.len() > FEW_WRITES;
+        let is_plain = |exchange: &Exchange| {
+            (exchange.sent.is_plain_read || exchange.was_refused && trusts_refusals) && !exchange.waited
+        };
         Ok(by_service == self.case.by_statement && sent.peek().is_some() && sent.all(is_plain))
     }
 
@@ -312,23 +316,27 @@ impl<'s> Play<'s> {
             let is_alone =
                 self.states.iter().filter(|state| !matches!(state, State::Idle | State::Done)).count() == 1;
             let expects_locks = self.case.holds_commit || self.scheduler.steps.hold_locks;
-            let patience = match (is_alone, expects_locks) {
-                (true, _) => Duration::MAX,
-                (false, _) if self.case.by_statement => Duration::from_millis(1),
-                (false, true) if since.elapsed() < EAGER => Duration::ZERO,
-                (false, true) => Duration::from_millis(1),
+            let patience = match expects_locks {
+                _ if self.case.by_statement => Duration::from_millis(1),
+                true if !is_alone && since.elapsed() < EAGER => Duration::ZERO,
+                true => Duration::from_millis(1),
                 // Such a guard can still take a lock for its session.
-                (false, false) => Duration::from_millis(20),
+                false => Duration::from_millis(20),
             };
+            let session = self.scheduler.places[place].gate.session.load(Ordering::Relaxed);
             let event = if patience.is_zero() {
                 // The thread that runs the step may be queued on this very core.
                 std::thread::yield_now();
                 tokio::task::yield_now().await;
                 self.scheduler.events.try_recv().ok()
             } else {
-                tokio::time::timeout(patience, self.scheduler.events.recv()).await.ok().flatten()
+                tokio::select! {
+                    biased;
+                    event = self.scheduler.events.recv() => event,
+                    () = self.scheduler.target.until_likely_blocked(session), if !is_alone => None,
+                    () = tokio::time::sleep(patience), if !is_alone => None,
+                }
             };
-            let session = self.scheduler.places[place].gate.session.load(Ordering::Relaxed);
             if let Some(event) = event {
                 self.take(event)?;
                 self.forget_blocks();

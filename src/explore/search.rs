@@ -114,6 +114,8 @@ impl<'c> Interleavings<'c> {
             () if steps * steps / 2 <= self.budget => Some(2),
             () => Some(1),
         };
+        // Each step is held at least once, however long the requests are.
+        self.budget = self.budget.max(steps);
         self.most_preemptions = self.most_preemptions.into_iter().chain(affordable).min();
         self.reach = Some(Reach { racers, most_preemptions: self.most_preemptions, was_cut_short: false });
     }

@@ -1,8 +1,8 @@
 //! A guard that is compiled for one dialect.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use minijinja::Environment;
 
@@ -21,6 +21,7 @@ pub struct CompiledGuard {
     pub(super) constants: Arc<Scope>,
     /// Every variable that the guard mentions. The others are never built.
     pub(super) uses: HashSet<String>,
+    pub(super) words: OnceLock<BTreeSet<String>>,
     pub(super) id_kind: IdKind,
     pub(super) micros_per_unit: i64,
     pub(super) in_existing_tables: bool,

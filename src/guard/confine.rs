@@ -24,18 +24,20 @@ pub fn document(scope: &Arc<Scope>) -> minijinja::Value {
     scope.get_value_by_str(DOCUMENT).unwrap_or_default()
 }
 
-/// Every name in the guard's SQL. That includes those inside strings, which may be the bodies of functions.
-pub fn words(guard: &CompiledGuard) -> BTreeSet<String> {
-    let mut words = BTreeSet::new();
-    if let Some(sql) = guard.dialect.sql() {
-        for (_, template) in guard.environment.templates() {
-            add_words(sql.lexicon, &Outline::of(template.source()).text, &mut words);
-        }
-    }
-    words
-}
-
 impl CompiledGuard {
+    /// Every name in the guard's SQL. That includes those inside strings, which may be the bodies of functions.
+    pub(super) fn words(&self) -> &BTreeSet<String> {
+        self.words.get_or_init(|| {
+            let mut words = BTreeSet::new();
+            if let Some(sql) = self.dialect.sql() {
+                for (_, template) in self.environment.templates() {
+                    add_words(sql.lexicon, &Outline::of(template.source()).text, &mut words);
+                }
+            }
+            words
+        })
+    }
+
     /// Whether it changes and sees nothing of the server but its fresh schema, going by its words. Two copies of such a
     /// guard cannot meet, and one can take over the other's connections.
     pub fn keeps_to_its_schema(&self) -> bool {
@@ -45,7 +47,7 @@ impl CompiledGuard {
         let is_wider = |word: &String| {
             WIDER.split(' ').any(|wider| wider == word) || WIDER_PARTS.iter().any(|part| word.contains(part))
         };
-        self.dialect.database().is_some() && !self.in_existing_tables && !words(self).iter().any(is_wider)
+        self.dialect.database().is_some() && !self.in_existing_tables && !self.words().iter().any(is_wider)
     }
 }
 

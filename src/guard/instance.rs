@@ -87,8 +87,8 @@ impl GuardTarget {
         let namespace = format!("lostwrite{:012x}", rand::random::<u64>() >> 16);
         scope.set(&"namespace".into(), &*namespace);
         let (backend, service): (Box<dyn Backend>, _) = if let Some(database) = program.dialect.database() {
-            let (is_users, words) = (address.throwaway.is_none(), confine::words(&program));
-            let opening = Opening::new(&address.url, is_users, program.in_existing_tables, &words, settings);
+            let (is_users, words) = (address.throwaway.is_none(), program.words());
+            let opening = Opening::new(&address.url, is_users, program.in_existing_tables, words, settings);
             let idle = address.idle.clone().filter(|_| program.keeps_to_its_schema());
             (database::open(database, opening.reusing(idle)).await?, None)
         } else {

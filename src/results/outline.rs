@@ -69,6 +69,9 @@ pub(super) fn fill_in(mut outline: Summary, text: &str, numbers: &HashSet<usize>
         #[serde(borrow)]
         cells: Vec<&'a RawValue>,
     }
+    if numbers.is_empty() {
+        return Ok(outline);
+    }
     for (cell, whole) in outline.cells.iter_mut().zip(serde_json::from_str::<Unparsed>(text)?.cells) {
         if numbers.contains(&cell.number) {
             *cell = serde_json::from_str(whole.get()).with_context(|| format!("in cell {}", cell.number))?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::cell::CellRun;
-use super::side_by_side::{copies_at_once, copies_cannot_meet};
+use super::side_by_side::Helpers;
 use crate::check::Anomaly;
 use crate::client::Target;
 use crate::explore::{self, Explorer, FailedTrial, Scheduler, Scripted, SmallestFailure, reproduce, script};
@@ -19,8 +19,6 @@ use crate::results::summary::{Cell, CounterexampleEntry};
 const SHRINKING_TIME: Duration = Duration::from_secs(20);
 /// Without `--duration`.
 pub const EXPLORING_TIME: Duration = Duration::from_secs(600);
-/// Smaller searches are over before a copy of the target is set up.
-const FEWEST_WRITES_FOR_HELPERS: usize = 3;
 pub const HISTORY: &str = "history.jsonl";
 
 pub fn explorer<'a>(
@@ -65,11 +63,15 @@ pub async fn shrink(
 
 pub async fn explore(running: &CellRun<'_>, writes: usize, cell: &mut Cell) -> Result<()> {
     on_probed_target(running, cell, async |target, cell, history| {
-        let has_helpers =
-            writes >= FEWEST_WRITES_FOR_HELPERS && copies_cannot_meet(running.subject, running.destination);
-        let copies = if has_helpers { running.open_copies(copies_at_once() - 1).await } else { Vec::new() };
+        let (copies, shares) = match Helpers::of(running.subject, running.destination, target.steps(), writes)
+        {
+            Helpers::OnCopies(count) => (running.open_copies(count).await, Vec::new()),
+            Helpers::OnTheSameTarget(count) => (Vec::new(), vec![target.clone(); count]),
+            Helpers::None => Default::default(),
+        };
         let on = |target| explorer(running, target, running.limits.share.is_none().then_some(EXPLORING_TIME));
-        let (mut explorer, mut helpers) = (on(target), copies.iter().cloned().map(on).collect::<Vec<_>>());
+        let (mut explorer, mut helpers) =
+            (on(target), copies.iter().cloned().chain(shares).map(on).collect::<Vec<_>>());
         let done =
             explore::explore(&mut explorer, &mut helpers, writes, history, &running.limits.abandon).await;
         drop(helpers);

@@ -1,16 +1,34 @@
 //! When the cases of `explore` may run side by side.
 
+use crate::client::{StepKind, Steps};
 use crate::suite::destination::Destination;
 use crate::suite::subject::Subject;
 
-/// Each waits for its server much of the time, so there are more of them than cores.
-pub fn copies_at_once() -> usize {
-    std::thread::available_parallelism().map_or(2, |cores| (2 * cores.get()).min(8))
+/// Smaller searches are over before a copy of the target is set up.
+const FEWEST_WRITES: usize = 3;
+
+/// How many explorers work beside the main one, and on what.
+pub enum Helpers {
+    /// Copies of a guard, each in a schema of its own, which cannot meet each other or anything of the user's.
+    OnCopies(usize),
+    /// A service gets requests for several documents at once, as it does under `run`.
+    OnTheSameTarget(usize),
+    None,
 }
 
-/// Whether copies of a guard, each in a schema of its own, cannot meet each other or anything of the user's.
-pub fn copies_cannot_meet(subject: &Subject, destination: &Destination) -> bool {
-    destination.url.is_none()
-        && destination.conditions.faults.is_empty()
-        && subject.program().is_some_and(|guard| guard.keeps_to_its_schema())
+impl Helpers {
+    pub fn of(subject: &Subject, destination: &Destination, steps: Steps, writes: usize) -> Self {
+        // Each waits for its server much of the time, so there are more of them than cores.
+        let count = std::thread::available_parallelism().map_or(2, |cores| (2 * cores.get()).min(8)) - 1;
+        let is_confined = || subject.program().is_some_and(|guard| guard.keeps_to_its_schema());
+        match steps.kind {
+            // A proxy tells requests apart by letting one run at a time.
+            _ if writes < FEWEST_WRITES || steps.has_proxy || !destination.conditions.faults.is_empty() => {
+                Self::None
+            }
+            StepKind::Statement if destination.url.is_none() && is_confined() => Self::OnCopies(count),
+            StepKind::HttpCall => Self::OnTheSameTarget(count),
+            StepKind::Statement | StepKind::WholeRequest => Self::None,
+        }
+    }
 }

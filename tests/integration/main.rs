@@ -11,6 +11,7 @@ mod drafts;
 mod ending;
 mod examples;
 mod exec;
+mod explore_http;
 mod faults;
 mod field_bugs;
 mod formats;

@@ -83,11 +83,12 @@ fn django_on_postgres() {
 
 #[test]
 #[ignore = "needs Django and PostgreSQL"]
-fn what_follows_a_long_loop_is_still_ordered_and_a_pass_says_what_was_not() {
-    let folder = suite(&format!("{APPS}/django.toml"), &["long-save", "long-f"]);
+fn a_race_in_or_after_a_long_loop_is_found_and_a_pass_says_what_was_left_out() {
+    let folder = suite(&format!("{APPS}/django.toml"), &["long-save", "long-f", "late-in-a-loop"]);
     run(&folder, "run suite.toml").exits(1);
     let cells = folder.cells();
     assert_has(&statements(&cells[0]), "statement", r#"SET "n" = "#);
+    assert_has(&statements(&cells[2]), "statement", r#"SET "n" = 1,"#);
     assert_eq!(cells[1]["verdict"], "pass");
     assert!(cells[1]["coverage"].to_string().contains("too many statements"), "{}", cells[1]);
 }

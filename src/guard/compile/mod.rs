@@ -107,6 +107,7 @@ impl CompiledGuard {
             service: http::service(guard)?,
             environment: compiler.environment,
             uses: compiler.uses,
+            words: Default::default(),
             base_url,
             setup,
             session,

@@ -268,18 +268,23 @@ impl Interpreter {
         step.check_is_readable(&reply)?;
         progress.login_has_expired = reply.http.as_ref().is_some_and(|head| head.status == 401);
         progress.deferral = None;
-        match step.judge(scope, &reply) {
-            Some(verdict) => verdict?,
+        let judged = match step.judge(scope, &reply) {
+            Some(verdict) => verdict,
             None if purpose == Purpose::Read
                 && reply.http.as_ref().is_some_and(|head| head.status == 404) =>
             {
-                progress.is_missing = true
+                progress.is_missing = true;
+                Ok(())
             }
             None => {
-                step.judge_status(&reply).map_err(hedge)?;
-                progress.deferral = step.deferral(&reply);
+                step.judge_status(&reply).map_err(hedge).map(|()| progress.deferral = step.deferral(&reply))
             }
+        };
+        let is_untouched = !(progress.in_transaction || progress.may_have_written || effects.is_compound);
+        if matches!(judged, Err(Failure::Conflict(_))) && is_untouched && reply.matched == 0 {
+            self.gate.refused();
         }
+        judged?;
         progress.may_have_written |= !progress.in_transaction && !effects.only_reads;
         progress.found_something |= !reply.rows.is_empty();
         Ok(())

@@ -173,7 +173,8 @@ impl Finder<'_> {
         let with_reads = repeats.iter().flat_map(|call| [call.clone(), Call::read(1)]);
         let plan = Plan { prior: first.iter().cloned().chain(with_reads).collect(), ..Plan::default() };
         self.runner.ensure(self.scheduler, &plan, 1).await?;
-        let answers = &self.runner.serial.of(&plan).unwrap_or_default()[0].prior_answers[first.len()..];
+        // Its many reads are of no later use.
+        let answers = self.runner.serial.remove(&plan).swap_remove(0).prior_answers.split_off(first.len());
         // An error that later repeats get past is no limit.
         let is_refused = |index: usize| answers[2 * index..].iter().step_by(2).all(|answer| !answer.is_ok());
         let changes_nothing = |index: usize| {

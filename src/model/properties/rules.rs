@@ -16,18 +16,20 @@ use crate::model::rules::Rules;
 use crate::model::sampler::{Learnt, Sampler};
 use crate::support::patch::{at, dotted, leaves};
 use crate::support::spelling::is_spelling_of;
-use crate::workload::{Abilities, Dealer, DocPlan, Properties, Stamps, Workload, patch_of};
+use crate::workload::{Abilities, Dealer, DocPlan, Properties, Property, Stamps, Workload, patch_of};
 
 const SECOND: i64 = 1_000_000;
 
 pub struct PropertiesRules {
     abilities: Abilities,
     unsendable: RwLock<Unsendable>,
+    /// Those that the guard or the workload names, with the defaults that were learnt.
+    properties: RwLock<Vec<Property>>,
 }
 
 impl PropertiesRules {
     pub fn new(abilities: &Abilities) -> Self {
-        Self { abilities: abilities.clone(), unsendable: RwLock::default() }
+        Self { abilities: abilities.clone(), unsendable: RwLock::default(), properties: RwLock::default() }
     }
 }
 
@@ -57,7 +59,7 @@ impl CaseRules for PropertiesRules {
     }
 
     fn simpler<'a>(&self, case: &'a Case) -> Cases<'a> {
-        simpler::simpler(case, &self.abilities)
+        simpler::simpler(case, &self.abilities, &self.properties.read())
     }
 
     fn shape(&self, case: &Case, anomaly: &Anomaly) -> String {
@@ -95,6 +97,9 @@ impl Rules for PropertiesRules {
 
     async fn learn(&self, workload: &Workload, sampler: &mut Sampler<'_>) -> Result<Learnt> {
         let (learnt, unsendable) = learn(workload, self.abilities.writes == Writes::Whole, sampler).await?;
+        let named = workload.properties.iter().flat_map(|named| named.0.iter().cloned());
+        *self.properties.write() =
+            named.map(|property| property.with_default(&unsendable.defaults)).collect();
         *self.unsendable.write() = unsendable;
         Ok(learnt)
     }

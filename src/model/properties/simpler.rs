@@ -9,14 +9,19 @@ use crate::client::{TimeUnit, Writes};
 use crate::explore::{Case, Cases, stamp};
 use crate::history::{Change, Order};
 use crate::support::patch::{self, leaves};
-use crate::workload::Abilities;
+use crate::workload::{Abilities, Property};
 
-pub fn simpler<'a>(case: &'a Case, abilities: &Abilities) -> Cases<'a> {
+/// `properties` are those that the user has named, if any.
+pub fn simpler<'a>(case: &'a Case, abilities: &Abilities, properties: &[Property]) -> Cases<'a> {
     let fewer_keys = (abilities.writes == Writes::Partial).then(|| fewer_keys(case));
     let plainer_stamps =
         (abilities.order == Order::Timestamp).then(|| plainer_stamps(case, abilities.time_unit));
     Box::new(
-        fewer_keys.into_iter().flatten().chain(plainer_stamps.into_iter().flatten()).chain(no_deletes(case)),
+        fewer_keys
+            .into_iter()
+            .flatten()
+            .chain(plainer_stamps.into_iter().flatten())
+            .chain(no_deletes(case, properties)),
     )
 }
 
@@ -90,21 +95,40 @@ fn plainer_stamps(case: &Case, unit: TimeUnit) -> impl Iterator<Item = Case> {
 }
 
 /// A delete that could as well be a value is not the cause.
-fn no_deletes(case: &Case) -> Option<Case> {
-    let written = |path: &[&str]| {
-        case.writes.iter().find_map(|write| {
+fn no_deletes(case: &Case, properties: &[Property]) -> Option<Case> {
+    rewrite(case, |write, path, value| {
+        let written = case.writes.iter().filter_map(|write| {
             let Change::Patch { value, .. } = write else { return None };
             Some(patch::at(value, path)).filter(|value| !value.is_null())
-        })
-    };
-    rewrite(case, |write, path, value| {
-        Some(match (value, written(path)) {
-            (Value::Null, Some(Value::String(_))) => json!(write.to_string()),
-            (Value::Null, Some(Value::Number(other))) => {
+        });
+        let named = properties.iter().find(|property| property.path == path);
+        Some(match (value, named, written.clone().next()) {
+            (Value::Null, Some(property), _) => {
+                let mut values =
+                    (write as u32 + 1..).take(case.writes.len()).map(|number| property.value(number));
+                values.find(|value| !written.clone().contains(value)).unwrap_or_default()
+            }
+            (Value::Null, None, Some(Value::String(_))) => json!(write.to_string()),
+            (Value::Null, None, Some(Value::Number(other))) => {
                 json!(other.as_i64().unwrap_or_default().saturating_add(1 + write as i64))
             }
-            (Value::Null, None) => json!(write + 1),
+            (Value::Null, None, None) => json!(write + 1),
             _ => value.clone(),
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_replaces_a_delete_is_a_value_that_the_property_takes() {
+        let property = json!({"path": ["speed"], "kind": {"Integer": {"start": 98, "end": 100}}});
+        let writes =
+            [json!({"speed": 100}), json!({"speed": null})].map(|value| Change::Patch { ts: 0, value });
+        let plainer = no_deletes(&Case::of(writes.into()), &[serde_json::from_value(property).unwrap()]);
+        let Change::Patch { value, .. } = &plainer.unwrap().writes[1] else { panic!("it is no patch") };
+        assert!(matches!(value["speed"].as_i64(), Some(98 | 99)), "{value}");
+    }
 }

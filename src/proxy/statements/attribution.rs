@@ -18,6 +18,9 @@ use crate::database::wire::{Effect, Unreadable};
 const SETTLING: Duration = Duration::from_millis(100);
 const WATCHING: Duration = Duration::from_millis(250);
 
+/// How long after it was sent the server is asked, with no pause, about a statement that is likely to wait.
+const EAGER: Duration = Duration::from_millis(2);
+
 pub type RequestId = u64;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +57,8 @@ pub struct OpenRequest {
     /// The shapes that it was seen to send next from where it is.
     pub expected: HashSet<u64>,
     pub may_hold_locks: bool,
+    /// The tables in which its open transactions have written or locked.
+    pub locked: BTreeSet<String>,
     /// It was taken to be waiting only because its statement had no reply for so long.
     pub was_overdue: bool,
     pub statements: UnboundedSender<Held>,
@@ -175,7 +180,7 @@ impl OpenRequests {
         true
     }
 
-    async fn until(&self, mut holds: impl FnMut(&mut State) -> bool) {
+    pub async fn until(&self, mut holds: impl FnMut(&mut State) -> bool) {
         loop {
             let changed = self.changed.notified();
             if holds(&mut self.lock()) {
@@ -197,6 +202,19 @@ impl State {
         let doubt =
             |request: &OpenRequest| (!request.expected.contains(&shape), request.phase != Phase::Running);
         awake.min_by_key(|(_, request)| doubt(request)).map(|(id, _)| *id)
+    }
+
+    /// Whether it is left out of the choices, or its statement goes for a table in which another holds locks.
+    pub fn is_likely_blocked(&self, id: RequestId) -> bool {
+        match self.open.get(&id).map(|request| &request.phase) {
+            Some(Phase::Waiting(wait)) => self.must_wait(id, wait),
+            Some(Phase::AtServer { since, written, is_blocked, .. }) => {
+                *is_blocked
+                    || since.elapsed() < EAGER
+                        && self.others(id).any(|other| !other.locked.is_disjoint(written))
+            }
+            None | Some(Phase::Busy | Phase::Running | Phase::Stuck(_)) => false,
+        }
     }
 
     /// No request waits unless another can go on, so waiting never hangs a schedule.

@@ -17,6 +17,9 @@ pub struct Footprint {
     pub longest_read: usize,
     written: BTreeSet<String>,
     writes_unknown_tables: bool,
+    /// The tables in which some racer does more than insert.
+    consulted: BTreeSet<String>,
+    writers: BTreeSet<RequestId>,
     /// By shape, and then by fingerprint.
     sightings: HashMap<u64, HashMap<u64, Sighting>>,
 }
@@ -38,7 +41,12 @@ impl Footprint {
             self.has_autocommit |= label.allows_added_commit;
             self.writes_unknown_tables |= label.written.is_empty();
             self.written.extend(label.written.iter().cloned());
+            self.writers.insert(racer);
         }
+        let only_inserts_into = |table: &&String| {
+            label.effect == Effect::Write && !label.overwrites && label.written.contains(*table)
+        };
+        self.consulted.extend(label.tables.iter().filter(|table| !only_inserts_into(table)).cloned());
         let (is_for_any_doc, is_for_any_racer, has_varied) = Default::default();
         let first = Sighting {
             doc: doc.clone(),
@@ -53,6 +61,16 @@ impl Footprint {
         seen.is_for_any_doc |= seen.doc != *doc;
         seen.is_for_any_racer |= seen.racer != racer;
         seen.has_varied |= seen.outcome != *outcome;
+    }
+
+    /// Whether another racer may meet this write of a loop, and none before it. That is not so where they all send the
+    /// very same loop, since its first turns then stand for the rest.
+    pub fn may_collide_in_any_turn(&self, label: &Label) -> bool {
+        let alike = self.sightings.get(&label.shape());
+        label.effect >= Effect::Lock
+            && self.writers.len() > 1
+            && (label.written.is_empty() || !label.tables.is_disjoint(&self.consulted))
+            && !alike.is_some_and(|alike| alike.values().all(|seen| seen.is_for_any_racer))
     }
 
     /// For all but COMMIT and ROLLBACK, which are steps if their transaction has had one that locks.

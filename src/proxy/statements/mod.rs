@@ -9,6 +9,7 @@ mod attribution;
 mod footprint;
 mod held;
 mod listener;
+mod loops;
 mod masking;
 mod patterns;
 mod relay;

@@ -1,6 +1,6 @@
 //! Takes one request through the service, a statement at a time.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::attribution::{OpenRequest, OpenRequests, Phase, RequestId, Wait};
 use super::footprint::Footprint;
 use super::held::{Held, Order};
+use super::loops::{Hold, Repeats};
 use super::masking::SentWords;
 use super::patterns::{LONG_LIMIT, Patterns, Point, Sequel};
 use crate::client::{Failure, Gate, Sent, Turn};
@@ -23,11 +24,6 @@ const AFTER_ANSWER: Duration = Duration::from_millis(50);
 
 /// A request that sends the very same statement so often is polling for something that another must do.
 const POLLS: u32 = 4;
-/// A request with more steps than this has a loop, and each shape of statement is then a step only so many times.
-const STEPS_IN_FULL: usize = 30;
-const STEPS_OF_A_SHAPE: u32 = 3;
-/// After so many, the rest of a request runs unheld.
-const MOST_STEPS: usize = 200;
 
 /// What the requests to one target have learned of its service.
 #[derive(Default)]
@@ -79,9 +75,7 @@ pub struct Request<'a> {
     has_lost_conflict: bool,
     /// Its steps free nothing until it commits. If they counted, two that retry would wake each other for ever.
     is_retrying: bool,
-    /// How often it has sent each statement that matters: by fingerprint, and by shape.
-    repeats: HashMap<u64, u32>,
-    shapes: HashMap<u64, u32>,
+    repeats: Repeats,
 }
 
 impl Drop for Request<'_> {
@@ -99,6 +93,7 @@ impl<'a> Request<'a> {
             doc,
             expected,
             may_hold_locks: false,
+            locked: BTreeSet::new(),
             was_overdue: false,
             statements: sender,
         };
@@ -118,8 +113,7 @@ impl<'a> Request<'a> {
             has_session_lock: false,
             has_lost_conflict: false,
             is_retrying: false,
-            repeats: HashMap::new(),
-            shapes: HashMap::new(),
+            repeats: Repeats::default(),
         }
     }
 
@@ -229,14 +223,15 @@ impl<'a> Request<'a> {
         let ends_transaction = matches!(effect, Effect::Commit | Effect::Rollback);
         let frees_locks = ends_transaction && self.transactions.get(&transaction) == Some(&true);
         let matters = races && (frees_locks || knowledge.lock().footprint.is_step(&held.label));
-        let is_step = matters && self.has_room_for(&held.label);
-        if matters && !is_step {
+        let hold = matters.then(|| self.repeats.add(&held.label, self.steps, &knowledge.lock().footprint));
+        if hold == Some(Hold::Never) {
             gate.left_unheld();
         }
+        let is_step = hold.is_some_and(|hold| hold != Hold::Never);
         if is_step {
             self.before_step(&held).await?;
         }
-        let adds_commit = is_step
+        let adds_commit = hold == Some(Hold::WithCommit)
             && held.label.allows_added_commit
             && gate.holds_commit()
             && !requests.lock().forbids_added_commits;
@@ -252,7 +247,7 @@ impl<'a> Request<'a> {
             }
         }
         if adds_commit && outcome.as_ref().is_some_and(|outcome| outcome.in_transaction) {
-            requests.change(id, |request| request.may_hold_locks = true);
+            self.note_locks(&held.label, true);
             self.take_turn(Turn::Commit).await?;
             gate.sent(Sent { statement: "COMMIT".to_owned(), by_service: true, ..Sent::default() });
             outcome = self.at_server(&mut held, Order::Send).await;
@@ -274,23 +269,18 @@ impl<'a> Request<'a> {
         self.has_lost_conflict |= outcome.is_conflict;
         self.is_retrying |= outcome.is_conflict;
         self.count += usize::from(!ends_transaction);
-        requests.change(id, |request| request.may_hold_locks = self.may_hold_locks());
+        self.note_locks(&held.label, self.has_session_lock || !self.transactions.is_empty());
         self.replied.push(held);
         Ok(())
     }
 
-    /// A statement that comes again unchanged may be polling, and must wait for the others.
-    fn has_room_for(&mut self, label: &Label) -> bool {
-        let count = |counts: &mut HashMap<u64, u32>, key| {
-            *counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
-        };
-        let is_rare = count(&mut self.shapes, label.shape()) <= STEPS_OF_A_SHAPE;
-        let is_repeat = count(&mut self.repeats, label.fingerprint()) > 1;
-        self.steps < STEPS_IN_FULL || self.steps < MOST_STEPS && (is_rare || is_repeat)
-    }
-
-    fn may_hold_locks(&self) -> bool {
-        self.has_session_lock || !self.transactions.is_empty()
+    /// After a statement has run.
+    fn note_locks(&self, label: &Label, may_hold_locks: bool) {
+        self.setting.requests.change(self.setting.id, |request| {
+            request.may_hold_locks = may_hold_locks;
+            request.locked.extend(label.written.iter().cloned());
+            request.locked.retain(|_| may_hold_locks);
+        });
     }
 
     async fn before_step(&mut self, held: &Held) -> Result<(), Failure> {
@@ -301,7 +291,7 @@ impl<'a> Request<'a> {
             // After a conflict, only the holder of a lock can change what a retry meets.
             let is_beaten = std::mem::take(&mut self.has_lost_conflict)
                 && requests.lock().others(id).any(|other| other.may_hold_locks);
-            if is_beaten || self.repeats[&label.fingerprint()] >= POLLS {
+            if is_beaten || self.repeats.of(label) >= POLLS {
                 self.is_retrying = true;
                 let steps = requests.lock().steps;
                 self.has_turn &= !requests.wait(id, Wait::ForAnotherStep(steps)).await;

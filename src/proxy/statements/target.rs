@@ -135,7 +135,8 @@ impl Target for Proxied {
                     *since,
                     since.elapsed() > LONG_LIMIT && is_quiet_for(LONG_LIMIT / 20),
                     // A lock that no request holds is let go without the schedule's help.
-                    since.elapsed() > BEFORE_ASKING && state.others(id).any(|other| other.may_hold_locks),
+                    (since.elapsed() > BEFORE_ASKING || state.is_likely_blocked(id))
+                        && state.others(id).any(|other| other.may_hold_locks),
                 ),
             }
         };
@@ -149,6 +150,12 @@ impl Target for Proxied {
             _ => waits = false,
         });
         Ok(waits)
+    }
+
+    async fn until_likely_blocked(&self, id: RequestId) {
+        self.shared.proxy.requests.until(|state| state.is_likely_blocked(id)).await;
+        // Its connection has yet to send the statement.
+        tokio::task::yield_now().await;
     }
 
     async fn close(&self) -> Result<(), Failure> {
@@ -239,6 +246,10 @@ impl Gate for Calls {
 
     fn received(&self, result: String) {
         self.gate.received(result);
+    }
+
+    fn refused(&self) {
+        self.gate.refused();
     }
 }
 

@@ -1,6 +1,6 @@
 """A counter behind Django's ORM on PostgreSQL, with a pool and a background job.
 
-Racy: save, spaced, subquery, long-save. Safe: f, for-update, mutex, deadlock, long-f.
+Racy: save, spaced, subquery, long-save, late-in-a-loop. Safe: f, for-update, mutex, deadlock, long-f.
 PLAIN=1 leaves out the pool, the job and the comments.
 """
 import inspect
@@ -78,9 +78,20 @@ def for_update(id, by):
 def after_a_loop(update):
     def view(id, by):
         for number in range(60):
-            Item.objects.filter(id=id).update(token=f"{by} {number}")
+            Item.objects.filter(id=id).update(token=str(number))
         update(id, by)
     return view
+
+
+OTHERS = [f"other {number}" for number in range(50)]
+
+
+def late_in_a_loop(id, by):
+    """Adds of 1 save many items alike, and only one late turn meets another add."""
+    if by != 1:
+        return f(id, by)
+    for key in [*OTHERS[:40], id, *OTHERS[40:]]:
+        save(key, by if key == id else 0)
 
 
 lock = threading.Lock()
@@ -107,7 +118,7 @@ def deadlock(id, by):
 WAYS = {
     "save": save, "f": f, "spaced": spaced, "subquery": subquery,
     "for-update": for_update, "mutex": mutex, "deadlock": deadlock,
-    "long-save": after_a_loop(save), "long-f": after_a_loop(f),
+    "long-save": after_a_loop(save), "long-f": after_a_loop(f), "late-in-a-loop": late_in_a_loop,
 }
 
 
@@ -133,6 +144,6 @@ urlpatterns = [path("items/<id>", item), path("items/<id>/<how>", add), path("he
 if __name__ == "__main__":
     with connection.schema_editor() as editor:
         editor.create_model(Item)
-    Item.objects.create(id="shared")
+    Item.objects.bulk_create(Item(id=id) for id in ["shared", *OTHERS])
     threading.Thread(target=poll, daemon=True).start()
     waitress.serve(get_wsgi_application(), host="127.0.0.1", port=int(os.environ["PORT"]))

@@ -1,6 +1,6 @@
 //! What went wrong in a race that fits no order, and which action did it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -91,9 +91,9 @@ impl<'a> Race<'a> {
     ) -> Result<(Fault, usize, Vec<Path>), NotRun> {
         let losses = self.losses(orders, writers)?;
         // A key that some order leaves as it was found says little about what was lost.
+        let misfits = orders.iter().flat_map(|order| &order.paths).counts();
         let telling = |loss: &Loss| {
-            let fits_no_order = |path: &&Path| orders.iter().all(|order| order.paths.contains(path));
-            loss.paths.iter().filter(fits_no_order).cloned().collect_vec()
+            loss.paths.iter().filter(|path| misfits.get(path) == Some(&orders.len())).cloned().collect_vec()
         };
         let lost = |loss: &Loss| {
             let paths = Some(telling(loss)).filter(|paths| !paths.is_empty());
@@ -163,14 +163,14 @@ impl<'a> Race<'a> {
         let raced = self.read();
         let groups =
             orders.iter().into_group_map_by(|order| order.order.iter().copied().sorted().collect_vec());
+        let lost: HashSet<&Path> = losses.iter().flat_map(|loss| &loss.paths).collect();
         groups.values().any(|orders| {
+            let misfits =
+                orders.iter().map(|order| order.paths.iter().map(Vec::as_slice).collect()).collect_vec();
             orders.iter().flat_map(|order| &order.paths).all(|path| {
-                let differs = |order: &&Comparison<'_>| {
-                    order.paths.iter().any(|other| path.starts_with(other) || other.starts_with(path))
-                };
                 let serial = orders.iter().map(|order| at(&order.read, path)).collect_vec();
-                let is_lost = losses.iter().any(|loss| loss.paths.contains(path));
-                !orders.iter().all(differs)
+                let is_lost = lost.contains(path);
+                !misfits.iter().all(|paths| meets_any(path, paths))
                     || !is_lost
                         && at(&raced, path).as_array().is_some_and(|items| has_mixed_items(items, &serial))
             })
@@ -184,6 +184,12 @@ struct Loss {
     paths: Vec<Path>,
     /// The whole read is that of the order without the call.
     is_whole: bool,
+}
+
+/// Whether one of the others is at, in or around this path.
+fn meets_any<'p>(path: &'p [String], others: &BTreeSet<&'p [String]>) -> bool {
+    (0..path.len()).any(|length| others.contains(&path[..length]))
+        || others.range(path..).next().is_some_and(|other| other.starts_with(path))
 }
 
 /// Whether a list is as long as every order leaves it, and its items hold only values that some order's do.

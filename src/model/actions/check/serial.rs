@@ -75,6 +75,10 @@ impl SerialRuns {
         self.runs.get(plan).map(Vec::as_slice).ok_or_else(|| NotRun(plan.clone()))
     }
 
+    pub fn remove(&mut self, plan: &Plan) -> Vec<Run> {
+        self.runs.shift_remove(plan).unwrap_or_default()
+    }
+
     pub fn count(&self, plan: &Plan) -> usize {
         self.runs.get(plan).map_or(0, Vec::len)
     }
