@@ -28,6 +28,7 @@ pub struct Exploration {
     orders_a_case: usize,
     pub(super) cases: usize,
     pub(super) failing_cases: usize,
+    pub(super) cases_on_a_shared_service: usize,
     schedules: usize,
     bursts: usize,
     pub(super) racing_reads: usize,
@@ -169,6 +170,13 @@ impl Exploration {
         };
         let further = [
             (true, orders),
+            (
+                self.cases_on_a_shared_service > 0,
+                format!(
+                    "{} of over {FEW_WRITES} writes ran several at a time, on different documents.",
+                    count(self.cases_on_a_shared_service as u64, "case")
+                ),
+            ),
             (
                 self.has_trusted_refusals,
                 format!(

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
 use super::play::Played;
@@ -29,6 +30,14 @@ impl Trial {
             && evidence.docs_without_final_read == 0
             && evidence.unknown_writes == 0
     }
+
+    /// Whether it ended in a way that its own writes do not account for.
+    fn looks_disturbed(&self) -> bool {
+        let Played { case, exchanges, .. } = &self.played;
+        let has_refusal =
+            self.findings.evidence.failed_writes > 0 || exchanges.iter().any(|step| step.was_refused);
+        !self.is_conclusive() || has_refusal && !case.is_interleaved()
+    }
 }
 
 type FurtherCheck<'a> = Box<dyn Fn(&History, &[AnomalyKind], &mut Findings) + Send + Sync + 'a>;
@@ -41,6 +50,8 @@ pub struct Explorer<'a> {
     pub further_check: Option<FurtherCheck<'a>>,
     /// How many it has judged.
     pub trials: usize,
+    /// While it shares a service with others. The first sign that they disturb each other cancels this.
+    pub(super) sharing: Option<CancellationToken>,
     deadline: Option<Instant>,
 }
 
@@ -57,13 +68,20 @@ impl<'a> Explorer<'a> {
             allow: allow.to_vec(),
             further_check: None,
             trials: 0,
+            sharing: None,
             deadline: time.map(|time| Instant::now() + time),
         }
     }
 
     /// Searches end at the next trial once this holds.
     pub fn is_out_of_time(&self) -> bool {
-        self.scheduler.stop.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        self.scheduler.stop.is_cancelled()
+            || self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+            || self.sharing.as_ref().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    pub(super) fn end_any_sharing(&self) {
+        self.sharing.iter().for_each(CancellationToken::cancel);
     }
 
     pub async fn judge(&mut self, played: Played) -> Result<Trial> {
@@ -72,7 +90,11 @@ impl<'a> Explorer<'a> {
         if let Some(check) = &self.further_check {
             check(&History::parse("a schedule's history", &played.history)?, &self.allow, &mut findings);
         }
-        Ok(Trial { played, findings })
+        let trial = Trial { played, findings };
+        if trial.looks_disturbed() {
+            self.end_any_sharing();
+        }
+        Ok(trial)
     }
 
     pub async fn run(&mut self, case: &Case) -> Result<Trial> {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use futures_util::future::{try_join, try_join_all};
@@ -30,7 +29,7 @@ const FEWEST_ORDERS_A_CASE: usize = 20;
 /// its outcomes, or else on the one service.
 pub async fn explore<'a>(
     explorer: &mut Explorer<'a>,
-    helpers: &mut [Explorer<'a>],
+    helpers: Vec<Explorer<'a>>,
     most_writes: usize,
     history: &mut (dyn Write + Send),
     abandon: &CancellationToken,
@@ -41,22 +40,19 @@ pub async fn explore<'a>(
         waiting: Mutex::new((0..all.len()).collect()),
         under_way: Mutex::default(),
         unshrunk: Mutex::default(),
-        shares_a_service: !explorer.scheduler.steps.decide_outcome,
-        is_disturbed: false.into(),
         history: Mutex::new(history),
         abandon,
     };
     let mut done = queue.blank_account();
+    let shares_a_service = !explorer.scheduler.steps.decide_outcome;
     // Other documents' requests could hide a fault that needs the service to be quiet.
-    queue.work_alone(explorer, if queue.shares_a_service { FEW_WRITES } else { 1 }, &mut done).await?;
-    if !helpers.is_empty() && (!queue.shares_a_service || done.is_uneventful()) {
-        let helping = try_join_all(
-            helpers.iter_mut().map(|helper| queue.work_beside_others(helper, None)).collect_vec(),
-        );
-        let shrunk = (!queue.shares_a_service).then_some(&mut done.failures);
-        let (own, helped) = try_join(queue.work_beside_others(explorer, shrunk), helping).await?;
-        helped.into_iter().chain([own]).for_each(|part| done.absorb(part));
-        queue.shrink_in_order(explorer, &mut done.failures).await?;
+    queue.work_alone(explorer, if shares_a_service { FEW_WRITES } else { 1 }, &mut done).await?;
+    if !helpers.is_empty() && (!shares_a_service || done.is_uneventful()) {
+        // The service may refuse further logins once the helpers have theirs.
+        abandon.run_until_cancelled(explorer.scheduler.connect(most_writes)).await.transpose()?;
+        queue
+            .work_together(explorer, helpers, shares_a_service.then(CancellationToken::new), &mut done)
+            .await?;
     }
     queue.work_alone(explorer, most_writes, &mut done).await?;
     done.conclude(explorer, &all, most_writes);
@@ -70,9 +66,6 @@ struct Queue<'q> {
     under_way: Mutex<BTreeSet<usize>>,
     /// They are shrunk in the cases' order, so that the result does not depend on who was quicker.
     unshrunk: Mutex<BTreeMap<usize, Trial>>,
-    shares_a_service: bool,
-    /// Something went wrong while the service was shared, and the sharing may be why.
-    is_disturbed: AtomicBool,
     history: Mutex<&'q mut (dyn Write + Send)>,
     abandon: &'q CancellationToken,
 }
@@ -118,35 +111,56 @@ impl Queue<'_> {
         Ok(())
     }
 
-    /// Only the main explorer gets `shrunk`, since a script must fit its set-up.
+    /// If `sharing` is cancelled, every case that has not failed goes back to wait.
+    async fn work_together<'a>(
+        &self,
+        explorer: &mut Explorer<'a>,
+        mut helpers: Vec<Explorer<'a>>,
+        sharing: Option<CancellationToken>,
+        done: &mut Exploration,
+    ) -> Result<()> {
+        helpers.iter_mut().chain([&mut *explorer]).for_each(|each| each.sharing.clone_from(&sharing));
+        let helping = helpers.iter_mut().map(|helper| self.work_beside_others(helper, None)).collect_vec();
+        // A failure must be shrunk and counted with the service to itself.
+        let shrunk = sharing.is_none().then_some(&mut done.failures);
+        let (own, helped) =
+            try_join(self.work_beside_others(explorer, shrunk), try_join_all(helping)).await?;
+        drop(helpers);
+        let was_disturbed = explorer.sharing.take().is_some_and(|sharing| sharing.is_cancelled());
+        for (index, account) in helped.into_iter().flatten().chain(own).sorted_by_key(|(index, _)| *index) {
+            if was_disturbed && account.failing_cases == 0 {
+                self.waiting.lock().insert(index);
+            } else {
+                done.cases_on_a_shared_service += usize::from(sharing.is_some());
+                done.absorb(account);
+            }
+        }
+        self.shrink_in_order(explorer, &mut done.failures).await
+    }
+
+    /// Gives an account of each case that it took. Only the main explorer gets `shrunk`, since a script must fit its set-up.
     async fn work_beside_others(
         &self,
         explorer: &mut Explorer<'_>,
         mut shrunk: Option<&mut Vec<SmallestFailure>>,
-    ) -> Result<Exploration> {
-        let mut done = self.blank_account();
-        while !self.is_disturbed.load(Ordering::Relaxed)
-            && let Some(index) = self.take(explorer, MOST_WRITES)
-        {
+    ) -> Result<Vec<(usize, Exploration)>> {
+        let mut accounts = Vec::new();
+        while let Some(index) = self.take(explorer, MOST_WRITES) {
             let mut account = self.blank_account();
             self.under_way.lock().insert(index);
-            let searched = self.search(explorer, index, &mut account).await;
-            // A service may refuse so many logins, say. An error that has another cause comes again alone.
-            let is_disturbed = self.shares_a_service && (searched.is_err() || !account.is_uneventful());
-            let failure = if is_disturbed { searched.unwrap_or_default() } else { searched? };
-            self.is_disturbed.fetch_or(is_disturbed, Ordering::Relaxed);
-            if is_disturbed && failure.is_none() {
-                self.waiting.lock().insert(index);
-            } else {
-                done.absorb(account);
+            match self.search(explorer, index, &mut account).await {
+                Ok(failure) => self.unshrunk.lock().extend(failure.map(|trial| (index, trial))),
+                // An error that has another cause comes again when the case runs alone.
+                Err(_) if explorer.sharing.is_some() => explorer.end_any_sharing(),
+                Err(error) => return Err(error),
             }
-            self.unshrunk.lock().extend(failure.map(|trial| (index, trial)));
             self.under_way.lock().remove(&index);
+            accounts.push((index, account));
             if let Some(shrunk) = &mut shrunk {
                 self.shrink_in_order(explorer, shrunk).await?;
             }
         }
-        Ok(done)
+        Ok(accounts)
     }
 
     /// Gives the case's first failing trial.
@@ -172,7 +186,7 @@ impl Queue<'_> {
         };
         let failure = self.abandon.run_until_cancelled(searching).await.transpose()?.flatten();
         done.failing_cases += usize::from(failure.is_some());
-        done.cases += usize::from(!explorer.is_out_of_time());
+        done.cases += usize::from(failure.is_some() || !explorer.is_out_of_time());
         Ok(failure)
     }
 

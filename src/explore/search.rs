@@ -92,6 +92,9 @@ impl<'c> Interleavings<'c> {
                 self.fit_budget();
             }
             let trial = explorer.judge(played).await?;
+            if strayed_at.is_some() {
+                explorer.end_any_sharing();
+            }
             match strayed_at {
                 Some(_) if tries < REPLAY_TRIES && !trial.fails() => tries += 1,
                 Some(depth) => {

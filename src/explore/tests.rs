@@ -180,10 +180,10 @@ async fn exploring_fails_the_race_and_passes_the_lock() {
     for (locks, failures) in [(false, 1), (true, 0)] {
         let (rules, never, mut accounts) = (counter(), CancellationToken::new(), Vec::new());
         for helpers in [0, 2] {
-            let (mut history, mut helpers) =
+            let (mut history, helpers) =
                 (Vec::new(), Vec::from_iter((0..helpers).map(|_| explorer(&*rules, locks))));
             let done =
-                explore(&mut explorer(&*rules, locks), &mut helpers, 3, &mut history, &never).await.unwrap();
+                explore(&mut explorer(&*rules, locks), helpers, 3, &mut history, &never).await.unwrap();
             assert_eq!((done.failures.len(), done.findings.inconclusive.len()), (failures, 0));
             accounts.push((
                 done.coverage,
@@ -198,9 +198,9 @@ async fn exploring_fails_the_race_and_passes_the_lock() {
 #[tokio::test]
 async fn what_helpers_find_adds_one_failure_at_most_once_the_time_is_up() {
     let (rules, mut history) = (counter(), Vec::new());
-    let (mut main, mut helpers) = (explorer(&*rules, false), [explorer(&*rules, false)]);
+    let (mut main, helpers) = (explorer(&*rules, false), vec![explorer(&*rules, false)]);
     main.scheduler.stop.cancel();
-    let done = explore(&mut main, &mut helpers, 4, &mut history, &CancellationToken::new()).await.unwrap();
+    let done = explore(&mut main, helpers, 4, &mut history, &CancellationToken::new()).await.unwrap();
     assert!(done.findings.violating_docs.len() > 1);
     assert_eq!(Vec::from_iter(done.failures.iter().map(|failure| failure.writes())), [2]);
 }

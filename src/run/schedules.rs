@@ -70,11 +70,9 @@ pub async fn explore(running: &CellRun<'_>, writes: usize, cell: &mut Cell) -> R
             Helpers::None => Default::default(),
         };
         let on = |target| explorer(running, target, running.limits.share.is_none().then_some(EXPLORING_TIME));
-        let (mut explorer, mut helpers) =
+        let (mut explorer, helpers) =
             (on(target), copies.iter().cloned().chain(shares).map(on).collect::<Vec<_>>());
-        let done =
-            explore::explore(&mut explorer, &mut helpers, writes, history, &running.limits.abandon).await;
-        drop(helpers);
+        let done = explore::explore(&mut explorer, helpers, writes, history, &running.limits.abandon).await;
         for copy in &copies {
             running.close(copy).await;
         }

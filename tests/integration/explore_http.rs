@@ -69,6 +69,7 @@ fn a_service_that_other_cases_disturb_is_still_covered_in_full() {
         cell["coverage"].to_string()
     });
     assert!(one_version.contains("counts as a read") && !one_version.contains("forced"), "{one_version}");
+    assert!(!one_version.contains("several at a time"), "{one_version}");
     assert_eq!(one_version, few_logins);
 }
 
@@ -78,5 +79,6 @@ fn faults_in_refusals_are_still_found() {
         let (ran, cell) = explore(habit, "partial");
         ran.exits(1);
         assert_eq!(cell["counterexamples"][0]["writes"], writes, "{cell}");
+        assert_eq!(cell["coverage"].to_string().contains("several at a time"), writes == 3, "{cell}");
     }
 }

@@ -223,18 +223,17 @@ impl<'a> Request<'a> {
         let ends_transaction = matches!(effect, Effect::Commit | Effect::Rollback);
         let frees_locks = ends_transaction && self.transactions.get(&transaction) == Some(&true);
         let matters = races && (frees_locks || knowledge.lock().footprint.is_step(&held.label));
-        let hold = matters.then(|| self.repeats.add(&held.label, self.steps, &knowledge.lock().footprint));
-        if hold == Some(Hold::Never) {
+        let hold = matters.then(|| self.repeats.add(&held.label, &knowledge.lock().footprint));
+        let can_hold_commit = held.label.allows_added_commit && gate.holds_commit();
+        if hold == Some(Hold::Never) || hold == Some(Hold::BeforeOnly) && can_hold_commit {
             gate.left_unheld();
         }
         let is_step = hold.is_some_and(|hold| hold != Hold::Never);
         if is_step {
             self.before_step(&held).await?;
         }
-        let adds_commit = hold == Some(Hold::WithCommit)
-            && held.label.allows_added_commit
-            && gate.holds_commit()
-            && !requests.lock().forbids_added_commits;
+        let adds_commit =
+            hold == Some(Hold::WithCommit) && can_hold_commit && !requests.lock().forbids_added_commits;
         let mut outcome =
             self.at_server(&mut held, if adds_commit { Order::SendInTransaction } else { Order::Send }).await;
         if is_step {
