@@ -18,9 +18,7 @@ use super::smallest::SmallestFailure;
 pub const MOST_WRITES: usize = 4;
 /// Where steps do not decide the outcome, so many bursts are shared among the cases.
 const BURSTS: usize = 1000;
-/// For each case, and for each of up to `FEW_WRITES` writes.
-const FEWEST_BURSTS: usize = 6;
-const FEWEST_BURSTS_OF_FEW: usize = 25;
+const FEWEST_BURSTS_A_CASE: usize = 15;
 /// So many orders of a service's statements are shared among the cases.
 const ORDERS: usize = 1500;
 const FEWEST_ORDERS_A_CASE: usize = 20;
@@ -171,8 +169,7 @@ impl Queue<'_> {
         done: &mut Exploration,
     ) -> Result<Option<Trial>> {
         let (case, mut history) = (&self.all[index], self);
-        let fewest = if case.writes.len() <= FEW_WRITES { FEWEST_BURSTS_OF_FEW } else { FEWEST_BURSTS };
-        let bursts = (BURSTS / self.all.len()).max(fewest);
+        let bursts = (BURSTS / self.all.len()).max(FEWEST_BURSTS_A_CASE);
         let searching = async {
             let failure = done.try_case(explorer, case, bursts, &mut history).await?;
             // A read's steps multiply the schedules, so they join only the smallest cases.
