@@ -95,6 +95,17 @@ fn a_saved_failure_guards_its_fix_in_a_suite_and_in_compare() {
 }
 
 #[test]
+fn a_large_read_changes_no_verdict() {
+    for (guard, exit) in [("limit-checked-first", 1), ("limit-checked-first-fixed", 0)] {
+        let folder = wallet(guard, "");
+        let large = folder
+            .read("wallet.toml")
+            .replace("SELECT balance", "SELECT hex(zeroblob(30000)) AS pad, balance");
+        folder.write("wallet.toml", &large).run("run --guard wallet.toml").exits(exit);
+    }
+}
+
+#[test]
 fn invariants_judge_actions_under_load_and_faults() {
     let never_negative = "invariant = 'document.balance >= 0'";
     let fixed = wallet("limit-checked-first-fixed", never_negative);

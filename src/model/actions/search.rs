@@ -25,6 +25,9 @@ pub(super) const TRIES: usize = 3;
 /// About how many orders of a service's statements a deep search gives a case.
 const SCHEDULES: usize = 150;
 
+/// Where one race's history has more bytes, serial runs are made again when they are needed, and not all kept.
+const LARGE_HISTORY: usize = 50_000;
+
 /// How far to search one case.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Depth {
@@ -83,6 +86,7 @@ pub struct Search<'a> {
     pub(super) found: IndexMap<String, Found>,
     pub(super) evidence: Evidence,
     pub(super) statements: StatementCoverage,
+    has_large_reads: bool,
     /// What a replay last sent.
     pub steps: Vec<TrialStep>,
 }
@@ -90,8 +94,8 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     /// The explorer has these rules.
     pub fn new(explorer: Explorer<'a>, rules: &'a ActionRules, history: &'a mut (dyn Write + Send)) -> Self {
-        let (states, raced, found, evidence, statements, steps) = Default::default();
-        Self { explorer, rules, history, states, raced, found, evidence, statements, steps }
+        let (states, raced, found, evidence, statements, has_large_reads, steps) = Default::default();
+        Self { explorer, rules, history, states, raced, found, evidence, statements, has_large_reads, steps }
     }
 
     pub async fn run(&mut self, bound: Bound<'_>) -> Result<()> {
@@ -200,6 +204,9 @@ impl<'a> Search<'a> {
             has_failed = self.take(index, trial).await?;
         }
         self.raced[index].is_done |= has_failed || !self.explorer.is_out_of_time();
+        if self.has_large_reads {
+            self.rules.0.lock().await.runner.serial.forget_orders();
+        }
         Ok(())
     }
 
@@ -244,6 +251,7 @@ impl<'a> Search<'a> {
             self.history.write_all(&trial.played.history)?;
         }
         self.evidence.add(evidence);
+        self.has_large_reads |= trial.played.history.len() > LARGE_HISTORY;
         raced.is_ordered |=
             trial.played.case.by_statement || self.explorer.scheduler.steps.kind == StepKind::Statement;
         let calls = trial.played.exchanges.iter().filter(|step| step.place > 0 && !step.sent.by_service);

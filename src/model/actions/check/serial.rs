@@ -79,6 +79,11 @@ impl SerialRuns {
         self.runs.shift_remove(plan).unwrap_or_default()
     }
 
+    /// Drops the runs of several calls, whose number grows with the pairs of actions. The masks stay.
+    pub fn forget_orders(&mut self) {
+        self.runs.retain(|plan, _| plan.calls.iter().all_equal());
+    }
+
     pub fn count(&self, plan: &Plan) -> usize {
         self.runs.get(plan).map_or(0, Vec::len)
     }
