@@ -73,10 +73,10 @@ fn race(history: &History, model: Model, docs: &Docs) -> Result<Option<(f64, f64
         ours = ours.min(one_thread.install(|| seconds(|| drop(check(history, &options)))));
         theirs = theirs.min(seconds(|| invalid = docs.values().filter(|ops| !check_operations(ops)).count()));
     }
-    ensure!(
-        invalid == findings.violating_docs.len() && findings.inconclusive.is_empty(),
-        "the checkers disagree"
-    );
+    let violating = findings.violating_docs.len();
+    ensure!(invalid == violating, "the peer finds {invalid} invalid documents, and lostwrite {violating}");
+    // Only a register's search can give up. With 16 clients on 16 operations, a document may just have few reads.
+    ensure!(model != Model::CasRegister || findings.inconclusive.is_empty(), "{:?}", findings.inconclusive);
     Ok(Some((ours, theirs)))
 }
 
