@@ -85,7 +85,7 @@ fn django_on_postgres() {
 #[ignore = "needs Django and PostgreSQL"]
 fn a_race_in_or_after_a_long_loop_is_found_and_a_pass_says_what_was_left_out() {
     let folder = suite(&format!("{APPS}/django.toml"), &["long-save", "long-f", "late-in-a-loop"]);
-    run(&folder, "run suite.toml").exits(1);
+    run(&folder, "run suite.toml").exits(1).says("more of its loop").says("<- undoes");
     let cells = folder.cells();
     assert_has(&statements(&cells[0]), "statement", r#"SET "n" = "#);
     assert_has(&statements(&cells[2]), "statement", r#"SET "n" = 1,"#);

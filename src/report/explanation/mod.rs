@@ -115,7 +115,7 @@ impl Explanation {
             reproduction: reproduction(example),
             fix: advice::usual_fix(example, &steps, blame.as_ref()),
             arrows: blame::arrows(example, blame.as_ref()),
-            steps,
+            steps: steps::with_loops_shortened(steps),
             anomaly,
         }
     }

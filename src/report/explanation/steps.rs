@@ -9,6 +9,9 @@ use crate::check::Role;
 use crate::explore::{FailedTrial, TrialStep};
 use crate::report::words::shorten;
 
+/// Up to so many steps are all shown.
+const FEW_STEPS: usize = 20;
+
 /// One statement or request, ready to show.
 #[derive(Serialize)]
 pub struct Step {
@@ -62,6 +65,27 @@ pub fn of(example: &Example) -> Vec<Step> {
         mark(example, &mut steps);
     }
     steps
+}
+
+/// Leaves out the inner turns of loops, apart from the steps beside a culprit or a switch to another request.
+pub fn with_loops_shortened(steps: Vec<Step>) -> Vec<Step> {
+    let shape =
+        |step: &Step| (step.label.clone(), step.statement.whole.replace(|c: char| c.is_ascii_digit(), ""));
+    let alike = steps.iter().enumerate().map(|(index, step)| (shape(step), index)).into_group_map();
+    let matters = |(before, after): (&Step, &Step)| {
+        before.label != after.label || after.mark.is_some() && before.statement.whole != after.statement.whole
+    };
+    let mut is_shown = vec![steps.len() <= FEW_STEPS; steps.len()];
+    let ends = alike.values().flat_map(|indexes| [indexes[0], indexes[indexes.len() - 1]]);
+    let beside = steps.iter().tuple_windows().positions(matters).flat_map(|index| [index, index + 1]);
+    ends.chain(beside).for_each(|index| is_shown[index] = true);
+    let left_out =
+        (0..steps.len()).map(|index| is_shown[index + 1..].iter().take_while(|shown| !**shown).count());
+    let noted = steps.into_iter().zip(left_out).map(|(step, left_out)| match left_out {
+        0 => step,
+        _ => Step { result: format!("{}; then {left_out} more of its loop", step.result), ..step },
+    });
+    noted.zip(&is_shown).filter_map(|(step, is_shown)| is_shown.then_some(step)).collect()
 }
 
 /// The calls of one request that its statements stand for, each with its answer.

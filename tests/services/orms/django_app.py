@@ -15,6 +15,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import OperationalError, connection, models, transaction
 from django.http import JsonResponse
 from django.urls import path
+from psycopg import sql
 
 DATABASE = {part: os.environ[f"LOSTWRITE_DB_{part}"] for part in ("NAME", "USER", "PASSWORD", "HOST", "PORT")}
 PLAIN = "PLAIN" in os.environ
@@ -37,14 +38,14 @@ class Item(models.Model):
         app_label = "shop"
 
 
-def with_source(execute, sql, *rest):
+def with_source(execute, text, *rest):
     """Says in a comment where a statement came from, as sqlcommenter does."""
     if PLAIN:
-        return execute(sql, *rest)
+        return execute(text, *rest)
     frame = inspect.currentframe().f_back
     while frame.f_code.co_filename != __file__:
         frame = frame.f_back
-    return execute(f"{sql} /*file='django_app.py:{frame.f_lineno}'*/", *rest)
+    return execute(f"{text} /*file='django_app.py:{frame.f_lineno}'*/", *rest)
 
 
 def save(id, by, items=Item.objects):
@@ -89,7 +90,9 @@ OTHERS = [f"other {number}" for number in range(50)]
 def late_in_a_loop(id, by):
     """Adds of 1 save many items alike, and only one late turn meets another add."""
     if by != 1:
-        return f(id, by)
+        # Two statements at once get no held commit, which would show the race in any turn.
+        update = sql.SQL("UPDATE shop_item SET n = n + {} WHERE id = {}; SELECT 1").format(by, id)
+        return connection.cursor().execute(update.as_string())
     for key in [*OTHERS[:40], id, *OTHERS[40:]]:
         save(key, by if key == id else 0)
 
@@ -145,5 +148,6 @@ if __name__ == "__main__":
     with connection.schema_editor() as editor:
         editor.create_model(Item)
     Item.objects.bulk_create(Item(id=id) for id in ["shared", *OTHERS])
+    connection.close()
     threading.Thread(target=poll, daemon=True).start()
     waitress.serve(get_wsgi_application(), host="127.0.0.1", port=int(os.environ["PORT"]))
